@@ -1,0 +1,1 @@
+"""Verdicts, policy and feedback: the one API that every protocol calls."""

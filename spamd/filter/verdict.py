@@ -1,0 +1,44 @@
+"""What a scan is asked, and what it answers."""
+
+from collections.abc import Sequence
+from typing import Literal
+
+from msgspec import Struct
+
+SPAM_SCORE = 5.0
+UNSURE_SCORE = 0.0
+
+
+class Envelope(Struct, gc=False):
+    """What the transport knows about a message."""
+
+    interface: str
+    user: str | None = None  # Named by the client. If it is a real user, it stands in for the recipients.
+    sender: str = ""
+    recipients: Sequence[str] = ()
+    client_address: str = ""
+    queue_id: str = ""
+
+
+class Verdict(Struct, frozen=True, gc=False):
+    label: Literal["ham", "unsure", "spam"]
+    score: float  # Points, to one decimal. The label is spam exactly when this is SPAM_SCORE or more.
+    log_odds: float
+    # Why: BAYES_HAM, BAYES_UNSURE, BAYES_SPAM, NOT_READY, REPORTED_HAM, REPORTED_SPAM, GTUBE, ALLOWED, DENIED or UNSCANNED.
+    rule: str
+    action: Literal["deliver", "quarantine", "reject"] = "deliver"
+
+
+class Clue(Struct, frozen=True):
+    field: str
+    text: str
+    weight: float  # Log-odds; positive is spammy.
+
+
+class Explanation(Struct, frozen=True):
+    verdict: Verdict
+    shares: dict[str, float]  # Points by field or rule. They add up to the score.
+    clues: list[Clue]  # Strongest first.
+    subject: str
+    sender: str
+    passages: list[tuple[str, float]]  # The text as it was read, in order, each piece with its log-odds.

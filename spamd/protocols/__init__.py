@@ -1,0 +1,1 @@
+"""Framing only: each protocol turns bytes into calls on the filter."""

@@ -1,0 +1,163 @@
+"""Every setting, with its default and meaning. The example file and `spamd config` are made from these."""
+
+import os
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct, field
+
+
+class Section(Struct, forbid_unknown_fields=True, kw_only=True):
+    pass
+
+
+class Listen(Section):
+    spamc: Annotated[str | None, Meta(description="SpamAssassin's protocol, for Exim and spamc.")] = "127.0.0.1:7830"
+    milter: Annotated[str | None, Meta(description="The milter protocol, for Postfix.")] = "127.0.0.1:7831"
+    http: Annotated[str | None, Meta(description="The console, the API and /metrics.")] = "127.0.0.1:7832"
+    smtp: Annotated[str | None, Meta(description="An SMTP filter that passes mail to `relay`.")] = None
+    lmtp: Annotated[str | None, Meta(description="An LMTP filter that passes mail to `relay`.")] = None
+
+
+class Lists(Section):
+    allow: Annotated[
+        list[str],
+        Meta(
+            description="Sender addresses or domains that are never spam. An entry applies only to mail that passed "
+            "DKIM or DMARC at one of `authserv_ids`, or came from `allow_networks`."
+        ),
+    ] = []
+    deny: Annotated[list[str], Meta(description="Sender addresses or domains that are always spam.")] = []
+
+
+class Policy(Lists):
+    recipients: Annotated[
+        dict[str, Lists], Meta(description="Lists for single recipients, as ADDRESS: {allow: [...], deny: [...]}.")
+    ] = {}
+    authserv_ids: Annotated[
+        list[str], Meta(description="The names that your own servers put first in Authentication-Results.")
+    ] = []
+    allow_networks: Annotated[list[str], Meta(description="Client networks whose From addresses are believed.")] = []
+    subject_tag: Annotated[str, Meta(description="ASCII text put before the subject of spam, such as '[SPAM]'.")] = ""
+    quarantine_score: Annotated[
+        float | None, Meta(description="Hold mail with this score or more in Postfix's queue. At least 5.")
+    ] = None
+    reject_score: Annotated[float | None, Meta(description="Refuse mail with this score or more. At least 5.")] = None
+    scan_authenticated: Annotated[bool, Meta(description="Also scan mail from logged-in senders in the milter.")] = (
+        False
+    )
+
+
+class Feedback(Section):
+    trusted_accounts: Annotated[
+        list[str], Meta(description="System accounts, such as Dovecot's, that may teach as any user on the socket.")
+    ] = []
+    networks: Annotated[
+        list[str], Meta(description="Networks that may teach over spamc's TCP port, as whichever user they name.")
+    ] = []
+    lessons_per_class: Annotated[
+        int,
+        Meta(
+            ge=50,
+            le=250_000,
+            description="Ham lessons kept, and as many of spam. Past this, the heaviest contributor's oldest goes.",
+        ),
+    ] = 50_000
+
+
+class Users(Section):
+    domains: Annotated[
+        list[str], Meta(description="Domains in which NAME@DOMAIN is the same user as the login NAME.")
+    ] = []
+    aliases: Annotated[dict[str, str], Meta(description="Other names and addresses of a user, as ALIAS: USER.")] = {}
+    tag_delimiters: Annotated[str, Meta(description="Characters that start a tag to ignore, as in sales+fair@.")] = "+"
+    service_logins: Annotated[list[str], Meta(description="Names that mail servers send when they mean no user.")] = (
+        field(
+            default_factory=lambda: [
+                "nobody",
+                "default",
+                "root",
+                "spamd",
+                "postfix",
+                "exim",
+                "debian-exim",
+                "debian-spamd",
+            ]
+        )
+    )
+
+
+class Limits(Section):
+    connections: Annotated[int, Meta(ge=1, description="Open client connections for each worker.")] = 1000
+    buffered_bytes: Annotated[
+        int, Meta(ge=1, description="Mail that each worker holds in memory at once. One message always fits.")
+    ] = 268_435_456
+    recipients: Annotated[int, Meta(ge=1, description="Recipients of one message over SMTP or LMTP.")] = 1000
+    idle_seconds: Annotated[float, Meta(gt=0, description="How long a client may stay silent or stall.")] = 600.0
+    relay_seconds: Annotated[float, Meta(gt=0, description="How long the next hop may take to answer.")] = 90.0
+
+
+def _default_state_dir() -> str:
+    return os.path.join(os.environ.get("XDG_STATE_HOME") or "~/.local/state", "spamd")
+
+
+class Settings(Section):
+    state_dir: Annotated[str, Meta(description="Holds the store and the token. Honours $XDG_STATE_HOME.")] = field(
+        default_factory=_default_state_dir
+    )
+    socket: Annotated[
+        str | None, Meta(description="The spamc socket that may teach; null is spamd.sock in state_dir.")
+    ] = None
+    workers: Annotated[
+        Annotated[int, Meta(ge=1, le=64)] | None,
+        Meta(description="Scanning processes; null is one per core, at most 8."),
+    ] = None
+    listen: Annotated[Listen, Meta(description="Each is HOST:PORT, a Unix socket path, or null for off.")] = field(
+        default_factory=Listen
+    )
+    relay: Annotated[
+        str | None, Meta(description="Next hop for smtp and lmtp: smtp://HOST:PORT or lmtp://HOST:PORT.")
+    ] = None
+    store: Annotated[
+        str | None, Meta(description="null is SQLite in state_dir; postgresql://... shares one model between nodes.")
+    ] = None
+    max_message_bytes: Annotated[int, Meta(ge=1, description="Larger mail passes unscanned.")] = 104_857_600
+    recent_verdicts: Annotated[bool, Meta(description="Keep the latest messages in memory for the console.")] = True
+    policy: Annotated[Policy, Meta(description="What happens to scanned mail. By default it is only tagged.")] = field(
+        default_factory=Policy
+    )
+    feedback: Annotated[Feedback, Meta(description="Who may teach, and how much is kept.")] = field(
+        default_factory=Feedback
+    )
+    users: Annotated[Users, Meta(description="How logins and addresses map to users. Case never matters.")] = field(
+        default_factory=Users
+    )
+    limits: Annotated[Limits, Meta(description="Past these, clients get a temporary refusal.")] = field(
+        default_factory=Limits
+    )
+
+    @property
+    def socket_path(self) -> str:
+        return self.socket or os.path.join(self.state_dir, "spamd.sock")
+
+    @property
+    def token_path(self) -> str:
+        return os.path.join(self.state_dir, "token")
+
+    @property
+    def worker_count(self) -> int:
+        return self.workers or min(8, len(os.sched_getaffinity(0)))
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+def parse_address(text: str) -> Address | str:
+    """Return the host and port of HOST:PORT, or a socket path as it is."""
+    if "/" in text:
+        return text
+    host, _, port = text.rpartition(":")
+    if not (host and port.isdecimal() and 0 < int(port) < 65536):
+        raise ValueError(f"{text!r} is not an address. Write HOST:PORT, such as 127.0.0.1:7830, or a socket path")
+    return Address(host.strip("[]"), int(port))

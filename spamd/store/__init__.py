@@ -1,0 +1,1 @@
+"""The journal of lessons, the model that is its sum, snapshots and backups."""

@@ -1,0 +1,1 @@
+"""What the daemon says about itself: counters in shared memory, and log lines."""

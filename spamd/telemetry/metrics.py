@@ -1,0 +1,39 @@
+"""Every series that the daemon exports."""
+
+from spamd.telemetry.cells import Counter, Gauge, Histogram
+
+INTERFACES = ("socket", "spamc", "milter", "http", "smtp", "lmtp")
+LABELS = ("ham", "spam")
+SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+
+messages = Counter("spamd_messages_total", "Messages scanned.", interface=INTERFACES, verdict=("ham", "unsure", "spam"))
+unscanned = Counter("spamd_unscanned_total", "Messages passed without a scan.", cause=("too_large", "error", "skipped"))
+actions = Counter("spamd_actions_total", "Messages that policy kept from delivery.", action=("quarantine", "reject"))
+scan_seconds = Histogram("spamd_scan_seconds", "Time to read and score a message.", SECONDS)
+score = Histogram("spamd_score", "Scores in points.", (-15, -10, -7.5, -5, -2.5, -0.1, 2.4, 4.9, 7.5, 10, 15, 20))
+message_bytes = Histogram("spamd_message_bytes", "Sizes of scanned messages.", [1024 * 4**i for i in range(9)])
+
+feedback = Counter(
+    "spamd_feedback_total", "Ham and spam reports.", label=LABELS, outcome=("learned", "relabelled", "duplicate")
+)
+corrections = Counter(
+    "spamd_corrections_total", "Single reports that contradicted the verdict.", kind=("lost_ham", "missed_spam")
+)
+removed = Counter("spamd_lessons_removed_total", "Lessons taken out of the model.", cause=("forget", "undo", "evict"))
+last_feedback = Gauge("spamd_last_feedback_timestamp_seconds", "When the newest lesson was taught; 0 if none.")
+lessons = Gauge("spamd_lessons", "Lessons in the model.", label=LABELS)
+model_ready = Gauge("spamd_model_ready", "1 once the model has enough of both classes to call mail spam.")
+table_fill = Gauge("spamd_table_fill_ratio", "Share of the token table's slots in use.")
+store_bytes = Gauge("spamd_store_bytes", "Disk used by this node's journal and snapshot.")
+commit_seconds = Histogram("spamd_commit_seconds", "Time to make feedback durable.", SECONDS)
+journal_lag = Gauge("spamd_journal_lag_seconds", "Time since this node was last level with the shared journal.")
+relay_seconds = Histogram("spamd_relay_seconds", "Time for the next hop to take a message.", SECONDS)
+
+errors = Counter("spamd_errors_total", "Failures on our side.", cause=("store", "relay", "scan", "internal"))
+refusals = Counter(
+    "spamd_refusals_total",
+    "Requests refused.",
+    cause=("malformed", "too_large", "not_allowed", "busy", "connections", "timeout", "recipients"),
+)
+restarts = Counter("spamd_worker_restarts_total", "Processes replaced after they died.", role=("worker", "learner"))
+start_time = Gauge("spamd_start_time_seconds", "When the daemon started.")
