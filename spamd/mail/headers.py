@@ -1,0 +1,98 @@
+"""Byte-exact header work shared by every hook. Nothing here decodes, refolds or reorders."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+
+_BLANK_LINE = re.compile(rb"\n\r?\n")
+_FIELD_VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
+_VERDICT_NAME = rb"x-spam-(?!prev-)"
+# Some mail software ends a line at a bare CR, so a verdict may hide behind one.
+_VERDICT_FIELD = re.compile(rb"([\r\n])" + _VERDICT_NAME + rb"[!-9;-~]*+[ \t]*+:" + _FIELD_VALUE, re.I)
+_VERDICT_HEADER = re.compile(_VERDICT_NAME, re.I)
+# What stays above our headers. A line that starts with white space would otherwise continue the last of them.
+_PREAMBLE = re.compile(
+    rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:)[^\n]*+\n)?(?:(?i:return-path)[ \t]*:[^\n]*+\n)?(?:[ \t][^\n]*+(?:\n|\Z))*+"
+)
+
+
+def header_end(raw: bytes) -> int:
+    """Return the offset of the blank line that ends the headers, or the length if there is none."""
+    if raw.startswith((b"\n", b"\r\n")):
+        return 0
+    blank = _BLANK_LINE.search(raw)
+    return blank.start() + 1 if blank else len(raw)
+
+
+def body_start(raw: bytes) -> int:
+    """Return the offset just past the blank line that ends the headers, or the length if there is none."""
+    return raw.find(b"\n", header_end(raw)) + 1 or len(raw)
+
+
+def header_values(raw: bytes, name: str | bytes) -> list[bytes]:
+    """Return the values of every header called `name`, unfolded, trimmed and in order."""
+    values = _field(name).findall(b"\n" + raw[: header_end(raw)])
+    return [value.replace(b"\r\n", b"").replace(b"\n", b"").strip() for value in values]
+
+
+def is_verdict_header(name: bytes) -> bool:
+    """Tell whether only a spam filter should write this header."""
+    return _VERDICT_HEADER.match(name.lstrip()) is not None
+
+
+def tagged(subject_value: bytes, tag: str) -> bytes:
+    """Return the value with `tag` in front, unless it is there already. Leading blanks stay in front."""
+    mark = tag.strip().encode()
+    if subject_value.lstrip().startswith(mark):
+        return subject_value
+    subject = subject_value.lstrip(b" \t")
+    blanks = subject_value[: len(subject_value) - len(subject)]
+    return blanks + mark + (b" " if subject[:1].strip() else b"") + subject
+
+
+def untagged(subject_value: bytes, tag: str) -> bytes:
+    """Return the trimmed value without `tag` in front."""
+    return subject_value.strip().removeprefix(tag.strip().encode()).lstrip()
+
+
+def rewrite(raw: bytes, add: Sequence[tuple[str, str]], subject_tag: str = "") -> tuple[bytes, int]:
+    """Remove forged verdict headers, put `add` on top and tag the subject.
+
+    Returns `(block, offset)`: the new message is `block + raw[offset:]`, and `offset` is `header_end(raw)`.
+    """
+    end = header_end(raw)
+    first_line_end = raw.find(b"\n")
+    newline = b"\r\n" if first_line_end < 0 or raw.endswith(b"\r", 0, first_line_end) else b"\n"
+    ours = "".join(f"{name}: {value}\n" for name, value in add).encode()
+    head = _without_verdicts(raw[:end])
+    if subject_tag:
+        head, subjects = _tag_subjects(head, subject_tag)
+        if not subjects:
+            ours += b"Subject: " + tagged(b"", subject_tag) + b"\n"
+    preamble = _PREAMBLE.match(head)
+    top = preamble.end() if preamble else 0
+    if ours and top == len(head) and head[-1:] not in (b"", b"\n"):
+        ours = b"\n" + ours
+    return head[:top] + ours.replace(b"\n", newline) + head[top:], end
+
+
+@lru_cache(maxsize=64)
+def _field(name: str | bytes) -> re.Pattern[bytes]:
+    literal = re.escape(name.encode() if isinstance(name, str) else name)
+    return re.compile(rb"\n" + literal + rb"[ \t]*:(" + _FIELD_VALUE + rb")", re.I)
+
+
+def _without_verdicts(head: bytes) -> bytes:
+    def remains(forged: re.Match[bytes]) -> bytes:
+        # Behind a bare CR, the line that carried the forgery keeps its own ending.
+        return b"\r" if forged[1] == b"\r" and forged[0].endswith(b"\r") else b""
+
+    return _VERDICT_FIELD.sub(remains, b"\n" + head)[1:]
+
+
+def _tag_subjects(head: bytes, tag: str) -> tuple[bytes, int]:
+    def with_tag(field: re.Match[bytes]) -> bytes:
+        return field[0].removesuffix(field[1]) + tagged(field[1], tag)
+
+    marked, subjects = _field("subject").subn(with_tag, b"\n" + head)
+    return marked[1:], subjects
