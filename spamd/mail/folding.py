@@ -2,43 +2,47 @@
 
 import re
 import unicodedata
+from functools import lru_cache
 
+from spamd.mail.lookalikes import LATIN_VARIANTS, replace_characters, unmask
+
+# Control and formatting characters, fillers, variation selectors, and the marks that strike or smother letters.
 _INVISIBLE = (
-    "\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u0300-\u036f\u0488\u0489\u061c\u115f\u1160\u17b4\u17b5\u180b-\u180f\u1ab0-\u1aff"
-    "\u1dc0-\u1dff\u200b-\u200f\u202a-\u202e\u2060-\u206f\u20d0-\u20ff\u3164\ud800-\udfff\ufe00-\ufe0f\ufe20-\ufe2f"
-    "\ufeff\uffa0\ufff0-\ufffc\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff"
+    "[\x00-\x08\x0e-\x1f\x7f-\x9f\xad\u0300-\u036f\u0488\u0489\u061c\u070f\u115f\u1160\u17b4\u17b5\u180b-\u180f"
+    "\u1ab0-\u1aff\u1dc0-\u1dff\u200a-\u200f\u202a-\u202e\u2060-\u206f\u20d0-\u20ff\u3164\ud800-\udfff\ufe00-\ufe0f"
+    "\ufe20-\ufe2f\ufeff\uffa0\ufff0-\ufffc\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
-_INVISIBLES = re.compile(f"[{_INVISIBLE}][{_INVISIBLE}]*")
-_CONTROLS = bytes([*range(9), *range(14, 32), 127])
-_UPPER = bytes(range(65, 91))
-_LOWER_CASE = bytes.maketrans(_UPPER + b"\t\x0b\x0c\r", _UPPER.lower() + b"    ")
-_SPACES = re.compile(rb"   *")
+_INVISIBLES = re.compile(_INVISIBLE + _INVISIBLE + "*")
+_BLANK_BRAILLE = "\u2800"
+_DECORATED_LETTER = re.compile(r"(?:LATIN LETTER SMALL CAPITAL|(?:NEGATIVE \w+|PARENTHESIZED) LATIN \w+ LETTER) (\w)")
 
-_CYRILLIC_TWINS = dict(zip("аеорсухАВЕКМНОРСТХУ", "aeopcyxABEKMHOPCTXY", strict=True))
-_LOOK_ALIKES = _CYRILLIC_TWINS | dict(
-    zip("іјѕԁһԛԝӏІЈЅԚԜӀοανικρυχΑΒΕΖΗΙΚΜΝΟΡΤΥΧ", "ijsdhqwlIJSQWIoavikpuxABEZHIKMNOPTYX", strict=True)
-)
-_TO_LATIN = str.maketrans(_LOOK_ALIKES)
-_FOREIGN_WORD = re.compile(r"\b[a-zA-Z]*+[\u0370-\u058f]\w*")
+_ASCII = bytes(range(128))
+_CONTROLS = bytes([*range(9), *range(14, 32), 127])
+_UPPER = bytes(range(ord("A"), ord("Z") + 1))
+_KEEP_LINES = bytes.maketrans(_UPPER + b"\t\x0b\x0c\r", _UPPER.lower() + b"    ")
+_ONE_LINE = _KEEP_LINES.replace(b"\n", b" ")
+_SPACES = re.compile(rb"   *")
 
 
 def fold(text: str, budget: int) -> bytes:
     """Return the start of `text` as one line of evidence, at most `budget` bytes of UTF-8."""
     window = budget + budget // 4
-    folded = _fold_all(text[:window], " ")
+    folded = _fold(text[:window], _ONE_LINE).strip()
     if len(folded) < budget and len(text) > window:
-        folded = _fold_all(squeeze(text)[:window], " ")
-    return cut(folded.strip(), budget)
+        folded = _fold(text[: 3 * window], _ONE_LINE).strip()
+        if len(folded) < budget and len(text) > 3 * window:
+            folded = _fold(squeeze(text)[:window], _ONE_LINE)
+    return cut(folded, budget).rstrip()
 
 
 def fold_lines(text: str, budget: int) -> bytes:
     """Like `fold`, for text that is short already and whose lines stay apart."""
-    return cut(_fold_all(text, "\n"), budget)
+    return cut(_fold(text, _KEEP_LINES), budget)
 
 
 def squeeze(text: str) -> str:
     """Drop invisible characters and collapse white space."""
-    return " ".join(_INVISIBLES.sub("", text).split())
+    return " ".join(_INVISIBLES.sub("", text).replace(_BLANK_BRAILLE, " ").split())
 
 
 def cut(evidence: bytes, budget: int) -> bytes:
@@ -50,13 +54,27 @@ def cut(evidence: bytes, budget: int) -> bytes:
     return evidence[:budget]
 
 
-def _fold_all(text: str, line_break: str) -> bytes:
+def _fold(text: str, ascii_table: bytes) -> bytes:
     if not text.isascii():
-        text = unicodedata.normalize("NFKC", _INVISIBLES.sub("", text))
-        text = _FOREIGN_WORD.sub(_unmask_word, text).casefold()
-    return _SPACES.sub(b" ", text.replace("\n", line_break).encode().translate(_LOWER_CASE, _CONTROLS))
+        text = _fold_unicode(text)
+    return _SPACES.sub(b" ", text.encode().translate(ascii_table, _CONTROLS))
 
 
-def _unmask_word(word: re.Match[str]) -> str:
-    latin = word[0].translate(_TO_LATIN)
-    return latin if latin.isascii() else word[0]
+def _fold_unicode(text: str) -> str:
+    # Most mail has only a few characters beyond ASCII, so work on those and not on the whole text.
+    unusual = set(text.encode(errors="surrogatepass").translate(None, _ASCII).decode(errors="surrogatepass"))
+    changes = {character: plain for character in unusual if (plain := _plain(character)) != character}
+    unusual = unusual.difference(changes).union(*changes.values())
+    plain = replace_characters(text, changes)
+    unmasked = unmask(plain, unusual)
+    letters = "".join(unusual)
+    return plain if unmasked is plain and letters == letters.casefold() else unmasked.casefold()
+
+
+@lru_cache(maxsize=16384)
+def _plain(character: str) -> str:
+    if character.isspace() or character == _BLANK_BRAILLE:
+        return " "
+    if decorated := _DECORATED_LETTER.fullmatch(unicodedata.name(character, "")):
+        return decorated[1]
+    return LATIN_VARIANTS.get(character) or _INVISIBLES.sub("", unicodedata.normalize("NFKC", character))

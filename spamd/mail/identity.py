@@ -3,13 +3,26 @@
 import hashlib
 import re
 import zlib
+from collections.abc import Iterable, Iterator
 
 import msgspec
 
 from spamd.mail.heading import subject_and_sender
-from spamd.mail.mime import parts
-from spamd.mail.original import split_original
+from spamd.mail.mime import Part, Tree
+from spamd.mail.original import Head, message_head
 from spamd.mail.reading import Reading
+
+_WHITE_SPACE = b" \t\r\n"
+_CHUNK_BYTES = 1 << 20
+_DECODED_BYTES = 2 << 20
+_PARTED_BYTES = 32 << 20
+_LEAST_CHARACTERS = 32
+_RECIPIENTS = 4
+
+_IDENTIFYING_HEADER = re.compile(rb"\n(message-id|date|to|cc|reply-to)[ \t]*+:(.*)", re.I)
+_ADDRESS = re.compile(rb"(?<![\w.+=-])[\w.+=-]{1,64}+@[\w-]++(?:\.[\w-]++)++")
+_MARKUP = re.compile(rb"<(style|title)\b[^<]*+|<[^<>]*+>|&#?\w++;", re.I)
+_TARGET = re.compile(rb"href|src", re.I)
 
 
 class Identity(msgspec.Struct, frozen=True):
@@ -18,15 +31,77 @@ class Identity(msgspec.Struct, frozen=True):
 
 
 def identify(raw: bytes, subject_tag: str = "") -> Identity:
-    head, body = split_original(raw)
-    heading = "\n".join(subject_and_sender(head, subject_tag)).encode()
-    named = b"".join(re.findall(rb"(?i)\n(?:message-id|date|to):.*", head))
-    message = hashlib.sha256((heading + named + body).translate(None, b" \t\n")).digest()[:16]
-    content = b"".join(part[2] for part in parts(head, body)).translate(None, b" \t\r\n")
-    fingerprint = int.from_bytes(hashlib.sha256(heading + content).digest()[:8]) >> 1 or 1
-    return Identity(message, fingerprint if len(content) >= 32 else 0)
+    head = message_head(raw)
+    heading = [text.encode() for text in subject_and_sender(head, subject_tag)]
+    headers: dict[bytes, bytes] = {}
+    for name, value in _IDENTIFYING_HEADER.findall(head.lines):
+        headers.setdefault(name.lower(), value.strip())
+    # Delivery changes only white space and, in an mbox, the ">" before "From ".
+    body = _digest_without(_WHITE_SPACE + b">", raw, head.body_start, len(raw))
+    named = [name + value.translate(None, _WHITE_SPACE) for name, value in sorted(headers.items())]
+    content = _content(raw, head, _ADDRESS.findall(headers.get(b"to", b"")[:1000])[:_RECIPIENTS], body)
+    fingerprint = 0
+    if content:
+        reply_to = headers.get(b"reply-to", b"").translate(None, _WHITE_SPACE)
+        fingerprint = int.from_bytes(_digest([*heading, reply_to, *content])[:8]) >> 1 or 1
+    return Identity(_digest([*heading, *named, body])[:16], fingerprint)
 
 
 def heading_key(reading: Reading) -> int:
     """Return 32 bits that are equal whenever fingerprints are, at a fraction of the cost."""
     return zlib.crc32(f"{reading.subject}\n{reading.sender}".encode())
+
+
+def _content(raw: bytes, head: Head, recipients: list[bytes], whole_body: bytes) -> list[bytes]:
+    """Return what the next copy has in common with this one, or nothing if the message is nearly empty."""
+    tree = Tree(raw, head) if len(raw) <= _PARTED_BYTES else None
+    if tree is None or not tree.is_complete:  # A change in what we did not look at must still count.
+        return [whole_body]
+    content = []
+    substance = 0
+    allowance = _DECODED_BYTES
+    for part in tree.parts:
+        if part.is_text and part.size <= allowance:
+            allowance -= part.size
+            text = part.content(part.size)
+            for spelling in _spellings(recipients):
+                text = text.replace(spelling, b"\0")
+            if substance < _LEAST_CHARACTERS:
+                substance += _substance(part, text)
+            body = text.translate(None, _WHITE_SPACE)
+        else:
+            substance += _LEAST_CHARACTERS
+            body = _digest_without(_WHITE_SPACE, raw, part.head.body_start, part.end)
+        content += [part.content_type, part.file_name.encode(), body]
+    return content if substance >= _LEAST_CHARACTERS else []
+
+
+def _spellings(addresses: list[bytes]) -> Iterator[bytes]:
+    for address in sorted(addresses, key=len, reverse=True):
+        for spelling in dict.fromkeys((address, address.lower())):
+            yield spelling
+            yield spelling.replace(b"@", b"%40")
+
+
+def _substance(part: Part, text: bytes) -> int:
+    """Count roughly what a part has to say. A client's empty HTML template says nothing, but a link does."""
+    if part.content_type == b"text/html":
+        if len(text) > 4000 or _TARGET.search(text):
+            return _LEAST_CHARACTERS
+        text = _MARKUP.sub(b"", text)
+    return len(text.translate(None, _WHITE_SPACE)) if part.is_shown else 0
+
+
+def _digest(fields: Iterable[bytes]) -> bytes:
+    digest = hashlib.sha256()
+    for field in fields:
+        digest.update(len(field).to_bytes(8))
+        digest.update(field)
+    return digest.digest()
+
+
+def _digest_without(ignored: bytes, raw: bytes, start: int, end: int) -> bytes:
+    digest = hashlib.sha256()
+    for chunk in range(start, end, _CHUNK_BYTES):
+        digest.update(raw[chunk : min(end, chunk + _CHUNK_BYTES)].translate(None, ignored))
+    return digest.digest()

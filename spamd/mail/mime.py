@@ -1,25 +1,166 @@
-"""The parts of a message, and which of them a mail client shows."""
+"""The parts of a message, and which of them a mail client shows.
+
+Parts are found by offset, and nothing is copied or decoded until it is wanted. The splitting is ours because
+fast-mail-parser 0.10 loses text that clients show: it splits at any line that merely starts like a boundary, drops
+8-bit bytes from quoted-printable, and cannot return the bytes of a part that it fails to decode.
+"""
 
 import re
 
-from fast_mail_parser import ParseError, PyLazyMimePart, parse_email_tree
+import msgspec
+from fast_mail_parser import parse_email_tree
 
-_CHARSET = re.compile(r"charset\s*=\s*[\"']?([\w.:-]{1,40})", re.I)
+from spamd.mail.decoding import decode_header, decode_text, decode_transfer
+from spamd.mail.original import Head, original_text
+
+MAX_DEPTH = 40
+MAX_PARTS = 20_000
+MAX_FILE_NAMES = 200
+# Nested parts are searched once per level, so the limit is on all the searching together.
+MAX_SEARCHED_BYTES = 128 << 20
+_HEADER_BYTE_COST = 64
+_BOUNDARY_COST = 400
+_PART_COST = MAX_SEARCHED_BYTES // MAX_PARTS
+
+_CONTENT_TYPE = re.compile(rb"[\s\"]*+([\w.+-]{1,40})\s*+/\s*+([\w.+-]{1,80})")
+_BOUNDARY = re.compile(rb"""boundary(?:\*0?)?\s*+=\s*+(?:"([^"]{1,200})"|"?(?:[\w-]*+'\w*+')?([^\s;"]{1,200}))""", re.I)
+_CHARSET = re.compile(rb"charset\s*+=[\s\"']*+([\w.:-]{1,40})", re.I)
+_REST_OF_BOUNDARY_LINE = re.compile(rb"(--)?[ \t\r]{0,1000}+(?:\n|\Z)")
+_DELETE_SPACE = re.compile(rb"delsp\s*+=[\s\"]*+yes", re.I)
+_EMBEDDED_MESSAGES = (b"message/rfc822", b"message/global")
 
 
-def leaves(part: PyLazyMimePart, shown: bool = True) -> list[tuple[PyLazyMimePart, bool]]:
-    children = part.children
-    if not children:
-        return [(part, shown)]
-    only = children[-1] if part.content_type == "multipart/alternative" else None
-    return [leaf for child in children for leaf in leaves(child, shown and only in (None, child))]
+class Part(msgspec.Struct):
+    """A leaf of the MIME tree, whose body is `raw[head.body_start:end]`."""
+
+    raw: bytes
+    head: Head
+    end: int
+    content_type: bytes
+    file_name: str = ""
+    is_attachment: bool = False
+    is_shown: bool = True  # False for an alternative that the client passes over.
+
+    @property
+    def is_text(self) -> bool:
+        return self.content_type.startswith(b"text/")
+
+    @property
+    def is_encoded(self) -> bool:
+        return self._encoding().startswith((b"base64", b"quoted"))
+
+    @property
+    def size(self) -> int:
+        return self.end - self.head.body_start
+
+    def content(self, max_bytes: int) -> bytes:
+        """Undo the transfer encoding of the body's first `max_bytes`."""
+        start = self.head.body_start
+        return decode_transfer(original_text(self.raw[start : min(self.end, start + max_bytes)]), self._encoding())
+
+    def text(self, max_bytes: int) -> str:
+        parameters = self.head.first.get(b"content-type", b"")
+        charset = _CHARSET.search(parameters)
+        text = decode_text(self.content(max_bytes), charset[1] if charset else b"")
+        # RFC 3676: with delsp=yes, a line may break in the middle of a word.
+        return text.replace(" \r\n", "").replace(" \n", "") if _DELETE_SPACE.search(parameters) else text
+
+    def _encoding(self) -> bytes:
+        return self.head.first.get(b"content-transfer-encoding", b"").lower()
 
 
-def parts(head: bytes, body: bytes) -> list[tuple[str, str, bytes, bool]]:
-    try:
-        root = parse_email_tree(
-            b"".join([b"X: 1", *re.findall(rb"(?i)\ncontent-.*", head), b"\n\n", body]), mode="lazy"
-        )
-        return [(p.content_type, p.filename, p.content or b"", shown) for p, shown in leaves(root)]
-    except ParseError:
-        return [("text/plain", "", body, True)]
+class Tree:
+    """A message's leaves, in order. `is_complete` is false if a limit left some of them out."""
+
+    __slots__ = ("_allowance", "_file_names", "_raw", "is_complete", "parts")
+
+    def __init__(self, raw: bytes, head: Head) -> None:
+        self._raw = raw
+        self._allowance = MAX_SEARCHED_BYTES
+        self._file_names = 0
+        self.is_complete = True
+        self.parts = self._leaves(head, len(raw), b"text/plain", 0)
+
+    def _leaves(self, head: Head, end: int, default_type: bytes, depth: int) -> list[Part]:
+        parameters = head.first.get(b"content-type", b"")
+        declared = _CONTENT_TYPE.match(parameters)
+        content_type = b"/".join(declared.groups()).lower() if declared else default_type
+        if content_type.startswith(b"multipart/"):
+            spans = self._split(parameters, head.body_start, end)
+            if spans:
+                return self._children(content_type, spans, depth + 1)
+            # Clients show a multipart whose boundary never appears.
+            content_type = b"text/plain"
+        part = Part(self._raw, head, end, content_type)
+        if content_type in _EMBEDDED_MESSAGES and not part.is_encoded:
+            return self._children(content_type, [(head.body_start, end)], depth + 1)
+        disposition = head.first.get(b"content-disposition", b"")
+        part.is_attachment = disposition[:10].lower() == b"attachment"
+        if b"name" in (parameters + disposition).lower():
+            part.file_name = self._file_name(parameters, disposition)
+        return [part]
+
+    def _children(self, content_type: bytes, spans: list[tuple[int, int]], depth: int) -> list[Part]:
+        default_type = _EMBEDDED_MESSAGES[0] if content_type == b"multipart/digest" else b"text/plain"
+        children = []
+        for start, end in spans:
+            if depth > MAX_DEPTH or self._allowance <= 0:
+                self.is_complete = False
+                break
+            head = Head(self._raw, start, end)
+            self._allowance -= max(_PART_COST, _HEADER_BYTE_COST * len(head.lines))
+            if head.body_start - start <= len(head.lines):  # No blank line was found, which takes a search.
+                self._allowance -= 8 * (end - start)
+            children.append(self._leaves(head, end, default_type, depth))
+        if content_type in (b"multipart/alternative", b"multipart/related") and children:
+            _show_one(children, prefer_last=content_type == b"multipart/alternative")
+        return [part for child in children for part in child]
+
+    def _split(self, parameters: bytes, start: int, end: int) -> list[tuple[int, int]]:
+        boundary = _BOUNDARY.search(parameters)
+        if boundary is None:
+            return []
+        raw, delimiter = self._raw, b"\n--" + (boundary[1] or boundary[2]).rstrip()
+        spans: list[tuple[int, int]] = []
+        opened = None
+        position = max(0, start - 1)
+        self._allowance -= end - start
+        while (found := raw.find(delimiter, position, end)) >= 0:
+            self._allowance -= _BOUNDARY_COST
+            if self._allowance < -MAX_SEARCHED_BYTES or len(spans) > MAX_PARTS:
+                self.is_complete = False
+                break
+            position = found + len(delimiter)
+            line = _REST_OF_BOUNDARY_LINE.match(raw, position, end)
+            if line is None or (line[1] and opened is None):
+                continue
+            if (
+                opened is not None
+                and raw[opened : min(found, opened + 8)].strip() + raw[opened + 8 : min(found, opened + 9)]
+            ):
+                spans.append((opened, found))
+            if line[1]:
+                return spans or [(found, found)]
+            opened = line.end()
+        return spans if opened is None else [*spans, (opened, end)]
+
+    def _file_name(self, parameters: bytes, disposition: bytes) -> str:
+        self._file_names += 1
+        if self._file_names > MAX_FILE_NAMES:
+            return ""
+        headers = b"Content-Type: x/x; %b\nContent-Disposition: %b\n\n" % (parameters[:2000], disposition[:2000])
+        return decode_header(parse_email_tree(headers, mode="metadata").filename.encode())
+
+
+def _show_one(children: list[list[Part]], *, prefer_last: bool) -> None:
+    """Hide all but the richest alternative, or all but the root of a related group."""
+    chosen = max(reversed(children), key=_richness) if prefer_last else next(filter(_richness, children), None)
+    for child in children:
+        if child is not chosen:
+            for part in child:
+                part.is_shown = False
+
+
+def _richness(parts: list[Part]) -> int:
+    types = {part.content_type for part in parts if part.is_shown}
+    return 2 if b"text/html" in types else b"text/plain" in types

@@ -1,15 +1,16 @@
 """From any bytes to the evidence in them: what a reader of the message would see."""
 
 import re
+from collections.abc import Iterable
 
 import msgspec
-from selectolax.lexbor import LexborHTMLParser
 
 from spamd.mail.evidence import HEADERS_BYTES, evidence_headers
-from spamd.mail.folding import fold, fold_lines
+from spamd.mail.folding import fold, fold_lines, squeeze
 from spamd.mail.heading import subject_and_sender
-from spamd.mail.mime import parts
-from spamd.mail.original import split_original
+from spamd.mail.mime import Part, Tree
+from spamd.mail.original import message_head
+from spamd.mail.page import Page
 
 SUBJECT_BYTES = 300
 SENDER_BYTES = 200
@@ -20,8 +21,12 @@ BYTES_PER_ATTACHMENT = 120
 ATTACHMENTS_BYTES = 500
 MARKUP_BYTES = 600
 
-GTUBE = b"XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
-_URL = re.compile(rb"https?://[^\s<>\"]+")
+# How much text and HTML is decoded in search of something visible.
+MAX_DECODED_BYTES = 2 << 20
+
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+_URL = re.compile(rb"https?://[^ <>\"]+")
+_BARE_URL = re.compile(rb"www\.(?<![\w/.@-]www\.)[^ <>\"]+")
 
 
 class Reading(msgspec.Struct, frozen=True):
@@ -40,29 +45,67 @@ class Reading(msgspec.Struct, frozen=True):
 
 def read(raw: bytes, subject_tag: str = "") -> Reading:
     """Read a message, however damaged. Every delivered copy of it gives the same result."""
-    head, body = split_original(raw)
+    head = message_head(raw)
     subject, sender = subject_and_sender(head, subject_tag)
-    found = parts(head, body)
-    texts, links, markup = [], [], b""
-    for kind, _, content, shown in found:
-        if shown and kind == "text/html":
-            tree = LexborHTMLParser(content[:30000].decode(errors="replace"))
-            tree.strip_tags(["style", "script", "title"])
-            texts.append(tree.text(separator=" "))
-            links += [node.attrs.get("href") or node.attrs.get("src") or "" for node in tree.css("a,img")]
-            markup = b"".join(re.findall(rb"<[a-zA-Z][^<>]*>", content[:3000]))
-        elif shown and kind.startswith("text/"):
-            texts.append(content[:30000].decode(errors="replace"))
-    text = fold(" ".join(texts), TEXT_BYTES)
-    links += [url.decode() for url in _URL.findall(text)]
+    parts = Tree(raw, head).parts
+    page, decoded_gtube = _read_text_parts(parts)
+    text = fold(page.text, TEXT_BYTES)
+    urls = [url.decode().rstrip(".,;)") for url in _URL.findall(text) + _BARE_URL.findall(text)]
     return Reading(
         subject=subject,
         sender=sender,
         title=fold(subject, SUBJECT_BYTES) + b"\n" + fold(sender, SENDER_BYTES),
-        headers=fold_lines(evidence_headers(head, subject_tag).decode(errors="replace"), HEADERS_BYTES),
+        headers=fold_lines(evidence_headers(head.lines, subject_tag).decode(errors="replace"), HEADERS_BYTES),
         text=text,
-        links=fold_lines("\n".join(dict.fromkeys(link[:BYTES_PER_LINK] for link in links)), LINKS_BYTES),
-        attachments=fold_lines("\n".join(f"{p[0]} {p[1]}".strip() for p in found), ATTACHMENTS_BYTES),
-        markup=fold(markup.decode(errors="replace"), MARKUP_BYTES),
-        gtube=GTUBE in body or any(GTUBE in p[2] for p in found),
+        links=_one_per_line([*map(_link, page.links), *urls], BYTES_PER_LINK, LINKS_BYTES),
+        attachments=_one_per_line(_part_labels(parts), BYTES_PER_ATTACHMENT, ATTACHMENTS_BYTES),
+        markup=fold("".join(page.tags), MARKUP_BYTES) if page.tags else b"",
+        gtube=decoded_gtube or raw.find(GTUBE.encode(), head.body_start) >= 0,
     )
+
+
+def _read_text_parts(parts: list[Part]) -> tuple[Page, bool]:
+    """Return what is shown, and whether decoding uncovered GTUBE."""
+    page = Page(TEXT_BYTES, MARKUP_BYTES)
+    allowance = MAX_DECODED_BYTES
+    gtube = False
+    # What is not shown comes last, so that it cannot use up the allowance.
+    for part in sorted([part for part in parts if part.is_text], key=_reading_order):
+        # An attached text is all that there is to read when the message itself says nothing.
+        is_read = part.is_shown and not page.is_full() and not (part.is_attachment and page.has_content())
+        if allowance > 0 and (is_read or part.is_encoded):
+            text = part.text(allowance)
+            allowance -= part.size
+            gtube = gtube or GTUBE in text
+            if is_read:
+                (page.add_html if part.content_type == b"text/html" else page.add_text)(text)
+    return page, gtube
+
+
+def _reading_order(part: Part) -> tuple[bool, bool]:
+    return not part.is_shown, part.is_attachment
+
+
+def _link(target: str) -> str:
+    target = target.lstrip()[: 2 * BYTES_PER_LINK]
+    # An inline image's bytes say nothing about where it leads.
+    return target.partition(",")[0] if target.startswith("data:") else target
+
+
+def _part_labels(parts: list[Part]) -> list[str]:
+    """Named parts come first, so that junk parts cannot push them out."""
+    named = [f"{part.content_type.decode()} {part.file_name}" for part in parts if part.file_name]
+    return named + [part.content_type.decode() for part in parts if not part.file_name]
+
+
+def _one_per_line(items: Iterable[str], each: int, budget: int) -> bytes:
+    lines: dict[str, None] = {}
+    room = budget
+    for item in items:
+        line = (item if item.isprintable() else squeeze(item))[:each].strip()
+        if line and line not in lines:
+            lines[line] = None
+            room -= len(line)
+            if room <= 0:
+                break
+    return fold_lines("\n".join(lines), budget)

@@ -1,0 +1,62 @@
+"""Transfer encodings, charsets and encoded words, read as forgivingly as mail clients read them."""
+
+import binascii
+import re
+from encodings.aliases import aliases
+from itertools import groupby
+
+# Only what mail clients know: a sender must not pick a codec that blinds us while the reader sees plain ASCII.
+_MAIL_CODEC = re.compile(
+    r"utf_(?:7|16.*|32.*)|iso8859_.*|iso2022_.*|cp125.|cp866|koi8_r|euc_jp|mac_(?:roman|cyrillic)|hz"
+)
+# Clients read these labels as their supersets.
+_SUPERSETS = {"latin_1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "gb18030": "gb18030", "tis_620": "cp874"}
+_SUPERSETS |= {"big5": "cp950", "shift_jis": "cp932", "cp932": "cp932", "euc_kr": "cp949", "cp949": "cp949"}
+_CODECS = {
+    re.sub(r"[\W_]", "", label).encode(): _SUPERSETS.get(codec, codec)
+    for alias, codec in aliases.items()
+    if codec in _SUPERSETS or _MAIL_CODEC.fullmatch(codec)
+    for label in (alias, codec)
+} | {b"koi8u": "koi8_u", b"windows874": "cp874", b"iso88598i": "iso8859_8", b"xsjis": "cp932", b"xgbk": "gb18030"}
+
+_NOT_BASE64 = bytes(byte for byte in range(256) if not re.match(rb"[A-Za-z0-9+/=]", bytes([byte])))
+_FOOTER = re.compile(rb"\n(?:--|__|\n.*? )(?!(?s:.*)\n[A-Za-z0-9+/]{40})")
+_FOOTER_BYTES = 1000
+_PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
+_ENCODED_WORD = re.compile(rb"=\?([^?\s*]{1,60}+)[^?\s]{0,20}+\?([bBqQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
+
+
+def decode_text(content: bytes, charset: bytes) -> str:
+    """Decode by the declared charset. Without a known one, text is UTF-8."""
+    return content.decode(_CODECS.get(charset.lower().translate(None, b"-_:. "), "utf-8"), "replace")
+
+
+def decode_transfer(encoded: bytes, encoding: bytes) -> bytes:
+    """Undo a Content-Transfer-Encoding, named in lower case. Damage costs only the bytes that it touches."""
+    if b"base64" in encoding:
+        return _decode_base64(encoded)
+    if b"quoted-printable" in encoding:
+        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"", encoded))
+    return encoded
+
+
+def decode_header(value: bytes) -> str:
+    """Decode RFC 2047 words wherever they stand, even inside another word or with a character split between two."""
+    if b"=?" not in value:
+        return value.decode(errors="replace")
+    fields = _ENCODED_WORD.split(value)
+    pieces = [(b"", fields[0])]
+    for charset, encoding, word, plain in zip(fields[1::4], fields[2::4], fields[3::4], fields[4::4], strict=True):
+        pieces.append((charset, _decode_base64(word) if encoding in b"bB" else binascii.a2b_qp(word, header=True)))
+        if plain:
+            pieces.append((b"", plain))
+    runs = groupby(pieces, key=lambda piece: piece[0])
+    return "".join([decode_text(b"".join([content for _, content in run]), charset) for charset, run in runs])
+
+
+def _decode_base64(encoded: bytes) -> bytes:
+    footer = _FOOTER.search(encoded, max(1, len(encoded) - _FOOTER_BYTES))
+    digits = encoded[: footer.start() if footer else None].translate(None, _NOT_BASE64)
+    # Some senders pad every line. One digit left over is less than a byte.
+    runs = (run[:-1] if len(run) % 4 == 1 else run for run in digits.split(b"=") if run)
+    return b"".join([binascii.a2b_base64(run + b"==") for run in runs])

@@ -1,0 +1,134 @@
+"""What CSS declarations do to the visibility of text."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from spamd.mail.colours import BLACK, TRANSPARENT, UNKNOWN, WHITE, is_legible, parse_colour
+
+MAX_STYLE_CHARACTERS = 100_000
+SMALLEST_LEGIBLE_PIXELS = 3.0
+_OFF_SCREEN_PIXELS = 500
+_FAINTEST_OPACITY = 0.1
+_NORMAL_PIXELS = 16.0
+
+_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
+_ESCAPE = re.compile(r"\\(?:0{0,4}([2-7][0-9a-f])\s?|(.))")
+_DECLARATION = re.compile(
+    r";\s*+(color|background(?:-color|-image)?|font(?:-size)?|display|visibility|opacity|overflow(?:-[xy])?"
+    r"|(?:max-)?(?:height|width)|position|left|top|right|text-indent|margin(?:-left|-top)?|clip(?:-path)?|transform)"
+    r"\s*+:\s*+([^;!]{1,80})[^;!]*+(!?)"
+)
+_LENGTH = re.compile(r"([-+]?(?:\d{1,9}(?:\.\d*)?|\.\d+))([a-z%]*)")
+_FONT_SIZE = re.compile(r"(?<![\w./])(?:[\d.]++[a-z%]++|0(?![\d.]))")
+_WORD = re.compile(r"[\w#]++(?:\([^)]*+\))?")
+_PIXELS_PER = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 38, "mm": 3.8, "rem": 16, "vw": 10, "vh": 10}
+_SHARE_PER = {"em": 1, "%": 0.01, "ex": 0.5, "ch": 0.5}
+_COLLAPSED = re.compile(r"rect\((?:[\s,]*+[01](?:px)?){4}\s*\)|inset\((?:50|100)%\)|circle\(0\w*\)|scale[xy]?\(0\)")
+_INHERITED = ("inherit", "unset", "currentcolor")
+
+
+class Look(NamedTuple):
+    """What an element passes on to its children."""
+
+    pixels: float = _NORMAL_PIXELS
+    colour: int = BLACK
+    background: int = WHITE
+    is_visible: bool = True
+    shows_text: bool = True
+
+
+@lru_cache(maxsize=4096)
+def _cached_look(inherited: Look, style: str) -> Look | None:
+    declared = _declarations(style)
+    if not declared:
+        return inherited
+    if _hides_all_within(declared):
+        return None
+    pixels, colour, background, is_visible, _ = inherited
+    if size := declared.get("font-size"):
+        pixels = _font_pixels(size, pixels)
+    if (value := declared.get("color")) and value not in _INHERITED:
+        colour = parse_colour(value)
+    if "(" in declared.get("background-image", ""):
+        background = UNKNOWN
+    elif (value := declared.get("background-color")) and value not in _INHERITED:
+        painted = colour if value == "currentcolor" else parse_colour(value)
+        background = background if painted == TRANSPARENT else painted
+    if (value := declared.get("visibility")) and value not in _INHERITED:
+        is_visible = value not in ("hidden", "collapse")
+    shows_text = is_visible and pixels >= SMALLEST_LEGIBLE_PIXELS and is_legible(colour, background)
+    return Look(pixels, colour, background, is_visible, shows_text)
+
+
+def styled(inherited: Look, style: str) -> Look | None:
+    """Apply declarations, later ones winning. None means that nothing inside the element can be seen."""
+    if len(style) > 1000:  # Keep the cache small.
+        return _cached_look.__wrapped__(inherited, style[:MAX_STYLE_CHARACTERS])
+    return _cached_look(inherited, style)
+
+
+def without_comments(css: str) -> str:
+    return _COMMENT.sub("", css) if "/*" in css else css
+
+
+def _declarations(style: str) -> dict[str, str]:
+    style = ";" + without_comments(style.lower())
+    if "\\" in style:
+        style = _ESCAPE.sub(lambda escape: escape[2] or chr(int(escape[1], 16)), style)
+    found = _DECLARATION.findall(style)
+    if "!" in style:
+        found.sort(key=lambda declaration: declaration[2])
+    declared = {}
+    for name, value, _ in found:
+        if name == "font":
+            size = _FONT_SIZE.search(value)
+            declared["font-size"] = size[0] if size else "medium"
+        elif name == "background":
+            declared["background-image"] = "(" if "url(" in value or "gradient(" in value else ""
+            colours = [word for word in _WORD.findall(value) if parse_colour(word) >= 0]
+            declared["background-color"] = colours[0] if colours else value.strip()
+        else:
+            declared[name] = value.strip()
+    return declared
+
+
+def _hides_all_within(declared: dict[str, str]) -> bool:
+    get = declared.get
+    if get("display") == "none":
+        return True
+    if "opacity" in declared and _pixels(declared["opacity"], 1, whole=1) < _FAINTEST_OPACITY:
+        return True
+    is_clipped = (get("overflow") or get("overflow-y") or get("overflow-x")) in ("hidden", "clip", "auto", "scroll")
+    if is_clipped and any(_pixels(get(side, ""), 9) <= 1 for side in ("height", "max-height", "width", "max-width")):
+        return True
+    if get("position") in ("absolute", "fixed", "relative"):
+        offsets = (_pixels(get(side, ""), 0) for side in ("left", "top", "right"))
+        if any(not -_OFF_SCREEN_PIXELS < offset < 10 * _OFF_SCREEN_PIXELS for offset in offsets):
+            return True
+    for name, value in declared.items():
+        if name in ("clip", "clip-path", "transform") and _COLLAPSED.match(value):
+            return True
+        if "-" in value and name.startswith(("margin", "text-indent")):
+            shifts = (_pixels(side, 0) for side in value.split())
+            if min(shifts) <= -_OFF_SCREEN_PIXELS:
+                return True
+    return False
+
+
+def _font_pixels(size: str, inherited: float) -> float:
+    if size in (*_INHERITED, "smaller", "larger"):
+        return inherited
+    pixels = _pixels(size, _NORMAL_PIXELS, whole=inherited, em=inherited)
+    return inherited if pixels < 0 else min(pixels, 1000)
+
+
+def _pixels(length: str, otherwise: float, *, whole: float = 1000, em: float = _NORMAL_PIXELS) -> float:
+    """Measure a length, where 100% is `whole`. A keyword measures `otherwise`."""
+    parsed = _LENGTH.fullmatch(length)
+    if parsed is None:
+        return otherwise
+    number, unit = float(parsed[1]), parsed[2]
+    if unit in _SHARE_PER:
+        return number * _SHARE_PER[unit] * (whole if unit == "%" else em)
+    return number * _PIXELS_PER[unit] if unit in _PIXELS_PER else otherwise
