@@ -7,46 +7,58 @@ every later paragraph: 15 kB of those take most of a second.
 import re
 
 # A page this short cannot hold enough nesting or attributes to matter.
-DIRECT_CHARACTERS = 40_000
+_DIRECT_BYTES = 50_000
 MAX_NESTING = 400
 MAX_ATTRIBUTES = 40
-MAX_TAGS_READ = 200_000
-MAX_TAGS_KEPT = 40_000
-_MAX_COPYING = 1_500_000
+MAX_TAGS_READ = 300_000
+MAX_TAGS_KEPT = 80_000
+# Bytes times tags: below this, even copying every byte for every tag is quick.
+_MAX_COPYING = 2_000_000
 
-_FORMATTING = r"(?=(?:[abisu]|font|strong|em|big|small|code|nobr|strike|tt)[\s/>])"
-_FORMATTING_START = re.compile("<" + _FORMATTING, re.I | re.A)
-_FORMATTING_END = re.compile("</" + _FORMATTING, re.I | re.A)
+# Spelling out each first letter is several times quicker than ignoring case.
+_BEFORE_FORMATTING = re.compile(
+    r"(</?)(?=(?:[abisuABISU]|[fF](?i:ont)|[sS](?i:trong|mall|trike)|[eE][mM]|[tT][tT]|[bB](?i:ig)|[cC](?i:ode)"
+    r"|[nN](?i:obr))[\s/>])"
+)
+_RENAMED = {"<": "<x-", "</": "</x-"}
 _SPACE = r" \t\n\r\f"
 _ATTRIBUTE = (
     rf"""[{_SPACE}/]*+[^{_SPACE}/>][^{_SPACE}/>=]*+"""
     rf"""(?:[{_SPACE}]*+=[{_SPACE}]*+(?:"[^"]*+"?|'[^']*+'?|[^{_SPACE}>]*+))?+"""
 )
 _TOKEN = re.compile(
-    r"<(?:!--(?:-?>|.*?(?:--!?>|\Z))"
-    r"|(?P<raw>(?i:style|script|title))(?=[\s/>])[^>]*+>?(?P<inside>.*?)(?:</(?i:(?P=raw))[^>]*+>?|\Z)"
+    r"<(?:!--(?:-?>|(?:[^-]++|-(?!-!?>))*+(?:--!?>)?)"
+    r"|(?P<raw>(?i:style|script|title))(?=[\s/>])[^>]*+>?(?P<inside>(?:[^<]++|<(?!/(?i:(?P=raw))))*+)[^>]*+>?"
     rf"|(?P<tag>(?P<name>/?[a-zA-Z][^{_SPACE}/>]*+)(?:{_ATTRIBUTE}){{0,{MAX_ATTRIBUTES}}}+)(?:{_ATTRIBUTE})*+[^>]*+>?"
     r"|[!?/][^>]*+>?)",
-    re.S,
 )
 _VOID = frozenset({"br", "hr", "img", "meta", "link", "input", "area", "col", "wbr", "base", "source"})
 _END_EACH_OTHER = frozenset({"p", "li", "td", "th", "tr", "dd", "dt", "option"})
 _ONCE = ("html", "body")
 
 
-def without_copying(html: str) -> str:
-    """Rename formatting tags to `x-a`, `x-font` and so on, if copying them could be costly."""
-    return html if len(html) * html.count("<") <= _MAX_COPYING else _rename_formatting(html)
-
-
-class Thinner:
-    """Rewrites a message's pages without comments, scripts, empty elements and deep nesting."""
+class Bounds:
+    """The allowance for all the HTML in one message."""
 
     def __init__(self) -> None:
+        self._is_first = True
         self._read = 0
         self._kept = 0
 
-    def thin(self, html: str) -> str:
+    def tame(self, html: str) -> str:
+        """Return HTML that looks the same. Formatting tags may be renamed to `x-a`, `x-font` and so on."""
+        is_first, self._is_first = self._is_first, False
+        size = len(html) if html.isascii() else len(html.encode(errors="replace"))
+        if not is_first or size > _DIRECT_BYTES:
+            html = self._thin(html)
+        elif size * html.count("<") <= _MAX_COPYING:
+            return html
+        pieces = _BEFORE_FORMATTING.split(html)
+        pieces[1::2] = map(_RENAMED.__getitem__, pieces[1::2])
+        return "".join(pieces)
+
+    def _thin(self, html: str) -> str:
+        """Drop comments, scripts, empty elements, surplus attributes and deep nesting."""
         # Every other "<" is escaped, so that Lexbor finds no tag but those that were checked here.
         pieces: list[str] = []
         opened: list[tuple[str, int]] = []  # Each element's name, and the number of pieces up to its start tag.
@@ -70,9 +82,7 @@ class Thinner:
             if name[0] == "/":
                 if opened and opened[-1][0] == name[1:] and opened.pop()[1] == len(pieces):
                     # An empty block still parts the words around it.
-                    pieces[-1] = " " if name in ("/p", "/div", "/td", "/li") else ""
-                    if not pieces[-1]:
-                        pieces.pop()
+                    pieces[-1:] = [" "] if name in ("/p", "/div", "/td", "/li") else []
                     self._kept -= 1
                     continue
                 tag = name
@@ -93,8 +103,4 @@ class Thinner:
             pieces.append(f"<{tag.replace('<', '&lt;')}>")
         else:
             pieces.append(html[position:].replace("<", "&lt;"))
-        return _rename_formatting("".join(pieces))
-
-
-def _rename_formatting(html: str) -> str:
-    return _FORMATTING_END.sub("</x-", _FORMATTING_START.sub("<x-", html))
+        return "".join(pieces)

@@ -22,6 +22,7 @@ _CODECS = {
 _NOT_BASE64 = bytes(byte for byte in range(256) if not re.match(rb"[A-Za-z0-9+/=]", bytes([byte])))
 _FOOTER = re.compile(rb"\n(?:--|__|\n.*? )(?!(?s:.*)\n[A-Za-z0-9+/]{40})")
 _FOOTER_BYTES = 1000
+_PADDED_LINE = re.compile(rb"\n(?<=[ \t]\n)")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]{1,60}+)[^?\s]{0,20}+\?([bBqQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
 
@@ -36,7 +37,7 @@ def decode_transfer(encoded: bytes, encoding: bytes) -> bytes:
     if b"base64" in encoding:
         return _decode_base64(encoded)
     if b"quoted-printable" in encoding:
-        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"", encoded))
+        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"", encoded) if _PADDED_LINE.search(encoded) else encoded)
     return encoded
 
 

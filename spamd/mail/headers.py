@@ -4,15 +4,19 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
-_BLANK_LINE = re.compile(rb"\n\r?\n")
+BOM = b"\xef\xbb\xbf"
+BLANK_LINE = re.compile(rb"\n\r?\n")
 _FIELD_VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
 _VERDICT_NAME = rb"x-spam-(?!prev-)"
+_VERDICT_FIELD = _VERDICT_NAME + rb"[!-9;-~]*+[ \t]*+:" + _FIELD_VALUE
+_VERDICT_LINES = re.compile(rb"\n(?:\r*+" + _VERDICT_FIELD + rb"\n?)++", re.I)
 # Some mail software ends a line at a bare CR, so a verdict may hide behind one.
-_VERDICT_FIELD = re.compile(rb"([\r\n])" + _VERDICT_NAME + rb"[!-9;-~]*+[ \t]*+:" + _FIELD_VALUE, re.I)
+_VERDICT_BEHIND_CR = re.compile(rb"\r" + _VERDICT_FIELD, re.I)
+_MAX_SUBJECTS = 10
 _VERDICT_HEADER = re.compile(_VERDICT_NAME, re.I)
 # What stays above our headers. A line that starts with white space would otherwise continue the last of them.
 _PREAMBLE = re.compile(
-    rb"(?:\xef\xbb\xbf)?(?:From (?![ \t]*:)[^\n]*+\n)?(?:(?i:return-path)[ \t]*:[^\n]*+\n)?(?:[ \t][^\n]*+(?:\n|\Z))*+"
+    rb"(?:From (?![ \t]*:)[^\n]*+\n)?(?:(?i:return-path)[ \t]*:[^\n]*+\n)?(?:[ \t][^\n]*+(?:\n|\Z))*+"
 )
 
 
@@ -20,7 +24,7 @@ def header_end(raw: bytes) -> int:
     """Return the offset of the blank line that ends the headers, or the length if there is none."""
     if raw.startswith((b"\n", b"\r\n")):
         return 0
-    blank = _BLANK_LINE.search(raw)
+    blank = BLANK_LINE.search(raw)
     return blank.start() + 1 if blank else len(raw)
 
 
@@ -61,10 +65,11 @@ def rewrite(raw: bytes, add: Sequence[tuple[str, str]], subject_tag: str = "") -
     Returns `(block, offset)`: the new message is `block + raw[offset:]`, and `offset` is `header_end(raw)`.
     """
     end = header_end(raw)
-    first_line_end = raw.find(b"\n")
-    newline = b"\r\n" if first_line_end < 0 or raw.endswith(b"\r", 0, first_line_end) else b"\n"
+    line_end = raw.find(b"\n", end if end < len(raw) else 0)
+    newline = b"\r\n" if line_end < 0 or raw.endswith(b"\r", 0, line_end) else b"\n"
+    mark = BOM if raw.startswith(BOM) else b""
     ours = "".join(f"{name}: {value}\n" for name, value in add).encode()
-    head = _without_verdicts(raw[:end])
+    head = _without_verdicts(raw[len(mark) : end])
     if subject_tag:
         head, subjects = _tag_subjects(head, subject_tag)
         if not subjects:
@@ -73,7 +78,7 @@ def rewrite(raw: bytes, add: Sequence[tuple[str, str]], subject_tag: str = "") -
     top = preamble.end() if preamble else 0
     if ours and top == len(head) and head[-1:] not in (b"", b"\n"):
         ours = b"\n" + ours
-    return head[:top] + ours.replace(b"\n", newline) + head[top:], end
+    return mark + head[:top] + ours.replace(b"\n", newline) + head[top:], end
 
 
 @lru_cache(maxsize=64)
@@ -83,16 +88,14 @@ def _field(name: str | bytes) -> re.Pattern[bytes]:
 
 
 def _without_verdicts(head: bytes) -> bytes:
-    def remains(forged: re.Match[bytes]) -> bytes:
-        # Behind a bare CR, the line that carried the forgery keeps its own ending.
-        return b"\r" if forged[1] == b"\r" and forged[0].endswith(b"\r") else b""
-
-    return _VERDICT_FIELD.sub(remains, b"\n" + head)[1:]
+    head = _VERDICT_LINES.sub(b"\n", b"\n" + head)[1:]
+    # The line that carried the forgery keeps its own ending.
+    return _VERDICT_BEHIND_CR.sub(lambda forged: b"\r" if forged[0].endswith(b"\r") else b"", head)
 
 
 def _tag_subjects(head: bytes, tag: str) -> tuple[bytes, int]:
     def with_tag(field: re.Match[bytes]) -> bytes:
         return field[0].removesuffix(field[1]) + tagged(field[1], tag)
 
-    marked, subjects = _field("subject").subn(with_tag, b"\n" + head)
+    marked, subjects = _field("subject").subn(with_tag, b"\n" + head, _MAX_SUBJECTS)
     return marked[1:], subjects

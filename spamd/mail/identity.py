@@ -17,9 +17,10 @@ _CHUNK_BYTES = 1 << 20
 _DECODED_BYTES = 2 << 20
 _PARTED_BYTES = 32 << 20
 _LEAST_CHARACTERS = 32
+_LONGEST_EMPTY_PAGE = 4000
 _RECIPIENTS = 4
 
-_IDENTIFYING_HEADER = re.compile(rb"\n(message-id|date|to|cc|reply-to)[ \t]*+:(.*)", re.I)
+_IDENTIFYING_HEADER = re.compile(rb"\n(message-id|date|to|cc|from|reply-to)[ \t]*+:(.*)", re.I)
 _ADDRESS = re.compile(rb"(?<![\w.+=-])[\w.+=-]{1,64}+@[\w-]++(?:\.[\w-]++)++")
 _MARKUP = re.compile(rb"<(style|title)\b[^<]*+|<[^<>]*+>|&#?\w++;", re.I)
 _TARGET = re.compile(rb"href|src", re.I)
@@ -33,17 +34,18 @@ class Identity(msgspec.Struct, frozen=True):
 def identify(raw: bytes, subject_tag: str = "") -> Identity:
     head = message_head(raw)
     heading = [text.encode() for text in subject_and_sender(head, subject_tag)]
-    headers: dict[bytes, bytes] = {}
+    headers: dict[bytes, list[bytes]] = {}
     for name, value in _IDENTIFYING_HEADER.findall(head.lines):
-        headers.setdefault(name.lower(), value.strip())
+        headers.setdefault(name.lower(), []).append(value)
+    joined = {name: b",".join(values).translate(None, _WHITE_SPACE) for name, values in headers.items()}
     # Delivery changes only white space and, in an mbox, the ">" before "From ".
     body = _digest_without(_WHITE_SPACE + b">", raw, head.body_start, len(raw))
-    named = [name + value.translate(None, _WHITE_SPACE) for name, value in sorted(headers.items())]
-    content = _content(raw, head, _ADDRESS.findall(headers.get(b"to", b"")[:1000])[:_RECIPIENTS], body)
+    recipients = _ADDRESS.findall(headers.get(b"to", [b""])[0][:1000])[:_RECIPIENTS]
     fingerprint = 0
-    if content:
-        reply_to = headers.get(b"reply-to", b"").translate(None, _WHITE_SPACE)
-        fingerprint = int.from_bytes(_digest([*heading, reply_to, *content])[:8]) >> 1 or 1
+    if content := _content(raw, head, recipients, body):
+        senders = [joined.get(b"from", b""), joined.get(b"reply-to", b"")]
+        fingerprint = int.from_bytes(_digest([*heading, *senders, *content])[:8]) >> 1 or 1
+    named = [name + b":" + values for name, values in sorted(joined.items())]
     return Identity(_digest([*heading, *named, body])[:16], fingerprint)
 
 
@@ -86,9 +88,11 @@ def _spellings(addresses: list[bytes]) -> Iterator[bytes]:
 def _substance(part: Part, text: bytes) -> int:
     """Count roughly what a part has to say. A client's empty HTML template says nothing, but a link does."""
     if part.content_type == b"text/html":
-        if len(text) > 4000 or _TARGET.search(text):
+        if len(text) > _LONGEST_EMPTY_PAGE or _TARGET.search(text):
             return _LEAST_CHARACTERS
         text = _MARKUP.sub(b"", text)
+    if b"://" in text:
+        return _LEAST_CHARACTERS
     return len(text.translate(None, _WHITE_SPACE)) if part.is_shown else 0
 
 

@@ -11,21 +11,23 @@ import msgspec
 from fast_mail_parser import parse_email_tree
 
 from spamd.mail.decoding import decode_header, decode_text, decode_transfer
-from spamd.mail.original import Head, original_text
+from spamd.mail.original import MAX_HEADER_BYTES, Head, original_text
 
 MAX_DEPTH = 40
 MAX_PARTS = 20_000
 MAX_FILE_NAMES = 200
 # Nested parts are searched once per level, so the limit is on all the searching together.
 MAX_SEARCHED_BYTES = 128 << 20
-_HEADER_BYTE_COST = 64
-_BOUNDARY_COST = 400
+# What other work costs, in bytes of searching.
+_HEADER_BYTE_COST = 32
+_BOUNDARY_COST = 800
 _PART_COST = MAX_SEARCHED_BYTES // MAX_PARTS
 
 _CONTENT_TYPE = re.compile(rb"[\s\"]*+([\w.+-]{1,40})\s*+/\s*+([\w.+-]{1,80})")
 _BOUNDARY = re.compile(rb"""boundary(?:\*0?)?\s*+=\s*+(?:"([^"]{1,200})"|"?(?:[\w-]*+'\w*+')?([^\s;"]{1,200}))""", re.I)
 _CHARSET = re.compile(rb"charset\s*+=[\s\"']*+([\w.:-]{1,40})", re.I)
 _REST_OF_BOUNDARY_LINE = re.compile(rb"(--)?[ \t\r]{0,1000}+(?:\n|\Z)")
+_NOT_BLANK = re.compile(rb"\S")
 _DELETE_SPACE = re.compile(rb"delsp\s*+=[\s\"]*+yes", re.I)
 _EMBEDDED_MESSAGES = (b"message/rfc822", b"message/global")
 
@@ -109,8 +111,8 @@ class Tree:
                 break
             head = Head(self._raw, start, end)
             self._allowance -= max(_PART_COST, _HEADER_BYTE_COST * len(head.lines))
-            if head.body_start - start <= len(head.lines):  # No blank line was found, which takes a search.
-                self._allowance -= 8 * (end - start)
+            if not self._raw.endswith((b"\n\n", b"\n\r\n"), 0, head.body_start):  # The blank line was sought in vain.
+                self._allowance -= _HEADER_BYTE_COST * min(end - start, MAX_HEADER_BYTES)
             children.append(self._leaves(head, end, default_type, depth))
         if content_type in (b"multipart/alternative", b"multipart/related") and children:
             _show_one(children, prefer_last=content_type == b"multipart/alternative")
@@ -134,10 +136,7 @@ class Tree:
             line = _REST_OF_BOUNDARY_LINE.match(raw, position, end)
             if line is None or (line[1] and opened is None):
                 continue
-            if (
-                opened is not None
-                and raw[opened : min(found, opened + 8)].strip() + raw[opened + 8 : min(found, opened + 9)]
-            ):
+            if opened is not None and _NOT_BLANK.search(raw, opened, found):
                 spans.append((opened, found))
             if line[1]:
                 return spans or [(found, found)]

@@ -2,13 +2,14 @@
 
 import re
 
+from spamd.mail.headers import BLANK_LINE, BOM
+
 MAX_HEADER_BYTES = 1 << 20
 
 # Postfix breaks a line at 998 bytes. Dot-stuffing makes the piece one shorter, and mbox quoting one longer.
 _SHORTEST_PIECE, _LONGEST_PIECE = 997, 999
-_LEAD_IN = re.compile(rb"(?:\xef\xbb\xbf)?\s*+(?:>?From (?![ \t]*+:).*+\n(?=[!-9;-~]++:))?")
+_LEAD_IN = re.compile(rb"(?:%b)?\s*+(?:>?From (?![ \t]*+:).*+\n(?=[!-9;-~]++:))?" % BOM)
 _HEADER_LINES = re.compile(rb"(?:(?:[ \t]|[!-9;-~]++[ \t]*+:).*+\n?)*+")
-_BLANK_LINE = re.compile(rb"\n\r?\n")
 _FOLD = re.compile(rb"\n[ \t]")
 _QUOTED_FROM = re.compile(rb">From (?<=[\n>]>From )")
 _ESSENTIAL_HEADER = re.compile(rb"\n(?:from|subject|content-type|content-transfer-encoding):", re.I)
@@ -51,12 +52,12 @@ def _end_of_headers(raw: bytes, start: int, end: int) -> tuple[int, int]:
     well_formed = _HEADER_LINES.match(raw, start, limit)
     stop = well_formed.end() if well_formed else start
     if stop == limit < end:
-        blank = _BLANK_LINE.search(raw, stop - 2, min(end, stop + 8 * MAX_HEADER_BYTES))
+        blank = BLANK_LINE.search(raw, stop - 2, min(end, stop + 8 * MAX_HEADER_BYTES))
         return stop, blank.end() if blank else stop
     if raw.startswith((b"\n", b"\r\n"), stop, end):
         return stop, raw.index(b"\n", stop) + 1
     # Mail clients read on past a malformed line. If no header that matters follows, the blank line was forgotten.
-    blank = _BLANK_LINE.search(raw, stop, limit)
+    blank = BLANK_LINE.search(raw, stop, limit)
     if blank and _ESSENTIAL_HEADER.search(raw, stop, blank.start()):
         return blank.start(), blank.end()
     return stop, stop

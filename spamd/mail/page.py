@@ -1,19 +1,19 @@
 """What a reader sees of a message's text and HTML parts: words, link targets and the tags that shape them."""
 
-import re
-
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from spamd.mail.bounding import DIRECT_CHARACTERS, Thinner, without_copying
-from spamd.mail.colours import BLUE
+from spamd.mail.bounding import Bounds
 from spamd.mail.folding import squeeze
-from spamd.mail.styles import Look, styled
+from spamd.mail.styles import IMPLYING_TAGS, Look, implied_style, styled
 from spamd.mail.stylesheet import Stylesheet
 
-MAX_PAGES = 2000
+MAX_PAGES = 5000
 MAX_ELEMENTS = 50_000
+# In characters of declarations applied.
 MAX_STYLE_WORK = 3_000_000
-MAX_LINKS = 200
+_WORK_PER_STYLE = 40
+# A page's rules are skipped once earlier pages have brought this many.
+_EARLIER_CSS_CHARACTERS = 50_000
 
 _NEVER_SHOWN = frozenset(
     {"head", "title", "style", "script", "template", "iframe", "noembed", "noframes", "datalist", "desc", "metadata"}
@@ -24,27 +24,20 @@ _BLOCKS = frozenset(
     | {"h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "address", "form", "fieldset", "legend", "option", "button"}
     | {"section", "article", "header", "footer", "main", "nav", "aside", "figure", "figcaption", "summary", "textarea"}
 )
-_TARGET_ATTRIBUTE = {"a": "href", "area": "href", "img": "src", "form": "action"}
-_PAINTED = frozenset({"body", "table", "tbody", "tr", "td", "th", "marquee"})
+_TARGET_ATTRIBUTE = {"area": "href", "img": "src", "form": "action"}
 # Other attributes, such as alt and title, could carry any words without showing them.
 _LAYOUT_ATTRIBUTES = frozenset(
     {"style", "color", "bgcolor", "face", "size", "width", "height", "align", "valign", "border", "cellpadding"}
     | {"cellspacing", "colspan", "text", "link", "type", "target", "dir", "role"}
 )
 _LAYOUT_CHARACTERS = 80
-_STYLE_TAG = re.compile("<style", re.I)
+_SPECIAL = _NEVER_SHOWN | {"x-" + tag for tag in ("a", "b", "i", "s", "u", "font", "strong", "em", "big", "small")}
 _PLAIN = Look()
 _NO_NAMES: frozenset[str] = frozenset()
-_Attributes = dict[str, str | None]
 
 
 class Page:
     """Gathers parts until it holds `text_characters` of visible text. Links and tags are kept once each, in order."""
-
-    __slots__ = (
-        *("_elements", "_markup_room", "_pages", "_pieces", "_room", "_settled", "_style_work", "_thinner"),
-        *("_wanted", "links", "tags"),
-    )
 
     def __init__(self, text_characters: int, markup_characters: int) -> None:
         self.links: dict[str, None] = {}
@@ -54,8 +47,8 @@ class Page:
         self._wanted = text_characters
         self._room = 2 * text_characters
         self._markup_room = markup_characters
-        self._pages = self._elements = self._style_work = 0
-        self._thinner = Thinner()
+        self._pages = self._elements = self._style_work = self._css_characters = 0
+        self._bounds = Bounds()
 
     @property
     def text(self) -> str:
@@ -66,7 +59,7 @@ class Page:
 
     def has_content(self) -> bool:
         self._settle()
-        return bool(self.links or self._settled.strip())
+        return any(self.links) or bool(self._settled.strip())
 
     def add_text(self, text: str) -> None:
         self._pieces += (text, " ")
@@ -74,20 +67,14 @@ class Page:
 
     def add_html(self, html: str) -> None:
         self._pages += 1
-        if self._pages == 1 and not self._pieces and not self._settled:
-            if len(html) <= DIRECT_CHARACTERS:
-                self._read(without_copying(html))
-                return
-            # The start of a long page usually has text enough, unless a later rule might hide it.
-            if not _STYLE_TAG.search(html, DIRECT_CHARACTERS - len("<style")):
-                markup_room = self._markup_room
-                self._read(without_copying(html[:DIRECT_CHARACTERS]))
-                if self._settle() <= 0:
-                    return
-                Page.__init__(self, self._wanted, markup_room)
-                self._pages = 1
-        if self._pages <= MAX_PAGES:
-            self._read(self._thinner.thin(html))
+        if self._pages > MAX_PAGES:
+            return
+        tree = LexborHTMLParser(self._bounds.tame(html), options=LexborDocumentOptions.WO_EVENTS)
+        css = " ".join([style.text() for style in tree.tags("style")])
+        sheet = Stylesheet(css) if css and self._css_characters < _EARLIER_CSS_CHARACTERS else None
+        self._css_characters += len(css)
+        self._walk(tree.root, sheet or None)
+        self._pieces.append(" ")
 
     def _settle(self) -> int:
         """Squeeze the new text, so that padding uses up no room, and return the room that is left."""
@@ -98,20 +85,14 @@ class Page:
         self._room = missing + 500 if missing > 0 else 0
         return self._room
 
-    def _read(self, html: str) -> None:
-        tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
-        css = " ".join([style.text() for style in tree.tags("style")])
-        sheet = Stylesheet(css) if css else None
-        self._walk(tree.root, sheet or None)
-        self._pieces.append(" ")
-
     def _walk(self, node: LexborNode | None, sheet: Stylesheet | None) -> None:
+        """Most of a scan's time goes here, so this is one loop with its state in local names."""
         write, links, room = self._pieces.append, self.links, self._room
         look, target, ancestors = _PLAIN, None, _NO_NAMES
         # For each open element: its next sibling, whether it ends a word, and what held outside it.
         above: list[tuple[LexborNode | None, bool, Look, str | None, frozenset[str]]] = []
-        elements = self._elements
-        while elements < MAX_ELEMENTS:
+        elements, style_work = self._elements, self._style_work
+        while True:
             if node is None:
                 if not above:
                     break
@@ -126,7 +107,7 @@ class Page:
                         write(" ")
                 elif look.shows_text:
                     write(text)
-                    if target and len(links) < MAX_LINKS:
+                    if target:
                         links[target] = None
                     room -= len(text)
                     if room <= 0 and (room := self._settle()) <= 0:
@@ -134,20 +115,28 @@ class Page:
                 node = node.next
                 continue
             tag = node.tag or ""
-            if tag in _NEVER_SHOWN:
-                node = node.next
-                continue
+            if tag in _SPECIAL:
+                if tag in _NEVER_SHOWN:
+                    node = node.next
+                    continue
+                tag = tag.removeprefix("x-")
             elements += 1
-            tag = tag.removeprefix("x-")
+            if elements > MAX_ELEMENTS:
+                break
             attributes = node.attributes
-            inner: Look | None = look
             style, inner_ancestors = "", ancestors
-            if sheet:
-                style, inner_ancestors = sheet.match(tag, attributes.get("class"), attributes.get("id"), ancestors)
+            if sheet is not None:
+                style, inner_ancestors = sheet[tag, attributes.get("class"), attributes.get("id"), ancestors]
             if attributes:
-                style = _style_of(tag, attributes, style)
-            if style and self._style_work < MAX_STYLE_WORK:
-                self._style_work += len(style) + 60
+                if tag in IMPLYING_TAGS:
+                    style = implied_style(tag, attributes) + style
+                if "hidden" in attributes:
+                    style = "display:none;" + style
+                if inline := attributes.get("style"):
+                    style = f"{style};{inline}" if style else inline
+            inner: Look | None = look
+            if style and style_work < MAX_STYLE_WORK:
+                style_work += len(style) + _WORK_PER_STYLE
                 inner = styled(look, style)
             if inner is None:
                 node = node.next
@@ -159,48 +148,19 @@ class Page:
                 write(" ")
             above.append((node.next, is_block, look, target, ancestors))
             look, ancestors = inner, inner_ancestors
-            if tag in _TARGET_ATTRIBUTE:
-                own_target = attributes.get(_TARGET_ATTRIBUTE[tag])
-                if tag == "a":  # A link counts once it has something to click on.
-                    target = own_target
-                elif look.is_visible and len(links) < MAX_LINKS:
-                    links.update(dict.fromkeys(filter(None, (target, own_target))))
+            if tag == "a":  # A link counts once it has something to click on.
+                target = attributes.get("href")
+            elif tag in _TARGET_ATTRIBUTE and look.is_visible:
+                links[target or ""] = links[attributes.get(_TARGET_ATTRIBUTE[tag]) or ""] = None
             node = node.first_child
-        self._room, self._elements = room, elements
+        self._room, self._elements, self._style_work = room, elements, style_work
 
-    def _add_tag(self, tag: str, attributes: _Attributes) -> None:
+    def _add_tag(self, tag: str, attributes: dict[str, str | None]) -> None:
         shown = "<" + tag[:20]
         for name, value in attributes.items():
-            shown += (
-                f" {name}={value[:_LAYOUT_CHARACTERS]}" if value and name in _LAYOUT_ATTRIBUTES else f" {name[:20]}"
-            )
-        shown += ">"
-        if shown not in self.tags:
-            self.tags[shown] = None
-            self._markup_room -= len(shown)
-
-
-def _style_of(tag: str, attributes: _Attributes, from_sheet: str) -> str:
-    """Return all of an element's declarations, weakest first, with its old-style attributes spelt as CSS."""
-    implied = ""
-    if tag in _PAINTED:
-        if "bgcolor" in attributes:
-            implied = f"background-color:{attributes['bgcolor']};"
-        if attributes.get("background"):
-            implied += "background-image:url();"
-        if tag == "body" and "text" in attributes:
-            implied += f"color:{attributes['text']};"
-    elif tag == "font":
-        if "color" in attributes:
-            implied = f"color:{attributes['color']};"
-        if "size" in attributes:  # Even size 1 is legible.
-            implied += "font-size:medium;"
-    elif tag == "a":
-        if "href" in attributes:
-            implied = f"color:#{BLUE:06x};"
-    elif tag == "img" and "0" in (attributes.get("width"), attributes.get("height")):
-        implied = "display:none;"
-    if "hidden" in attributes:
-        implied += "display:none;"
-    inline = attributes.get("style")
-    return f"{implied}{from_sheet};{inline}" if inline else implied + from_sheet
+            if value and name in _LAYOUT_ATTRIBUTES:
+                shown += f" {name}={value[:_LAYOUT_CHARACTERS]}"
+            else:
+                shown += " " + name[:20]
+        self.tags[shown + ">"] = None
+        self._markup_room -= len(shown)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from itertools import chain
 
 import msgspec
 
@@ -57,7 +58,7 @@ def read(raw: bytes, subject_tag: str = "") -> Reading:
         title=fold(subject, SUBJECT_BYTES) + b"\n" + fold(sender, SENDER_BYTES),
         headers=fold_lines(evidence_headers(head.lines, subject_tag).decode(errors="replace"), HEADERS_BYTES),
         text=text,
-        links=_one_per_line([*map(_link, page.links), *urls], BYTES_PER_LINK, LINKS_BYTES),
+        links=_one_per_line(chain(map(_link, page.links), urls), BYTES_PER_LINK, LINKS_BYTES),
         attachments=_one_per_line(_part_labels(parts), BYTES_PER_ATTACHMENT, ATTACHMENTS_BYTES),
         markup=fold("".join(page.tags), MARKUP_BYTES) if page.tags else b"",
         gtube=decoded_gtube or raw.find(GTUBE.encode(), head.body_start) >= 0,

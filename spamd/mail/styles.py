@@ -4,7 +4,7 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from spamd.mail.colours import BLACK, TRANSPARENT, UNKNOWN, WHITE, is_legible, parse_colour
+from spamd.mail.colours import BLACK, BLUE, TRANSPARENT, UNKNOWN, WHITE, is_legible, parse_colour
 
 MAX_STYLE_CHARACTERS = 100_000
 SMALLEST_LEGIBLE_PIXELS = 3.0
@@ -16,7 +16,8 @@ _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _ESCAPE = re.compile(r"\\(?:0{0,4}([2-7][0-9a-f])\s?|(.))")
 _DECLARATION = re.compile(
     r";\s*+(color|background(?:-color|-image)?|font(?:-size)?|display|visibility|opacity|overflow(?:-[xy])?"
-    r"|(?:max-)?(?:height|width)|position|left|top|right|text-indent|margin(?:-left|-top)?|clip(?:-path)?|transform)"
+    r"|(?:max-)?(?:height|width)|position|left|top|right|clip(?:-path)?|transform"
+    r"|(?:text-indent|margin(?:-left|-top)?)(?=[^;-]{0,80}+-))"
     r"\s*+:\s*+([^;!]{1,80})[^;!]*+(!?)"
 )
 _LENGTH = re.compile(r"([-+]?(?:\d{1,9}(?:\.\d*)?|\.\d+))([a-z%]*)")
@@ -25,6 +26,12 @@ _WORD = re.compile(r"[\w#]++(?:\([^)]*+\))?")
 _PIXELS_PER = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 38, "mm": 3.8, "rem": 16, "vw": 10, "vh": 10}
 _SHARE_PER = {"em": 1, "%": 0.01, "ex": 0.5, "ch": 0.5}
 _COLLAPSED = re.compile(r"rect\((?:[\s,]*+[01](?:px)?){4}\s*\)|inset\((?:50|100)%\)|circle\(0\w*\)|scale[xy]?\(0\)")
+_CONCEALING = frozenset(
+    {"opacity", "overflow", "overflow-x", "overflow-y", "position", "clip", "clip-path", "transform"}
+    | {"margin", "margin-left", "margin-top", "text-indent"}
+)
+IMPLYING_TAGS = frozenset({"body", "table", "tbody", "tr", "td", "th", "marquee", "font", "a", "img"})
+_LINK_STYLE = f"color:#{BLUE:06x};"
 _INHERITED = ("inherit", "unset", "currentcolor")
 
 
@@ -68,6 +75,21 @@ def styled(inherited: Look, style: str) -> Look | None:
     return _cached_look(inherited, style)
 
 
+def implied_style(tag: str, attributes: dict[str, str | None]) -> str:
+    """Spell as CSS what the attributes of one of the `IMPLYING_TAGS` do."""
+    if tag == "a":
+        return _LINK_STYLE if "href" in attributes else ""
+    if tag == "img":
+        return "display:none;" if "0" in (attributes.get("width"), attributes.get("height")) else ""
+    if tag == "font":
+        size = "font-size:medium;" if "size" in attributes else ""  # Even size 1 is legible.
+        return f"{size}color:{attributes['color']};" if attributes.get("color") else size
+    implied = f"background-color:{attributes['bgcolor']};" if attributes.get("bgcolor") else ""
+    if attributes.get("background"):
+        implied += "background-image:url();"
+    return f"{implied}color:{attributes['text']};" if tag == "body" and "text" in attributes else implied
+
+
 def without_comments(css: str) -> str:
     return _COMMENT.sub("", css) if "/*" in css else css
 
@@ -97,6 +119,8 @@ def _hides_all_within(declared: dict[str, str]) -> bool:
     get = declared.get
     if get("display") == "none":
         return True
+    if _CONCEALING.isdisjoint(declared):
+        return False
     if "opacity" in declared and _pixels(declared["opacity"], 1, whole=1) < _FAINTEST_OPACITY:
         return True
     is_clipped = (get("overflow") or get("overflow-y") or get("overflow-x")) in ("hidden", "clip", "auto", "scroll")
@@ -116,6 +140,7 @@ def _hides_all_within(declared: dict[str, str]) -> bool:
     return False
 
 
+@lru_cache(maxsize=1024)
 def _font_pixels(size: str, inherited: float) -> float:
     if size in (*_INHERITED, "smaller", "larger"):
         return inherited

@@ -1,0 +1,59 @@
+"""Build made-up messages, and do to them what delivery does."""
+
+import re
+
+TAG = "[SPAM]"
+HEADERS = (
+    b"From: Prize Desk <prizes@example.org>\n"
+    b"To: sales@example.org\n"
+    b"Subject: Claim your prize\n"
+    b"Date: Mon, 4 Jan 2027 10:00:00 +0000\n"
+    b"Message-ID: <1@example.org>\n"
+)
+
+
+def part(body, content_type="text/plain; charset=utf-8", headers=""):
+    return f"Content-Type: {content_type}\n{headers}\n".encode() + (body.encode() if isinstance(body, str) else body)
+
+
+def html_part(body):
+    return part(body, "text/html; charset=utf-8")
+
+
+def multipart(subtype, *parts, boundary="b1"):
+    line = f"--{boundary}".encode()
+    body = b"".join(line + b"\n" + one + b"\n" for one in parts) + line + b"--\n"
+    return part(body, f'multipart/{subtype}; boundary="{boundary}"')
+
+
+def plain(body):
+    return HEADERS + part(body)
+
+
+def html(body):
+    return HEADERS + html_part(body)
+
+
+def split_like_postfix(raw):
+    lines = []
+    for line in raw.split(b"\n"):
+        while len(line) > 998:
+            lines.append(line[:998])
+            line = b" " + line[998:]
+        lines.append(line)
+    return b"\n".join(lines)
+
+
+# In the order in which they could happen.
+DELIVERY_STEPS = {
+    "subject tag": lambda raw: raw.replace(b"Subject: ", f"Subject: {TAG} ".encode(), 1),
+    "filters": lambda raw: b"X-Spam-Status: Yes,\n\tscore=9\nX-Virus-Scanned: clean\nAuthentication-Results: a\n" + raw,
+    "long lines": split_like_postfix,
+    "delivery": lambda raw: b"Return-Path: <a@example.org>\nDelivered-To: sales@example.org\n" + raw,
+    "mail client": lambda raw: raw.replace(b"\n\n", b"\nStatus: RO\nX-UID: 7\nX-Keywords: Junk\nLines: 2\n\n", 1),
+    "mbox quoting": lambda raw: re.sub(rb"\n(>*From )", rb"\n>\1", raw) + b"\n",
+    "Exim": lambda raw: b"From MAILER-DAEMON Mon Jan  4 10:00:00 2027\nX-Envelope-To: sales@example.org\n" + raw,
+    "blank lines": lambda raw: b"\n\n" + raw + b"\n\n",
+    "CRLF": lambda raw: raw.replace(b"\n", b"\r\n"),
+    "byte-order mark": lambda raw: b"\xef\xbb\xbf" + raw,
+}

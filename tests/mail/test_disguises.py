@@ -1,0 +1,163 @@
+import pytest
+
+from spamd.mail.reading import read
+from tests.mail.messages import HEADERS, html, html_part, multipart, part, plain
+
+INNOCENT = 'agenda <a href="https://example.org/agenda"></a>minutes'
+PITCH = '<p>cheap <a href="https://example.org/buy">pills</a></p>'
+
+
+@pytest.mark.parametrize(
+    "disguised",
+    [
+        "ch\u200beap pi\u00adl\u2060l\ufeffs",
+        "c\u0336h\u0336e\u0336a\u0336p\u0336 p\U000e0041ill\ufe0fs",
+        "ch\x00eap\u00a0\u2800\u3000pi\x7flls",
+        "сhеар ріllѕ",
+        "СНЕАР ΡΙLLS",
+        "chεαp pιlls",
+        "ｃｈｅａｐ ＰＩＬＬＳ",
+        "𝐜𝐡𝐞𝐚𝐩 𝓅𝒾𝓁𝓁𝓈",
+        "ᴄʜᴇᴀᴘ 🅿🅸🅻🅻🆂",
+        "ⓒⓗⓔⓐⓟ pılls",
+    ],
+)
+def test_disguised_letters_read_as_plain_ones(disguised):
+    found = read(f"Subject: {disguised}\n\n{disguised}".encode())
+    assert (found.title, found.text) == (b"cheap pills\n", b"cheap pills")
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Сор и роса у моста, а Windows нет",
+        "Ура",
+        "Καλημέρα, το email και ο καφές",
+        "会议记录 会議の議事録です",
+        "Grüne Straße",
+    ],
+)
+def test_real_text_in_other_scripts_keeps_its_letters(text):
+    assert read(plain(text)).text.decode() == text.casefold()
+
+
+def test_each_mixed_word_returns_to_its_own_script():
+    assert read(plain("Cкидкa на сhеар pills")).text.decode() == "скидка на cheap pills"
+
+
+@pytest.mark.parametrize(
+    "hiding",
+    [
+        *(
+            f'<div style="{style}">{{}}</div>'
+            for style in [
+                "display:none",
+                "DISPLAY : None !important; display: block",
+                r"dis/**/play:n\6f ne",
+                "visibility:hidden",
+                "opacity:0.01",
+                "font-size:0",
+                "font-size:1px",
+                "font-size:.1em",
+                "font:0/0 a",
+                "color:#FFF",
+                "color:rgb(254, 254, 254)",
+                "color:hsl(0,0%,100%)",
+                "color:rgba(0,0,0,0)",
+                "color:transparent",
+                "color:navy;background:#000080 none",
+                "position:absolute;left:-9999px",
+                "text-indent:-100em",
+                "margin:0 0 0 -5000px",
+                "max-height:0;overflow:hidden",
+                "position:absolute;clip:rect(0,0,0,0)",
+            ]
+        ),
+        '<div style="font-size:0"><span style="font-size:200%">{}</span></div>',
+        "<div hidden>{}</div>",
+        "<font color=white>{}</font>",
+        "<table bgcolor=000000><tr><td>{}</table>",
+        "<style>.a, .b {{ display: none }}</style><div class='c b'>{}</div>",
+        "<div id=a>{}</div><style><!-- div#a {{ font-size: 0 }} --></style>",
+        "<style>@media screen {{ .a span {{ color: white }} }}</style><div class=a><span>{}</span></div>",
+        "<!-- {} -->",
+        "<title>{}</title>",
+        "<script>{}</script>",
+        "<template>{}</template>",
+        "<div hidden><img src='https://example.org/agenda'></div>",
+        "<meta content=agenda><br title=agenda data-note=agenda>",
+    ],
+)
+@pytest.mark.parametrize("padding", [0, 60_000], ids=["short page", "long page"])
+def test_hidden_text_reaches_no_evidence(hiding, padding):
+    found = read(html(hiding.format(INNOCENT) + PITCH + " " * padding))
+    assert (found.text, found.links) == (b"cheap pills", b"https://example.org/buy")
+    assert b"agenda" not in found.markup
+
+
+@pytest.mark.parametrize(
+    "showing",
+    [
+        '<div style="font-size:0"><div style="font-size:14px">{}</div></div>',
+        '<style>.a {{ font-size: 12pt }}</style><td style="font-size:0px"><p class=a>{}</p>',
+        '<div style="visibility:hidden"><b style="visibility:visible">{}</b></div>',
+        '<table bgcolor=black><tr><td style="color:white">{}</table>',
+        '<div style="background:url(a.png);color:white">{}</div>',
+        "<body bgcolor=black text=white>{}",
+        '<div style="color:white"><a href=x>{}</a></div>',
+        '<div style="height:0;line-height:0;margin:-4px">{}</div>',
+        "<style>@media (max-width:600px) {{ p {{ display: none }} }} p:hover {{ display: none }}</style><p>{}",
+        "<style>.a p, p.b {{ display: none }}</style><p>{}",
+        "<style>p {{ display: none }}</style><p style='display:block'>{}",
+        "<!-- <style>p {{ display: none }}</style> --><p>{}",
+        "<p hidden>agenda<p>{}",
+        "<font size=1>{}</font>",
+    ],
+)
+@pytest.mark.parametrize("padding", [0, 60_000], ids=["short page", "long page"])
+def test_text_that_only_seems_hidden_is_read(showing, padding):
+    assert read(html(showing.format("cheap pills") + " " * padding)).text == b"cheap pills"
+
+
+def test_blocks_part_words_and_inline_tags_do_not():
+    page = "<div>c<b>h</b>e<!-- x -->a<i style='font-size:0'>x y</i>&#112;</div>pi<span></span>lls<br>now"
+    assert read(html(page)).text == b"cheap pills now"
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        multipart("alternative", part("agenda"), html_part(PITCH)),
+        multipart("alternative", html_part(PITCH), part("agenda")),
+        multipart("alternative", part("agenda"), part("cheap pills")),
+        multipart("related", html_part(PITCH), part("agenda")),
+        multipart("mixed", part("agenda", headers="Content-Disposition: attachment\n"), html_part(PITCH)),
+        multipart("mixed", html_part(PITCH)).replace(b"--b1\n", b"agenda\n--b1\n") + b"agenda",
+    ],
+    ids=["plain first", "plain last", "two plain", "related", "attached", "preamble and epilogue"],
+)
+def test_parts_that_a_client_passes_over_are_not_read(body):
+    assert read(HEADERS + body).text == b"cheap pills"
+
+
+BULK = {
+    "hidden text": html(f"<div hidden>{'agenda ' * 80_000}</div>{PITCH}"),
+    "hidden elements": html("<i hidden>agenda</i>" * 25_000 + PITCH),
+    "comments": html("<!-- agenda -->" * 40_000 + PITCH),
+    "style rules": html(f"<style>{'.a{margin:0}' * 15_000} .b{{display:none}}</style><p class=b>agenda{PITCH}"),
+    "empty tags": html("<b></b><div></div><br>" * 25_000 + PITCH),
+    "open tags": html("<div>" * 100_000 + PITCH),
+    "spaces in HTML": html("<p>&nbsp;&zwnj;</p>" * 25_000 + PITCH),
+    "white space": plain(" \n" * 300_000 + "cheap pills"),
+    "invisible characters": plain("cheap" + "\u200b " * 150_000 + "pills"),
+    "junk headers": b"".join(b"X-Junk-%d: agenda\n" % n for n in range(25_000)) + plain("cheap pills"),
+    "junk parts": HEADERS + multipart("mixed", *[part(""), part("x", "image/gif")] * 6000, part("cheap pills")),
+    "an unused part": HEADERS + multipart("alternative", part("agenda " * 500_000), html_part(PITCH)),
+}
+
+
+@pytest.mark.parametrize("bulk", BULK)
+def test_bulk_does_not_push_the_real_text_out(bulk):
+    found = read(BULK[bulk])
+    assert (found.subject, found.text) == ("Claim your prize", b"cheap pills")
+    assert b"message-id: <1@example.org>" in found.headers
