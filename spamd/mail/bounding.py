@@ -15,11 +15,11 @@ MAX_TAGS_KEPT = 80_000
 # Bytes times tags: below this, even copying every byte for every tag is quick.
 _MAX_COPYING = 2_000_000
 
+_FORMATTING_TAGS = ("a", "b", "i", "u", "s", "font", "strong", "em", "big", "small", "code", "nobr", "strike", "tt")
+RENAMED_TAGS = frozenset("x-" + tag for tag in _FORMATTING_TAGS)
 # Spelling out each first letter is several times quicker than ignoring case.
-_BEFORE_FORMATTING = re.compile(
-    r"(</?)(?=(?:[abisuABISU]|[fF](?i:ont)|[sS](?i:trong|mall|trike)|[eE][mM]|[tT][tT]|[bB](?i:ig)|[cC](?i:ode)"
-    r"|[nN](?i:obr))[\s/>])"
-)
+_FORMATTING_NAME = "|".join(f"[{tag[0]}{tag[0].upper()}](?i:{tag[1:]})" for tag in _FORMATTING_TAGS)
+_BEFORE_FORMATTING = re.compile(rf"(</?)(?=(?:{_FORMATTING_NAME})[\s/>])")
 _RENAMED = {"<": "<x-", "</": "</x-"}
 _SPACE = r" \t\n\r\f"
 _ATTRIBUTE = (

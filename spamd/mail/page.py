@@ -2,7 +2,8 @@
 
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from spamd.mail.bounding import Bounds
+from spamd.mail.bounding import RENAMED_TAGS, Bounds
+from spamd.mail.colours import UNKNOWN
 from spamd.mail.folding import squeeze
 from spamd.mail.styles import IMPLYING_TAGS, Look, implied_style, styled
 from spamd.mail.stylesheet import Stylesheet
@@ -31,7 +32,9 @@ _LAYOUT_ATTRIBUTES = frozenset(
     | {"cellspacing", "colspan", "text", "link", "type", "target", "dir", "role"}
 )
 _LAYOUT_CHARACTERS = 80
-_SPECIAL = _NEVER_SHOWN | {"x-" + tag for tag in ("a", "b", "i", "s", "u", "font", "strong", "em", "big", "small")}
+# Text is squeezed at most once per this many characters.
+_SLACK_CHARACTERS = 1000
+_SPECIAL = _NEVER_SHOWN | RENAMED_TAGS
 _PLAIN = Look()
 _NO_NAMES: frozenset[str] = frozenset()
 
@@ -45,7 +48,7 @@ class Page:
         self._settled = ""
         self._pieces: list[str] = []
         self._wanted = text_characters
-        self._room = 2 * text_characters
+        self._room = text_characters + _SLACK_CHARACTERS
         self._markup_room = markup_characters
         self._pages = self._elements = self._style_work = self._css_characters = 0
         self._bounds = Bounds()
@@ -82,7 +85,7 @@ class Page:
         self._pieces.clear()
         self._settled += squeeze(f"[{text}]")[1:-1].removeprefix(" " if self._settled.endswith(" ") else "")
         missing = self._wanted - len(self._settled)
-        self._room = missing + 500 if missing > 0 else 0
+        self._room = missing + _SLACK_CHARACTERS if missing > 0 else 0
         return self._room
 
     def _walk(self, node: LexborNode | None, sheet: Stylesheet | None) -> None:
@@ -128,7 +131,7 @@ class Page:
             if sheet is not None:
                 style, inner_ancestors = sheet[tag, attributes.get("class"), attributes.get("id"), ancestors]
             if attributes:
-                if tag in IMPLYING_TAGS:
+                if tag in IMPLYING_TAGS or "bgcolor" in attributes or "background" in attributes:
                     style = implied_style(tag, attributes) + style
                 if "hidden" in attributes:
                     style = "display:none;" + style
@@ -152,6 +155,8 @@ class Page:
                 target = attributes.get("href")
             elif tag in _TARGET_ATTRIBUTE and look.is_visible:
                 links[target or ""] = links[attributes.get(_TARGET_ATTRIBUTE[tag]) or ""] = None
+            if target and style and look.background == UNKNOWN:  # A background picture can be clicked too.
+                links[target] = None
             node = node.first_child
         self._room, self._elements, self._style_work = room, elements, style_work
 

@@ -17,7 +17,7 @@ _ESCAPE = re.compile(r"\\(?:0{0,4}([2-7][0-9a-f])\s?|(.))")
 _DECLARATION = re.compile(
     r";\s*+(color|background(?:-color|-image)?|font(?:-size)?|display|visibility|opacity|overflow(?:-[xy])?"
     r"|(?:max-)?(?:height|width)|position|left|top|right|clip(?:-path)?|transform"
-    r"|(?:text-indent|margin(?:-left|-top)?)(?=[^;-]{0,80}+-))"
+    r"|text-indent|margin(?:-left|-top)?(?=[^;-]{0,80}+-))"
     r"\s*+:\s*+([^;!]{1,80})[^;!]*+(!?)"
 )
 _LENGTH = re.compile(r"([-+]?(?:\d{1,9}(?:\.\d*)?|\.\d+))([a-z%]*)")
@@ -28,9 +28,10 @@ _SHARE_PER = {"em": 1, "%": 0.01, "ex": 0.5, "ch": 0.5}
 _COLLAPSED = re.compile(r"rect\((?:[\s,]*+[01](?:px)?){4}\s*\)|inset\((?:50|100)%\)|circle\(0\w*\)|scale[xy]?\(0\)")
 _CONCEALING = frozenset(
     {"opacity", "overflow", "overflow-x", "overflow-y", "position", "clip", "clip-path", "transform"}
-    | {"margin", "margin-left", "margin-top", "text-indent"}
+    | {"margin", "margin-left", "margin-top"}
 )
-IMPLYING_TAGS = frozenset({"body", "table", "tbody", "tr", "td", "th", "marquee", "font", "a", "img"})
+_PAINTED_TAGS = frozenset({"body", "table", "tbody", "tr", "td", "th", "marquee"})
+IMPLYING_TAGS = frozenset({"body", "font", "a", "img"})
 _LINK_STYLE = f"color:#{BLUE:06x};"
 _INHERITED = ("inherit", "unset", "currentcolor")
 
@@ -42,6 +43,7 @@ class Look(NamedTuple):
     colour: int = BLACK
     background: int = WHITE
     is_visible: bool = True
+    is_in_view: bool = True
     shows_text: bool = True
 
 
@@ -52,7 +54,7 @@ def _cached_look(inherited: Look, style: str) -> Look | None:
         return inherited
     if _hides_all_within(declared):
         return None
-    pixels, colour, background, is_visible, _ = inherited
+    pixels, colour, background, is_visible, is_in_view, _ = inherited
     if size := declared.get("font-size"):
         pixels = _font_pixels(size, pixels)
     if (value := declared.get("color")) and value not in _INHERITED:
@@ -60,12 +62,14 @@ def _cached_look(inherited: Look, style: str) -> Look | None:
     if "(" in declared.get("background-image", ""):
         background = UNKNOWN
     elif (value := declared.get("background-color")) and value not in _INHERITED:
-        painted = colour if value == "currentcolor" else parse_colour(value)
+        painted = parse_colour(value)
         background = background if painted == TRANSPARENT else painted
     if (value := declared.get("visibility")) and value not in _INHERITED:
         is_visible = value not in ("hidden", "collapse")
-    shows_text = is_visible and pixels >= SMALLEST_LEGIBLE_PIXELS and is_legible(colour, background)
-    return Look(pixels, colour, background, is_visible, shows_text)
+    if value := declared.get("text-indent"):
+        is_in_view = _pixels(value, 0) > -_OFF_SCREEN_PIXELS
+    shows_text = is_visible and is_in_view and pixels >= SMALLEST_LEGIBLE_PIXELS and is_legible(colour, background)
+    return Look(pixels, colour, background, is_visible, is_in_view, shows_text)
 
 
 def styled(inherited: Look, style: str) -> Look | None:
@@ -76,7 +80,7 @@ def styled(inherited: Look, style: str) -> Look | None:
 
 
 def implied_style(tag: str, attributes: dict[str, str | None]) -> str:
-    """Spell as CSS what the attributes of one of the `IMPLYING_TAGS` do."""
+    """Spell as CSS what one of the `IMPLYING_TAGS`, or a `bgcolor` or `background` attribute, does."""
     if tag == "a":
         return _LINK_STYLE if "href" in attributes else ""
     if tag == "img":
@@ -84,6 +88,8 @@ def implied_style(tag: str, attributes: dict[str, str | None]) -> str:
     if tag == "font":
         size = "font-size:medium;" if "size" in attributes else ""  # Even size 1 is legible.
         return f"{size}color:{attributes['color']};" if attributes.get("color") else size
+    if tag not in _PAINTED_TAGS:
+        return ""
     implied = f"background-color:{attributes['bgcolor']};" if attributes.get("bgcolor") else ""
     if attributes.get("background"):
         implied += "background-image:url();"
@@ -133,7 +139,7 @@ def _hides_all_within(declared: dict[str, str]) -> bool:
     for name, value in declared.items():
         if name in ("clip", "clip-path", "transform") and _COLLAPSED.match(value):
             return True
-        if "-" in value and name.startswith(("margin", "text-indent")):
+        if name.startswith("margin"):
             shifts = (_pixels(side, 0) for side in value.split())
             if min(shifts) <= -_OFF_SCREEN_PIXELS:
                 return True

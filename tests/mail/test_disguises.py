@@ -119,6 +119,11 @@ def test_text_that_only_seems_hidden_is_read(showing, padding):
     assert read(html(showing.format("cheap pills") + " " * padding)).text == b"cheap pills"
 
 
+def test_a_link_on_a_background_picture_counts_without_its_text():
+    found = read(html('<a href="https://example.org/buy" style="background:url(a.png);text-indent:-999px">agenda</a>'))
+    assert (found.text, found.links) == (b"", b"https://example.org/buy")
+
+
 def test_blocks_part_words_and_inline_tags_do_not():
     page = "<div>c<b>h</b>e<!-- x -->a<i style='font-size:0'>x y</i>&#112;</div>pi<span></span>lls<br>now"
     assert read(html(page)).text == b"cheap pills now"
