@@ -10,12 +10,14 @@ _MAIL_CODEC = re.compile(
     r"utf_(?:7|16.*|32.*)|iso8859_.*|iso2022_.*|cp125.|cp866|koi8_r|euc_jp|mac_(?:roman|cyrillic)|hz"
 )
 # Clients read these labels as their supersets.
-_SUPERSETS = {"latin_1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "gb18030": "gb18030", "tis_620": "cp874"}
-_SUPERSETS |= {"big5": "cp950", "shift_jis": "cp932", "cp932": "cp932", "euc_kr": "cp949", "cp949": "cp949"}
+_SUBSTITUTES = {"latin_1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "gb18030": "gb18030", "tis_620": "cp874"}
+_SUBSTITUTES |= {"big5": "cp950", "shift_jis": "cp932", "cp932": "cp932", "euc_kr": "cp949", "cp949": "cp949"}
+# Python's ISO-2022-JP-2 raises RuntimeError on some escapes, whatever the error handler.
+_SUBSTITUTES["iso2022_jp_2"] = "iso2022_jp_1"
 _CODECS = {
-    re.sub(r"[\W_]", "", label).encode(): _SUPERSETS.get(codec, codec)
+    re.sub(r"[\W_]", "", label).encode(): _SUBSTITUTES.get(codec, codec)
     for alias, codec in aliases.items()
-    if codec in _SUPERSETS or _MAIL_CODEC.fullmatch(codec)
+    if codec in _SUBSTITUTES or _MAIL_CODEC.fullmatch(codec)
     for label in (alias, codec)
 } | {b"koi8u": "koi8_u", b"windows874": "cp874", b"iso88598i": "iso8859_8", b"xsjis": "cp932", b"xgbk": "gb18030"}
 

@@ -100,6 +100,11 @@ def test_charsets_are_read_as_mail_clients_read_them(charset, codec, text):
     assert read(HEADERS + part(body, f'text/plain; charset="{charset}"', BASE64)).text.decode() == text
 
 
+def test_an_escape_that_crashes_a_codec_costs_only_itself():
+    raw = HEADERS + part(b"cheap pills \x1b.J\x1bNa", "text/plain; charset=iso-2022-jp-2")
+    assert read(raw).text.startswith(b"cheap pills")
+
+
 DAMAGED = {
     "base64 cut short": HEADERS + part("Y2hlYXAgcGlsbHMgI", headers=BASE64),
     "base64 with a footer": HEADERS + part("Y2hlYXAgcGlsbHMg\n\n-- \nList footer\n", headers=BASE64),
