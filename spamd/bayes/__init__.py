@@ -1,0 +1,1 @@
+"""The arithmetic: numpy only, no mail and no I/O."""

@@ -1,0 +1,25 @@
+"""The counts of a multinomial naive Bayes, read and changed by token."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+class CountTable:
+    """Wraps an array with a row for each token and a column for each class."""
+
+    def __init__(self, counts: NDArray[Any]) -> None:
+        self.counts = counts
+
+    def add(self, tokens: NDArray[np.intp], column: int, amount: float) -> None:
+        """Count each token `amount` more times in one class, or fewer if it is negative."""
+        change = np.add if amount > 0 else np.subtract
+        change.at(self.counts[:, column], tokens, self.counts.dtype.type(abs(amount)))
+
+    def smoothed_logs(self, tokens: NDArray[np.intp], alphas: NDArray[Any]) -> NDArray[Any]:
+        """Return log(count + alpha) with a row for each class. `alphas` is a column, and sets the precision."""
+        smoothed = self.counts.take(tokens, axis=0).T.astype(alphas.dtype, order="C")
+        smoothed += alphas
+        logs: NDArray[Any] = np.log(smoothed, out=smoothed)
+        return logs

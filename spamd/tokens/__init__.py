@@ -1,0 +1,1 @@
+"""From the evidence in a message to hashed tokens, by field."""

@@ -1,0 +1,35 @@
+"""A fixed-size sample of a message's tokens. The more tokens two messages share, the more bytes their sketches do."""
+
+import re
+import struct
+import zlib
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamd.mail.reading import Reading
+from spamd.tokens.tokenizer import HASH_BITS, Tokens
+
+_PROBES_BY_FIELD = (32, 12, 12, 32, 16, 16)
+_PROBES = np.array(
+    [(field << HASH_BITS) + (i << HASH_BITS) // n for field, n in enumerate(_PROBES_BY_FIELD) for i in range(n)],
+    np.uint32,
+)
+_HOST = re.compile(rb"//([^/\s?#]+)")
+SKETCH = np.dtype([("sender", "<u4"), ("hosts", "<u4"), ("sample", "u1", len(_PROBES))])
+
+
+def sketch(reading: Reading, tokens: Tokens) -> bytes:
+    """The sample holds a byte of the first token after each probe, or 0 if its field has none there."""
+    found = np.append(tokens.values, np.uint32(0xFFFFFFFF)).take(tokens.values.searchsorted(_PROBES))
+    sample: NDArray[np.uint8] = ((found % 255 + 1) * ((found ^ _PROBES) >> HASH_BITS == 0)).astype(np.uint8)
+    sender = reading.sender.rpartition("<")[2].rstrip("> ").lower().encode()
+    hosts = b" ".join(sorted(set(_HOST.findall(reading.links))))
+    return struct.pack("<II", zlib.crc32(sender), zlib.crc32(hosts)) + sample.tobytes()
+
+
+def similarity(samples: NDArray[np.uint8], sample: NDArray[np.uint8]) -> NDArray[np.float64]:
+    """Estimate, for each row, the share of tokens that it has in common with `sample`."""
+    shared = np.count_nonzero((samples == sample) & (sample != 0), axis=1)
+    ratio: NDArray[np.float64] = shared / np.maximum(1, np.count_nonzero(samples | sample, axis=1))
+    return ratio

@@ -1,0 +1,143 @@
+"""Hash a Reading into tokens without making a Python object for any of them.
+
+Stores keep these hashes for ever: a change to anything here is a change of the store's format.
+"""
+
+import hashlib
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamd.mail.reading import Reading
+
+# The first four hold words and pairs of words. The last two hold byte n-grams, which need no word segmenter.
+FIELDS = ("headers", "links", "structure", "text", "spelling", "title")
+HASH_BITS = 24
+SPELLING_BYTES = 2000
+SPELLING_GRAM = 5
+TITLE_GRAM = 4
+
+_WORD_BYTES = 8
+_WORD_MASKS = np.array([(1 << 8 * length) - 1 for length in range(_WORD_BYTES + 1)], np.uint64)
+_SPACE, _LETTER, _MARK = range(3)
+_BYTE_CLASSES = bytes(
+    _SPACE if byte <= 32 else _LETTER if byte > 127 or chr(byte).isalnum() else _MARK for byte in range(256)
+)
+_FIELD_STARTS = np.arange(len(FIELDS) + 1, dtype=np.uint32) << HASH_BITS
+_SHIFT = np.uint64(64 - HASH_BITS)
+_HALF = np.uint64(1 << 63)
+
+
+class Tokens(NamedTuple):
+    """Distinct hashes in the low HASH_BITS of `values`, sorted within each field."""
+
+    values: NDArray[np.uint32]
+    bounds: list[int]  # Field i is values[bounds[i]:bounds[i + 1]].
+
+
+class Occurrences(NamedTuple):
+    """Every token of a message, repeats included, with the bytes of `source` that it came from."""
+
+    source: bytes
+    sections: list[tuple[int, int]]  # Where the headers, links, structure, text and title lie in it.
+    values: NDArray[np.uint32]  # The field's number is above the hash.
+    starts: NDArray[np.intp]
+    ends: NDArray[np.intp]
+
+
+class _Hashed(NamedTuple):
+    source: bytes
+    values: NDArray[np.uint32]
+    edges: NDArray[np.intp]  # Where each run of letters, marks or spaces starts.
+    words: NDArray[np.intp]  # Which of those runs are not spaces.
+    starts: tuple[int, ...]  # Of each section, and of one more.
+    spelling: NDArray[np.intp]  # Offsets into the text.
+    title: range
+
+
+class Tokenizer:
+    """Multiply-shift hashing under a store's secret key, so that a sender cannot aim collisions."""
+
+    def __init__(self, key: bytes) -> None:
+        secrets = np.frombuffer(hashlib.shake_128(key).digest(128), "<u8") | np.uint64(1)
+        self._word, self._pair, self._choice = secrets[:3]
+        # Shifting the multiplier left drops the bytes past the n-gram, which saves a mask.
+        self._spelling = secrets[3] << np.uint64(64 - 8 * SPELLING_GRAM)
+        self._choice <<= np.uint64(64 - 8 * SPELLING_GRAM)
+        self._title = secrets[4] << np.uint64(64 - 8 * TITLE_GRAM)
+        tags = (secrets[5 : 5 + len(FIELDS)] >> _SHIFT).astype(np.uint32) | _FIELD_STARTS[:-1]
+        self._tags = np.concatenate([tags[:4], tags])  # In the order of `_hash`: words, pairs, n-grams.
+
+    def tokenize(self, reading: Reading) -> Tokens:
+        values = self._hash(reading).values
+        values.sort()
+        first = np.empty(len(values), np.bool_)
+        first[:1] = True
+        np.not_equal(values[1:], values[:-1], first[1:])
+        values = values[first]
+        return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist())
+
+    def locate(self, reading: Reading) -> Occurrences:
+        source, values, edges, words, sections, spelling, title = self._hash(reading)
+        starts, ends = edges[words], edges[words + 1]
+        spelling = spelling + sections[3]
+        titles = np.arange(title.start, title.stop)
+        return Occurrences(
+            source,
+            [(start, end - 1) for start, end in pairwise(sections)],
+            values,
+            np.concatenate([starts, starts[:-1], spelling, titles]),
+            np.concatenate([ends, ends[1:], spelling + SPELLING_GRAM, titles + TITLE_GRAM]),
+        )
+
+    def _hash(self, reading: Reading) -> _Hashed:
+        # A NUL, which counts as a space, closes each field.
+        source = b"\0%b\0%b\0%b %b\0%b\0%b\0\0\0\0\0\0\0\0" % (
+            reading.headers,
+            reading.links,
+            reading.attachments,
+            reading.markup,
+            reading.text,
+            reading.title,
+        )
+        links_start = len(reading.headers) + 2
+        structure_start = links_start + len(reading.links) + 1
+        text_start = structure_start + len(reading.attachments) + len(reading.markup) + 2
+        title_start = text_start + len(reading.text) + 1
+        windows = np.ndarray(len(source) - 7, "<u8", source, 0, (1,)).copy()
+
+        classes = np.frombuffer(source.translate(_BYTE_CLASSES), np.uint8, title_start)
+        changes = np.zeros(title_start, np.bool_)
+        np.not_equal(classes[1:], classes[:-1], changes[1:])
+        edges = changes.nonzero()[0]
+        chosen = (classes.take(edges) != _SPACE).nonzero()[0]
+        starts = edges.take(chosen)
+        words = windows.take(starts)
+        words &= _WORD_MASKS.take(edges[1:].take(chosen) - starts, mode="clip")
+        words *= self._word
+        pairs = words[:-1] >> _SHIFT
+        pairs *= self._pair
+        pairs += words[1:]
+
+        # Half of all 5-grams, always the same half, tell as much as all of them.
+        grams = windows[text_start : text_start + max(0, min(len(reading.text), SPELLING_BYTES) - SPELLING_GRAM + 1)]
+        sampled = (grams * self._choice < _HALF).nonzero()[0]
+        spelling = grams.take(sampled)
+        spelling *= self._spelling
+        title = range(title_start, title_start + max(0, len(reading.title) - TITLE_GRAM + 1))
+
+        hashes = np.concatenate((words, pairs, spelling, windows[title.start : title.stop] * self._title))
+        hashes >>= _SHIFT
+        values = hashes.astype(np.uint32)
+        links, structure, text = starts.searchsorted((links_start, structure_start, text_start)).tolist()
+        sizes = [links, structure - links, text - structure, len(words) - text]
+        sizes += sizes
+        for field in (7, 6, 5, 4):  # A pair goes with its first word, and the last word starts none.
+            if sizes[field]:
+                sizes[field] -= 1
+                break
+        values ^= self._tags.repeat([*sizes, len(sampled), len(title)])
+        sections = (1, links_start, structure_start, text_start, title_start, len(source) - 7)
+        return _Hashed(source, values, edges, chosen, sections, sampled, title)
