@@ -1,0 +1,98 @@
+"""Keeps shared memory equal to the sum of a ledger."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+
+from spamd.bayes.classifier import Classifier
+from spamd.store.ledger import Ledger
+from spamd.store.lesson import Lesson
+from spamd.store.memory import Memory, owner_code
+from spamd.store.snapshot import Snapshot
+from spamd.tokens.packing import unpack
+
+
+class Model:
+    def __init__(
+        self, memory: Memory, key: bytes, ledger: Ledger, tokens: Callable[[Lesson], bytes], start: Snapshot | None
+    ) -> None:
+        """Bring `start` level with the ledger aside, then publish it: workers may be scanning meanwhile."""
+        self.memory, self.key, self.ledger, self._tokens = memory, key, ledger, tokens
+        counts, totals, weights = start or (np.zeros(memory.counts.shape, np.uint32), np.zeros(2, np.int64), {})
+        self.weights: dict[int, int] = weights  # As the counts have them.
+        self.by_teacher: Counter[tuple[str, int]] = Counter()  # Those weights by user and label.
+        self.by_label = [0, 0]
+        self._placed: dict[int, tuple[int, Lesson]] = {}  # Each active lesson, with its row in the index.
+        self._free_rows: list[int] = []
+        self._digest = ""
+
+        aside = Classifier(counts, totals)
+        for lesson in ledger.lessons.values():
+            self._account(lesson, weights.get(lesson.id, 0))
+            self._reweigh(lesson, aside)
+        memory.key[:] = key
+        memory.counts[:], memory.totals[:] = counts, totals
+        memory.index.clear()
+        ledger.changed = set(ledger.active)
+        self.settle()
+
+    def settle(self) -> None:
+        """Apply the ledger's changes. The tokens of removed lessons must still be readable."""
+        ledger = self.ledger
+        for lesson_id in ledger.changed:
+            if lesson_id in self._placed:
+                row, lesson = self._placed[lesson_id]
+                self._reweigh(lesson, self.memory.classifier)
+                if lesson_id not in ledger.active:
+                    self.memory.index.drop(row)
+                    self._free_rows.append(row)
+                    del self._placed[lesson_id]
+            elif lesson_id in ledger.active:
+                lesson = ledger.lessons[lesson_id]
+                self._reweigh(lesson, self.memory.classifier)
+                row = self._free_rows.pop() if self._free_rows else len(self._placed)
+                self.memory.index.put(row, lesson, owner_code(lesson.teacher))
+                self._placed[lesson_id] = row, lesson
+        if ledger.changed:
+            ledger.changed.clear()
+            self._digest = ""
+        self.memory.taught[0], self.memory.taught[1] = map(len, ledger.teaching)
+
+    def snapshot(self) -> Snapshot:
+        return Snapshot(self.memory.counts, self.memory.totals, self.weights)
+
+    def digest(self) -> str:
+        """A hash of all that decides a verdict."""
+        if not self._digest:
+            digest = hashlib.sha256(self.key)
+            digest.update(self.memory.counts.data)
+            digest.update(self.memory.totals.data)
+            lessons = (self.ledger.lessons[lesson_id] for lesson_id in sorted(self.ledger.active))
+            reports = [(x.identity, x.teacher, x.label, x.fingerprint, x.sketch, x.weight > 0) for x in lessons]
+            digest.update(msgspec.msgpack.encode(reports))
+            self._digest = digest.hexdigest()[:32]
+        return self._digest
+
+    def fill(self) -> float:
+        sample = self.memory.counts[: 1 << 16].view(np.uint64)  # Hashes fall evenly, so a part tells of the whole.
+        return int(np.count_nonzero(sample)) / len(sample)
+
+    def _reweigh(self, lesson: Lesson, classifier: Classifier) -> None:
+        weight = self.ledger.weight(lesson.id)
+        if change := weight - self.weights.get(lesson.id, 0):
+            classifier.add(unpack(self._tokens(lesson)).values, lesson.label, change)
+            self._account(lesson, change)
+            if weight:
+                self.weights[lesson.id] = weight
+            else:
+                del self.weights[lesson.id]
+
+    def _account(self, lesson: Lesson, change: int) -> None:
+        key = lesson.teacher, lesson.label
+        self.by_label[lesson.label] += change
+        self.by_teacher[key] += change
+        if not self.by_teacher[key]:
+            del self.by_teacher[key]

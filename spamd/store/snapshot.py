@@ -1,0 +1,62 @@
+"""The counts on disk, so that start-up need not add up the journal. The journal is the truth."""
+
+import struct
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from spamd.store.files import replacing
+
+_MAGIC = b"spamd counts 1\n\0"  # Change this whenever lessons add up to other counts; they are then rebuilt.
+_HEADER = struct.Struct("<16s16sqq")  # Magic, hash key, cells, lessons.
+_STRIDE = 1 << 20
+
+
+class Snapshot(NamedTuple):
+    counts: NDArray[np.uint32]
+    totals: NDArray[np.int64]
+    weights: dict[int, int]  # By lesson id: what the counts are the sum of.
+
+
+def save(path: Path, key: bytes, snapshot: Snapshot) -> None:
+    """Write a bitmap of the cells in use and their values, since a young table is mostly zeros."""
+    cells, weights = snapshot.counts.reshape(-1), snapshot.weights
+    with replacing(path) as draft, draft.open("wb") as file:
+        checksum = 0
+
+        def write(data: bytes) -> None:
+            nonlocal checksum
+            checksum = zlib.crc32(data, checksum)
+            file.write(data)
+
+        write(_HEADER.pack(_MAGIC, key, len(cells), len(weights)))
+        write(np.array([*snapshot.totals, *weights, *weights.values()], "<i8").tobytes())
+        for start in range(0, len(cells), _STRIDE):
+            used = cells[start : start + _STRIDE] != 0
+            write(np.packbits(used).tobytes())
+            write(cells[start : start + _STRIDE].compress(used).astype("<u4").tobytes())
+        file.write(checksum.to_bytes(4))
+
+
+def load(path: Path, key: bytes, cell_count: int) -> Snapshot:
+    """Raises OSError or ValueError if the file is missing, damaged or from another store."""
+    data = memoryview(path.read_bytes())
+    if len(data) < _HEADER.size + 4 or zlib.crc32(data[:-4]) != int.from_bytes(data[-4:]):
+        raise ValueError("it does not match its checksum")
+    *origin, lessons = _HEADER.unpack_from(data)
+    if origin != [_MAGIC, key, cell_count]:
+        raise ValueError("it comes from another store or release")
+    numbers = np.frombuffer(data, "<i8", 2 + 2 * lessons, _HEADER.size)
+    offset = _HEADER.size + numbers.nbytes
+    cells = np.zeros(cell_count, np.uint32)
+    for start in range(0, cell_count, _STRIDE):
+        stretch = cells[start : start + _STRIDE]
+        used = np.unpackbits(np.frombuffer(data, np.uint8, len(stretch) // 8, offset)).view(np.bool_).nonzero()[0]
+        offset += len(stretch) // 8
+        stretch[used] = np.frombuffer(data, "<u4", len(used), offset)
+        offset += 4 * len(used)
+    ids, weights = numbers[2:].reshape(2, -1).tolist()
+    return Snapshot(cells.reshape(-1, 2), numbers[:2].copy(), dict(zip(ids, weights, strict=True)))
