@@ -24,8 +24,7 @@ class Verdict(Struct, frozen=True, gc=False):
     label: Literal["ham", "unsure", "spam"]
     score: float  # Points, to one decimal. The label is spam exactly when this is SPAM_SCORE or more.
     log_odds: float
-    # Why: BAYES_HAM, BAYES_UNSURE, BAYES_SPAM, NOT_READY, REPORTED_HAM, REPORTED_SPAM, GTUBE, ALLOWED, DENIED or UNSCANNED.
-    rule: str
+    rule: str  # LOOKS_HAM, LOOKS_UNSURE, LOOKS_SPAM, NOT_READY, REPORTED_*, GTUBE, ALLOWED, DENIED or UNSCANNED.
     action: Literal["deliver", "quarantine", "reject"] = "deliver"
 
 

@@ -1,0 +1,1 @@
+"""The processes: a supervisor, one learner and the workers."""

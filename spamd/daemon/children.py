@@ -1,0 +1,69 @@
+"""Fork, watch and stop one child process."""
+
+import ctypes
+import os
+import signal
+import time
+import traceback
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
+from typing import Any, Literal
+
+import uvloop
+
+from spamd.errors import SpamdError
+from spamd.telemetry import cells
+from spamd.telemetry.log import write
+
+_PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+
+
+class Child:
+    def __init__(
+        self, role: Literal["worker", "learner"], slot: int, main: Callable[[], Coroutine[Any, Any, None]]
+    ) -> None:
+        self.role, self.slot, self._main = role, slot, main
+        self.pid = 0
+        self.started_at = 0.0
+        self.exit_code = 0
+
+    def start(self) -> None:
+        parent, self.started_at = os.getpid(), time.monotonic()
+        self.pid = os.fork()
+        if not self.pid:
+            code = os.EX_SOFTWARE
+            try:
+                code = self._run(parent)
+            finally:
+                os._exit(code)
+
+    def is_running(self) -> bool:
+        if self.pid:
+            reaped, status = os.waitpid(self.pid, os.WNOHANG)
+            if reaped:
+                self.pid, self.exit_code = 0, os.waitstatus_to_exitcode(status)
+        return bool(self.pid)
+
+    def send(self, number: int) -> None:
+        if self.pid:
+            with suppress(ProcessLookupError):
+                os.kill(self.pid, number)
+
+    def _run(self, parent: int) -> int:
+        libc = ctypes.CDLL(None)
+        # No orphan may keep the ports or the state directory if the supervisor is killed.
+        libc.prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+        libc.prctl(_PR_SET_NAME, f"spamd-{self.role}".encode())
+        if os.getppid() != parent:
+            return os.EX_OK
+        cells.claim_row(1 + self.slot)
+        try:
+            # Not `uvloop.run`, which waits for threads and tasks that no longer matter.
+            uvloop.new_event_loop().run_until_complete(self._main())
+        except SpamdError as error:
+            write(f"spamd: {error}")
+            return error.exit_code
+        except Exception:
+            write(traceback.format_exc())
+            return os.EX_SOFTWARE
+        return os.EX_OK

@@ -1,0 +1,161 @@
+"""Start the learner and the workers, replace any that die or hang, reload on SIGHUP and stop on SIGTERM."""
+
+import gc
+import os
+import resource
+import secrets
+import signal
+import time
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from spamd import __version__
+from spamd.daemon import learner, systemd, worker
+from spamd.daemon.children import Child
+from spamd.daemon.shared import LEARNER, Shared
+from spamd.daemon.sockets import bind_all, close_all
+from spamd.errors import ConfigError
+from spamd.settings.loading import load
+from spamd.store.files import lock_state_dir, replacing
+from spamd.telemetry import metrics
+from spamd.telemetry.log import log
+
+_STOP = {signal.SIGTERM, signal.SIGINT}
+_SIGNALS = {*_STOP, signal.SIGHUP, signal.SIGCHLD, signal.SIGUSR1}
+_TICK_SECONDS = 0.5
+_HUNG_SECONDS = {"worker": 15, "learner": 300}  # The learner may be undoing every lesson, or catching up.
+_LEAST_LIFE_SECONDS = 0.5  # A child that cannot start is not restarted in a tight loop.
+_CATCH_UP_SECONDS = 3
+_FIXED_UNTIL_RESTART = ("state_dir", "socket", "workers", "listen", "store")
+
+
+def serve(config: str | None) -> int:
+    """Run the daemon until it is stopped; return the exit code."""
+    settings = load(config)
+    os.umask(0o077)
+    # Children inherit the mask, and each unblocks a signal once it can handle it.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    lock_state_dir(Path(settings.state_dir))
+    shared = Shared(settings, _token(Path(settings.token_path)))
+    sockets = bind_all(settings)
+    try:
+        for interface in sockets:
+            worker.listener(interface)  # Imported before the fork, so the workers share the pages.
+        gc.freeze()
+        workers = [
+            Child("worker", slot, partial(worker.run, shared, slot, sockets))
+            for slot in range(1, 1 + settings.worker_count)
+        ]
+        return _Supervisor(config, shared, workers).run()
+    finally:
+        close_all(sockets)
+
+
+def _token(path: Path) -> str:
+    try:
+        if not (path.exists() and path.read_text("utf-8-sig").strip()):
+            with replacing(path) as draft:
+                draft.write_text(secrets.token_urlsafe(32) + "\n")
+        return path.read_text("utf-8-sig").strip()
+    except (OSError, ValueError) as error:
+        raise ConfigError(f"Cannot use the token file {path}: {error}") from None
+
+
+class _Supervisor:
+    def __init__(self, config: str | None, shared: Shared, workers: list[Child]) -> None:
+        self._config, self._shared, self._workers = config, shared, workers
+        self._learner = Child("learner", LEARNER, partial(learner.run, shared, LEARNER))
+        self._children = [self._learner, *workers]
+        self._stopping = False
+
+    def run(self) -> int:
+        metrics.start_time.set(time.time())
+        try:
+            if failed := self._start():
+                return max(failed.exit_code, 1)
+            while not self._stopping:
+                self._wait(_TICK_SECONDS)
+                if not self._stopping:
+                    self._tend()
+            return os.EX_OK
+        finally:
+            self._stop()
+
+    def _start(self) -> Child | None:
+        """Return a child that could not start, if any."""
+        shared = self._shared
+        self._learner.start()
+        self._until(lambda: bool(shared.beats[LEARNER]) or not self._learner.is_running())
+        # A cluster's node that is only a little behind catches up before it scans.
+        self._until(lambda: bool(shared.memory.is_current[0]) or not self._learner.is_running(), _CATCH_UP_SECONDS)
+        if not self._learner.is_running():
+            return self._learner
+        for child in self._workers:
+            child.start()
+        self._until(lambda: all(shared.beats[child.slot] or not child.is_running() for child in self._workers))
+        if failed := next((child for child in self._workers if not child.is_running() and child.exit_code > 0), None):
+            return failed
+        listening = {name: address for name, address in asdict(shared.settings.listen).items() if address}
+        log("started", version=__version__, workers=len(self._workers), socket=shared.settings.socket_path, **listening)
+        systemd.notify("READY=1")
+        return None
+
+    def _until(self, condition: Callable[[], bool], seconds: float = float("inf")) -> None:
+        deadline = time.monotonic() + seconds
+        while not condition() and time.monotonic() < deadline:
+            self._wait(0.01)
+
+    def _wait(self, seconds: float) -> None:
+        systemd.pat_watchdog()
+        if received := signal.sigtimedwait(_SIGNALS, seconds):
+            if received.si_signo in _STOP:
+                self._stopping = True
+            elif received.si_signo == signal.SIGHUP:
+                self._reload()
+
+    def _tend(self) -> None:
+        shared, now = self._shared, time.monotonic()
+        for child in self._children:
+            if child.is_running():
+                if now - max(child.started_at, shared.beats[child.slot]) > _HUNG_SECONDS[child.role]:
+                    log("hung", role=child.role, pid=child.pid)
+                    child.send(signal.SIGKILL)
+            elif now - child.started_at >= _LEAST_LIFE_SECONDS:
+                log("restarting", role=child.role, exit_code=child.exit_code)
+                metrics.restarts.add(child.role)
+                try:
+                    child.start()
+                except OSError as error:
+                    log("restart_failed", role=child.role, cause=error.strerror)
+        if shared.settings.store:
+            metrics.journal_lag.set(max(0.0, time.time() - (shared.memory.level_at[0] or metrics.start_time.value())))
+
+    def _reload(self) -> None:
+        old = self._shared.settings
+        try:
+            new = load(self._config)
+        except ConfigError as error:
+            log("reload_refused", cause=error, outcome="the old settings stay")
+            return
+        fixed = {key: getattr(old, key) for key in _FIXED_UNTIL_RESTART if getattr(old, key) != getattr(new, key)}
+        self._shared.publish(replace(new, **fixed))
+        for child in self._children:
+            child.send(signal.SIGHUP)
+        log("reloaded", needs_restart=",".join(fixed) or None)
+
+    def _stop(self) -> None:
+        systemd.notify("STOPPING=1")
+        self._end(self._workers, signal.SIGTERM)
+        self._end([self._learner], signal.SIGUSR1)
+        log("stopped")
+
+    def _end(self, children: list[Child], number: int) -> None:
+        for sent, seconds in ((number, worker.DRAIN_SECONDS + 2), (signal.SIGKILL, 5)):
+            for child in children:
+                child.send(sent)
+            self._until(lambda: not any(child.is_running() for child in children), seconds)

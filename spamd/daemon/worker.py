@@ -1,0 +1,70 @@
+"""A worker process: serves every listener until it is told to stop, then finishes the mail in flight."""
+
+import asyncio
+import signal
+import socket
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from importlib import import_module
+from typing import Any, cast
+
+from spamd.daemon.shared import Shared
+from spamd.filter.link import LearnerLink
+from spamd.filter.service import Filter
+from spamd.protocols.gate import Gate
+from spamd.telemetry import metrics
+from spamd.telemetry.log import log, log_fault
+
+DRAIN_SECONDS = 30
+_MODULES = {"socket": "spamc", "lmtp": "smtp"}
+Listener = Callable[[Filter, Gate, str], Callable[[], asyncio.BaseProtocol]]
+
+
+def listener(interface: str) -> Listener:
+    """Each protocol's module has a `listener`, and is imported only if it is switched on."""
+    return cast(Listener, import_module(f"spamd.protocols.{_MODULES.get(interface, interface)}").listener)
+
+
+def _report_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
+    error = context.get("exception")
+    if not isinstance(error, ConnectionError):
+        metrics.errors.add("internal")
+        if error:
+            log_fault("fault", error)
+        else:
+            log("fault", cause=context["message"])
+
+
+async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> None:
+    loop, stopping = asyncio.get_running_loop(), asyncio.Event()
+    loop.set_exception_handler(_report_fault)
+    loop.set_default_executor(ThreadPoolExecutor(2))
+    shared.recent.worker = slot - 1
+    link = LearnerLink(shared.learner_socket.getsockname())
+    service, gate = (
+        Filter(shared.settings, shared.memory, link, shared.recent, shared.token),
+        Gate(shared.settings.limits),
+    )
+
+    def reload() -> None:
+        service.configure(shared.reload())
+        gate.limits = service.settings.limits
+
+    loop.add_signal_handler(signal.SIGTERM, stopping.set)
+    loop.add_signal_handler(signal.SIGHUP, reload)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM, signal.SIGHUP])
+    servers = []
+    for interface in sorted(sockets, key="http".__eq__):  # An open HTTP port promises that the rest are serving.
+        factory = listener(interface)(service, gate, interface)
+        # uvloop would unlink a Unix socket that `create_unix_server` gave it, though other workers still serve it.
+        servers.append(await loop.create_server(factory, sock=sockets[interface], backlog=socket.SOMAXCONN))
+    while not stopping.is_set():
+        shared.beat(slot)
+        gate.dismiss_idle()
+        with suppress(TimeoutError):
+            await asyncio.wait_for(stopping.wait(), 1)
+    await asyncio.sleep(0.05)  # Clients that have already connected get their turn.
+    for server in servers:
+        server.close()
+    await gate.drain(DRAIN_SECONDS)

@@ -1,0 +1,126 @@
+"""From a message to its verdict, out of shared memory alone: no disk, no network and no lock."""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import NamedTuple
+
+from spamd.bayes.classifier import LESSONS_TO_BE_READY, SPAM, spam_threshold
+from spamd.filter.lists import SenderLists
+from spamd.filter.personal import personal_log_odds
+from spamd.filter.users import UserNames
+from spamd.filter.verdict import SPAM_SCORE, UNSURE_SCORE, Envelope, Verdict
+from spamd.mail.identity import Identity, heading_key, identify
+from spamd.mail.reading import Reading, read
+from spamd.settings.schema import Settings
+from spamd.store.lesson import Sample
+from spamd.store.memory import Memory, owner_code
+from spamd.store.reports import SITE
+from spamd.tokens import packing
+from spamd.tokens.sketch import sketch
+from spamd.tokens.tokenizer import Tokenizer, Tokens
+
+_FIXED_SCORES = {"GTUBE": 1000.0, "DENIED": 100.0, "ALLOWED": -100.0}
+_SITE_OWNER = owner_code(SITE)
+
+
+class Message:
+    """A message that has been read. What few scans need is worked out only when asked for."""
+
+    def __init__(self, raw: bytes, subject_tag: str, key: bytes, tokenizer: Tokenizer) -> None:
+        self.raw, self._subject_tag, self._key, self.tokenizer = raw, subject_tag, key, tokenizer
+        self.reading: Reading = read(raw, subject_tag)
+        self.tokens: Tokens = tokenizer.tokenize(self.reading)
+
+    @cached_property
+    def identity(self) -> Identity:
+        return identify(self.raw, self._subject_tag)
+
+    @cached_property
+    def sketch(self) -> bytes:
+        return sketch(self.reading, self.tokens)
+
+    def sample(self, *, personal: bool = True) -> Sample:
+        return Sample(
+            self._key,
+            self.identity.message,
+            self.identity.fingerprint,
+            heading_key(self.reading),
+            self.sketch if personal else b"",
+            packing.pack(self.tokens),
+        )
+
+
+class Scale(NamedTuple):
+    threshold: float  # The log-odds that are worth SPAM_SCORE points.
+    ready: bool
+
+    def points(self, log_odds: float) -> float:
+        return SPAM_SCORE * log_odds / self.threshold if self.ready else 0.0
+
+
+class Judge:
+    def __init__(self, memory: Memory, settings: Settings) -> None:
+        self.memory, self.policy = memory, settings.policy
+        self.names = UserNames(settings.users)
+        self._lists = SenderLists(settings.policy, self.names)
+        self._keyed = b"", Tokenizer(b"")
+
+    def read(self, raw: bytes) -> Message:
+        key = self.memory.key[:]
+        if key != self._keyed[0]:  # A cluster's store can be replaced under a running node.
+            self._keyed = key, Tokenizer(key)
+        return Message(raw, self.policy.subject_tag, *self._keyed)
+
+    def scale(self) -> Scale:
+        ham, spam = self.memory.taught
+        return Scale(spam_threshold(ham, spam), min(ham, spam) >= LESSONS_TO_BE_READY)
+
+    def users(self, envelope: Envelope) -> Sequence[str]:
+        if (user := self.names.user(envelope.user)) or not envelope.recipients:
+            return (user,)
+        return sorted({self.names.user(recipient) for recipient in envelope.recipients})
+
+    def verdict(self, message: Message, envelope: Envelope) -> Verdict:
+        """Mail for several users is spam only if it is spam for each, so it gets the lowest of their scores."""
+        site = self.memory.classifier.log_odds(*message.tokens)
+        scale, users = self.scale(), self.users(envelope)
+        listed = self._lists.rules(message.raw, envelope, users)
+        score, log_odds, rule = min([self._score(message, user, site, scale, listed.get(user)) for user in users])
+        score = math.floor(score * 10) / 10  # Down, so that ham never prints as the threshold.
+        if score < SPAM_SCORE:
+            if score < UNSURE_SCORE:
+                return Verdict("ham", score, log_odds, rule or "LOOKS_HAM")
+            return Verdict("unsure", score, log_odds, rule or "LOOKS_UNSURE")
+        rule = rule or "LOOKS_SPAM"
+        if self.policy.reject_score is not None and score >= self.policy.reject_score:
+            return Verdict("spam", score, log_odds, rule, "reject")
+        if self.policy.quarantine_score is not None and score >= self.policy.quarantine_score:
+            return Verdict("spam", score, log_odds, rule, "quarantine")
+        return Verdict("spam", score, log_odds, rule)
+
+    def _score(
+        self, message: Message, user: str, log_odds: float, scale: Scale, listed: str | None
+    ) -> tuple[float, float, str]:
+        """Return one user's points and log-odds, and the rule if one overrides the classifier."""
+        index = self.memory.index
+        owner = owner_code(user) if user else _SITE_OWNER
+        if user and (rows := index.of_owner(owner)) is not None:
+            log_odds += personal_log_odds(index, rows, message.sketch, log_odds, scale.threshold)
+        if message.reading.gtube:
+            return _FIXED_SCORES["GTUBE"], log_odds, "GTUBE"
+        reported = None
+        if (candidates := index.with_heading(heading_key(message.reading))) is not None:
+            fingerprint = message.identity.fingerprint
+            if user:
+                reported = index.reported_label(candidates, fingerprint, owner)
+            if reported is None and not listed:
+                reported = index.reported_label(candidates, fingerprint, _SITE_OWNER)
+        points = scale.points(log_odds)
+        if reported == SPAM:
+            return max(points, SPAM_SCORE), log_odds, "REPORTED_SPAM"
+        if reported is not None:
+            return min(points, -SPAM_SCORE), log_odds, "REPORTED_HAM"
+        if listed:
+            return _FIXED_SCORES[listed], log_odds, listed
+        return points, log_odds, "" if scale.ready else "NOT_READY"

@@ -1,0 +1,213 @@
+"""What every protocol calls: scan, explain, teach and administer. It counts and logs each call."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any, TypeVar
+
+from msgspec.structs import replace
+
+from spamd.errors import BadInput, TryLater
+from spamd.filter.explaining import explain
+from spamd.filter.judge import Judge, Message
+from spamd.filter.link import LearnerLink
+from spamd.filter.recent import LARGEST_KEPT, Recent
+from spamd.filter.verdict import Envelope, Explanation, Verdict
+from spamd.mail.identity import identify
+from spamd.settings.schema import Settings
+from spamd.store import backup, requests
+from spamd.store.lesson import LABELS, Sample
+from spamd.store.memory import Memory
+from spamd.store.opening import journal_path
+from spamd.store.reports import History, Label, Receipt, Selection, Status
+from spamd.store.sqlite import SqliteJournal
+from spamd.telemetry import metrics
+from spamd.telemetry.log import log, log_fault, quoted, write
+
+INLINE_BYTES = LARGEST_KEPT  # A larger message is read on a thread, so that it does not hold up the rest.
+UNSCANNED = Verdict("unsure", 0.0, 0.0, "UNSCANNED")
+_MOST_PENDING_REPORTS = 4000
+_UNDO_SECONDS = 600
+T = TypeVar("T")
+
+
+async def _politely(work: Callable[[bytes], T], raw: bytes) -> T:
+    return work(raw) if len(raw) <= INLINE_BYTES else await asyncio.to_thread(work, raw)
+
+
+async def assemble(chunks: list[bytes]) -> bytes:
+    """Join what a client sent, and empty the list."""
+    raw = b"".join(chunks) if sum(map(len, chunks)) <= INLINE_BYTES else await asyncio.to_thread(b"".join, chunks)
+    chunks.clear()
+    return raw
+
+
+class Filter:
+    """Scans never raise. The other calls raise a SpamdError that names the cause.
+
+    A `teacher` is SITE or a user, as `judge.names` gives it once the protocol has decided who may teach.
+    """
+
+    def __init__(self, settings: Settings, memory: Memory, learner: LearnerLink, recent: Recent, token: str) -> None:
+        self.memory, self.recent, self.token, self._learner = memory, recent, token, learner
+        self._pending_reports = 0
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        """Called again on reload, so protocols read `settings` afresh for each message."""
+        self.settings, self.judge = settings, Judge(self.memory, settings)
+
+    @property
+    def is_healthy(self) -> bool:
+        return bool(self.memory.is_current[0])
+
+    def scan_now(self, raw: bytes, envelope: Envelope) -> Verdict:
+        """For messages of up to INLINE_BYTES, where it saves the cost of a task."""
+        began = time.perf_counter()
+        try:
+            return self._decide(self.judge.read(raw), envelope, began)
+        except Exception as error:
+            return self._failed(envelope, error)
+
+    async def scan(self, raw: bytes, envelope: Envelope) -> Verdict:
+        if len(raw) <= INLINE_BYTES:
+            return self.scan_now(raw, envelope)
+        began = time.perf_counter()
+        try:
+            return self._decide(await asyncio.to_thread(self._read_whole, raw), envelope, began)
+        except Exception as error:
+            return self._failed(envelope, error)
+
+    def unscanned(self, envelope: Envelope, cause: str) -> Verdict:
+        """Account for mail that passes without a scan: `cause` is too_large, error or skipped."""
+        metrics.unscanned.add(cause)
+        log("unscanned", interface=envelope.interface, queue_id=envelope.queue_id or "-", cause=cause)
+        return UNSCANNED
+
+    async def scan_batch(self, raws: Sequence[bytes], envelope: Envelope) -> list[Verdict]:
+        verdicts = []
+        for raw in raws:
+            verdicts.append(await self.scan(raw, envelope))
+            await asyncio.sleep(0)  # Other clients go in between.
+        return verdicts
+
+    async def scan_and_explain(self, raw: bytes, envelope: Envelope) -> tuple[Verdict, Explanation | None]:
+        began = time.perf_counter()
+        try:
+            message = await _politely(self._read_whole, raw)
+            verdict = self._decide(message, envelope, began)
+            return verdict, explain(self.judge, message, verdict)
+        except Exception as error:
+            return self._failed(envelope, error), None
+
+    async def explain(self, raw: bytes, envelope: Envelope) -> Explanation:
+        """This is no delivery, so it is neither counted nor logged."""
+        message = await _politely(self._read_whole, raw)
+        return explain(self.judge, message, self.judge.verdict(message, envelope))
+
+    async def learn(self, raw: bytes, label: Label, teacher: str, source: str) -> Receipt:
+        """Teach one reported message. Returns once the lesson is durable."""
+        with self._pending(1):
+            message = await _politely(self._read_whole, raw)
+            envelope = Envelope(source, teacher)
+            before = self.judge.verdict(message, envelope)
+            [outcome] = await self.learn_samples([message.sample(personal=bool(teacher))], label, teacher, source)
+        if outcome != "duplicate":
+            self.count_correction(before.label, before.rule, label)
+        return Receipt(outcome, before.log_odds, self.judge.verdict(message, envelope).log_odds)
+
+    async def learn_batch(self, raws: Sequence[bytes], label: Label, teacher: str, source: str) -> list[Any]:
+        """Teach part of a bulk import in one commit. Returns the outcomes; none counts as a correction."""
+        personal = bool(teacher)
+        with self._pending(len(raws)):
+            samples = await self._each(lambda raw: self.judge.read(raw).sample(personal=personal), raws)
+            return await self.learn_samples(samples, label, teacher, source)
+
+    async def learn_samples(self, samples: list[Sample], label: Label, teacher: str, source: str) -> list[Any]:
+        request = requests.Learn(samples, LABELS.index(label), teacher, source)
+        return await self._learner.ask(request, list[str])
+
+    def count_correction(self, verdict: str, rule: str, label: Label) -> None:
+        if (verdict == "spam") != (label == "spam") and rule != "NOT_READY":
+            metrics.corrections.add("missed_spam" if label == "spam" else "lost_ham")
+
+    async def forget(self, raws: Sequence[bytes], teacher: str) -> list[str]:
+        tag = self.settings.policy.subject_tag
+        with self._pending(len(raws)):
+            identities = await self._each(lambda raw: identify(raw, tag).message, raws)
+            return await self._learner.ask(requests.Forget(identities, teacher), list[str])
+
+    async def status(self) -> Status:
+        return await self._learner.ask(requests.GetStatus(), Status)
+
+    async def history(self, selection: Selection, limit: int) -> History:
+        return await self._learner.ask(requests.ListHistory(self._mapped(selection), limit), History)
+
+    async def undo(self, selection: Selection, limit: int) -> History:
+        """Remove the selected lessons, and return what they were."""
+        if selection == Selection():
+            raise BadInput("Say which lessons to undo: by user, since, last, label, source or ids.")
+        return await self._learner.ask(requests.Undo(self._mapped(selection), limit), History, _UNDO_SECONDS)
+
+    async def backup(self) -> AsyncIterator[bytes]:
+        """Yield the pieces of a backup file. This reads the journal on a thread, and feedback goes on meanwhile."""
+        if not self.is_healthy:
+            raise TryLater("This node has not caught up with the cluster yet. Try again, or use another node.")
+        with closing(SqliteJournal(journal_path(self.settings))) as journal, closing(backup.dump(journal)) as pieces:
+            while piece := await asyncio.to_thread(next, pieces, b""):
+                yield piece
+
+    async def verify(self) -> int:
+        """Read this node's whole journal; return the number of lessons, or raise StoreDamaged."""
+        with closing(SqliteJournal(journal_path(self.settings))) as journal:
+            return await asyncio.to_thread(journal.verify)
+
+    def _read_whole(self, raw: bytes) -> Message:
+        message = self.judge.read(raw)
+        if len(raw) > INLINE_BYTES:
+            _ = message.identity  # It reads every byte, so it belongs on this thread too.
+        return message
+
+    def _decide(self, message: Message, envelope: Envelope, began: float) -> Verdict:
+        verdict = self.judge.verdict(message, envelope)
+        seconds = time.perf_counter() - began
+        metrics.messages.add(envelope.interface, verdict.label)
+        metrics.scan_seconds.observe(seconds)
+        metrics.score.observe(verdict.score)
+        metrics.message_bytes.observe(len(message.raw))
+        if self.settings.recent_verdicts:
+            self.recent.add(message, envelope, verdict)
+        write(
+            f"scan interface={envelope.interface} queue_id={quoted(envelope.queue_id[:100] or '-')} "
+            f"verdict={verdict.label} score={verdict.score} rule={verdict.rule} action={verdict.action} "
+            f"bytes={len(message.raw)} ms={seconds * 1000:.2f}"
+        )
+        return verdict
+
+    def _failed(self, envelope: Envelope, error: Exception) -> Verdict:
+        metrics.errors.add("scan")
+        log_fault("scan_failed", error, queue_id=envelope.queue_id or "-")
+        return self.unscanned(envelope, "error")
+
+    def _mapped(self, selection: Selection) -> Selection:
+        return replace(selection, user=self.judge.names.teacher(selection.user)) if selection.user else selection
+
+    @staticmethod
+    async def _each(work: Callable[[bytes], T], raws: Sequence[bytes]) -> list[T]:
+        results = []
+        for raw in raws:
+            results.append(await _politely(work, raw))
+            await asyncio.sleep(0)  # Scans go in between.
+        return results
+
+    @contextmanager
+    def _pending(self, reports: int) -> Iterator[None]:
+        if self._pending_reports + reports > _MOST_PENDING_REPORTS:
+            metrics.refusals.add("busy")
+            raise TryLater("Too much feedback is waiting to be stored. Try again.")
+        self._pending_reports += reports
+        try:
+            yield
+        finally:
+            self._pending_reports -= reports

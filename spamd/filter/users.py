@@ -1,0 +1,41 @@
+"""Map logins and addresses to users."""
+
+import re
+
+from spamd.errors import BadInput
+from spamd.settings.schema import Users
+from spamd.store.reports import SITE
+
+_LONGEST_NAME = 320
+
+
+class UserNames:
+    def __init__(self, settings: Users) -> None:
+        self._domains = {domain.lower().strip("@.") for domain in settings.domains}
+        delimiters = re.escape(settings.tag_delimiters)
+        self._tag = re.compile(f"(?<=.)[{delimiters}].*" if delimiters else "(?!)", re.S)
+        self._aliases = {self._plain(alias): self._plain(user) for alias, user in settings.aliases.items()}
+        self._services = {login.lower() for login in settings.service_logins}
+
+    def user(self, name: str | None) -> str:
+        """Return SITE for no name, and for a service login that is no alias."""
+        if not name:
+            return SITE
+        plain = self._plain(name)
+        return self._aliases.get(plain) or (SITE if name.strip().lower() in self._services else plain)
+
+    def teacher(self, name: str) -> str:
+        """Whose lessons these are. Never the site's, even for a service login."""
+        if not (len(name) <= _LONGEST_NAME and name.isprintable() and (plain := self._plain(name))):
+            raise BadInput(f"A user's name must be printable text of 1 to {_LONGEST_NAME} characters.")
+        return self._aliases.get(plain) or plain
+
+    def administrators_teacher(self, name: str | None) -> str:
+        """The administrator teaches the site, unless they name a user."""
+        return self.teacher(name) if name and self.user(name) else SITE
+
+    def _plain(self, name: str) -> str:
+        name = name.strip().strip("<>").lower()
+        local, _, domain = name.rpartition("@") if "@" in name else (name, "", "")
+        local, domain = self._tag.sub("", local.strip('"')), domain.rstrip(".")
+        return local if not domain or (domain in self._domains and local) else f"{local}@{domain}"
