@@ -20,7 +20,7 @@ from spamd.daemon.sockets import bind_all, close_all
 from spamd.errors import ConfigError
 from spamd.settings.loading import load
 from spamd.store.files import lock_state_dir, replacing
-from spamd.telemetry import metrics
+from spamd.telemetry import metrics, timeline
 from spamd.telemetry.log import log
 
 _STOP = {signal.SIGTERM, signal.SIGINT}
@@ -132,6 +132,7 @@ class _Supervisor:
                     child.start()
                 except OSError as error:
                     log("restart_failed", role=child.role, cause=error.strerror)
+        timeline.record(time.time())
         if shared.settings.store:
             metrics.journal_lag.set(max(0.0, time.time() - (shared.memory.level_at[0] or metrics.start_time.value())))
 

@@ -6,6 +6,7 @@ predecessor's row, so totals never fall. A series is the sum of its column.
 
 import mmap
 from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Sequence
 from itertools import product
 
@@ -48,6 +49,13 @@ class Counter(Metric):
 
     def add(self, *labels: str, amount: float = 1) -> None:
         _row[self.columns[labels]] += amount
+
+    def totals(self, label: str) -> dict[str, int]:
+        """The count for each value of one label, summed over the other labels."""
+        position, totals = self.labels.index(label), defaultdict[str, int](int)
+        for values, column in self.columns.items():
+            totals[values[position]] += int(_total(column))
+        return dict(totals)
 
 
 class Gauge(Metric):

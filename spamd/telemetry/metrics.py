@@ -4,9 +4,11 @@ from spamd.telemetry.cells import Counter, Gauge, Histogram
 
 INTERFACES = ("socket", "spamc", "milter", "http", "smtp", "lmtp")
 LABELS = ("ham", "spam")
+VERDICTS = ("ham", "unsure", "spam")
+MISTAKES = ("lost_ham", "missed_spam")
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 
-messages = Counter("spamd_messages_total", "Messages scanned.", interface=INTERFACES, verdict=("ham", "unsure", "spam"))
+messages = Counter("spamd_messages_total", "Messages scanned.", interface=INTERFACES, verdict=VERDICTS)
 unscanned = Counter("spamd_unscanned_total", "Messages passed without a scan.", cause=("too_large", "error", "skipped"))
 actions = Counter("spamd_actions_total", "Messages that policy kept from delivery.", action=("quarantine", "reject"))
 scan_seconds = Histogram("spamd_scan_seconds", "Time to read and score a message.", SECONDS)
@@ -16,9 +18,7 @@ message_bytes = Histogram("spamd_message_bytes", "Sizes of scanned messages.", [
 feedback = Counter(
     "spamd_feedback_total", "Ham and spam reports.", label=LABELS, outcome=("learned", "relabelled", "duplicate")
 )
-corrections = Counter(
-    "spamd_corrections_total", "Single reports that contradicted the verdict.", kind=("lost_ham", "missed_spam")
-)
+corrections = Counter("spamd_corrections_total", "Single reports that contradicted the verdict.", kind=MISTAKES)
 removed = Counter("spamd_lessons_removed_total", "Lessons taken out of the model.", cause=("forget", "undo", "evict"))
 last_feedback = Gauge("spamd_last_feedback_timestamp_seconds", "When the newest lesson was taught; 0 if none.")
 lessons = Gauge("spamd_lessons", "Lessons in the model.", label=LABELS)
