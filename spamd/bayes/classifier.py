@@ -59,7 +59,7 @@ class Classifier:
     def __init__(self, counts: NDArray[np.uint32], totals: NDArray[np.int64]) -> None:
         self.table = CountTable(counts)
         self.totals = totals
-        self._slot_mask = np.intp(len(counts) - 1)
+        self._slot_mask = np.array(len(counts) - 1, np.intp)
         self._smoothing_for: list[int] = []
         self._smoothing = (np.ones((2, 1), np.float32), 0.0)
 
@@ -114,6 +114,10 @@ def _field_scales(sizes: list[int]) -> list[float]:
 
 def _logistic(x: float) -> float:
     return 0.5 + 0.5 * math.tanh(x / 2)
+
+
+def is_ready(ham_lessons: int, spam_lessons: int) -> bool:
+    return min(ham_lessons, spam_lessons) >= LESSONS_TO_BE_READY
 
 
 def spam_threshold(ham_lessons: int, spam_lessons: int) -> float:

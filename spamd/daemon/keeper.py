@@ -4,7 +4,7 @@ import time
 from collections.abc import Sequence
 from typing import Any
 
-from spamd.bayes.classifier import LESSONS_TO_BE_READY
+from spamd.bayes.classifier import LESSONS_TO_BE_READY, is_ready
 from spamd.errors import SpamdError, TryLater
 from spamd.settings.schema import Settings
 from spamd.store import snapshot
@@ -145,7 +145,7 @@ class Keeper:
     def _publish(self) -> None:
         for label, size in zip(LABELS, self.store.ledger.sizes, strict=True):
             metrics.lessons.set(size, label)
-        metrics.model_ready.set(min(self._memory.taught) >= LESSONS_TO_BE_READY)
+        metrics.model_ready.set(is_ready(*self._memory.taught))
         metrics.last_feedback.set(self.store.ledger.newest() / 1e6)
 
     def _status(self) -> Status:

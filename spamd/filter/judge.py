@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from spamd.bayes.classifier import LESSONS_TO_BE_READY, SPAM, spam_threshold
+from spamd.bayes.classifier import SPAM, is_ready, spam_threshold
 from spamd.filter.lists import SenderLists
 from spamd.filter.personal import personal_log_odds
 from spamd.filter.users import UserNames
@@ -74,7 +74,7 @@ class Judge:
 
     def scale(self) -> Scale:
         ham, spam = self.memory.taught
-        return Scale(spam_threshold(ham, spam), min(ham, spam) >= LESSONS_TO_BE_READY)
+        return Scale(spam_threshold(ham, spam), is_ready(ham, spam))
 
     def users(self, envelope: Envelope) -> Sequence[str]:
         if (user := self.names.user(envelope.user)) or not envelope.recipients:

@@ -18,6 +18,7 @@ from spamd.telemetry import metrics
 from spamd.telemetry.log import log_fault
 
 _MOST_IN_BULK = 500
+_REFUSAL_CAUSES = {401: "not_allowed", 403: "not_allowed", 413: "too_large"}
 _MOST_LISTED = 1_000_000
 
 
@@ -51,8 +52,7 @@ def counted(error: Exception) -> SpamdError:
         log_fault("request_failed", error)
         return SpamdError("spamd failed on this request. Its log says where.")
     if isinstance(error, BadInput | NotAllowed):
-        kinds: dict[type, str] = {TooLarge: "too_large", NotAllowed: "not_allowed"}
-        metrics.refusals.add(kinds.get(type(error), "malformed"))
+        metrics.refusals.add(_REFUSAL_CAUSES.get(error.http_status, "malformed"))
     return error
 
 

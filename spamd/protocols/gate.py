@@ -33,6 +33,9 @@ class Gate:
         self._held[client] = 0
         return True
 
+    def knows(self, client: Client) -> bool:
+        return client in self._held
+
     def hold(self, client: Client, size: int) -> bool:
         """Account for `size` more bytes buffered, unless they do not fit beside other clients' mail."""
         held = self._held.get(client)

@@ -2,138 +2,147 @@
 
 import asyncio
 import time
-from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
+from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import partial
-from typing import Any, cast
+from urllib.parse import parse_qsl
 
 import msgspec
-from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
-from spamd.errors import BadInput, TryLater
+from spamd.errors import SpamdError
 from spamd.filter.service import Filter, assemble
 from spamd.protocols import api
+from spamd.protocols import http_wire as wire
+from spamd.protocols.connection import Connection
 from spamd.protocols.console import console_file
 from spamd.protocols.gate import Gate
-from spamd.telemetry import metrics
+from spamd.protocols.http_wire import JSON, HttpError, Request
 from spamd.telemetry.exposition import CONTENT_TYPE, exposition
 
-_JSON = {"Content-Type": "application/json", "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_BUSY = TryLater("spamd is busy. Try again.")
+
+def listener(service: Filter, gate: Gate, interface: str) -> Callable[[], asyncio.Protocol]:
+    return partial(_HttpConnection, service, gate, interface)
 
 
-def listener(service: Filter, gate: Gate, interface: str) -> Callable[[], asyncio.BaseProtocol]:
-    server = web.Server(partial(_respond, service, gate))
-    return partial(_Connection, gate, server, loop=asyncio.get_running_loop(), access_log=None, tcp_keepalive=False)
+class _HttpConnection(Connection):
+    _request: Request | None = None  # Being received or answered.
+    _operation: api.Operation | None = None
+    _received = 0
+    _is_answering = False
+    _has_ended = False
 
+    def __init__(self, service: Filter, gate: Gate, interface: str) -> None:
+        super().__init__(service, gate, interface)
+        self._parser = wire.Parser()
 
-class _Connection(web.RequestHandler):
-    """aiohttp's connection, made known to the gate."""
+    @property
+    def busy(self) -> bool:
+        return not self.has_failed and bool(self._request or self.transport.get_write_buffer_size())
 
-    def __init__(self, gate: Gate, server: web.Server, **options: Any) -> None:
-        super().__init__(server, **options)
-        self.gate, self.active_at, self.busy, self.is_admitted = gate, time.monotonic(), False, False
+    @property
+    def owes_reply(self) -> bool:
+        return bool(self._request) and not self._is_answering
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        super().connection_made(transport)
-        self.is_admitted = self.gate.admit(self)
-        if not self.is_admitted:  # It may ask once, to be told why.
-            asyncio.get_running_loop().call_later(1, self.dismiss)
+    def refusal(self, error: SpamdError) -> bytes:
+        return wire.refusal(error)
 
-    def connection_lost(self, exc: BaseException | None) -> None:
-        self.gate.leave(self)
+    def connection_lost(self, exc: Exception | None) -> None:
         super().connection_lost(exc)
+        self._parser.close()
 
-    def dismiss(self) -> None:
-        if self.transport:
-            self.transport.abort() if self.busy else self.transport.close()
+    def eof_received(self) -> bool:
+        self._has_ended = True
+        return self._is_answering and not self.has_failed
 
-    def log_exception(self, *args: Any, **kwargs: Any) -> None:
-        """aiohttp would log the bytes of a request that it cannot parse."""
-        metrics.refusals.add("malformed")
+    def data_received(self, data: bytes) -> None:
+        if self.has_failed:
+            return
+        self.active_at = time.monotonic()
+        try:
+            self._parser.feed(data)
+            if self._is_answering:
+                self.transport.pause_reading()  # Pipelined requests wait their turn in the kernel.
+            else:
+                self._advance()
+        except SpamdError as error:
+            self.fail(error)
 
+    def _advance(self) -> None:
+        events = self._parser.events
+        while events and not self._is_answering:
+            event = events.popleft()
+            if isinstance(event, bytes):
+                self._received += len(event)
+                if self._received > self.service.settings.max_message_bytes:
+                    raise api.too_large(self.service)
+                if self._operation:
+                    self.reserve(len(event))
+                    self.chunks.append(event)
+            elif isinstance(event, Request):
+                self._begin(event)
+            elif self._request:
+                self._is_answering = True
+                self.spawn(self._answer(self._request))
 
-def _json(value: Any, status: int = 200, **headers: str) -> web.Response:
-    return web.Response(body=msgspec.json.encode(value), status=status, headers=_JSON | headers)
-
-
-async def _respond(service: Filter, gate: Gate, request: web.BaseRequest) -> web.StreamResponse:
-    connection = cast(_Connection, request.protocol)
-    connection.busy, connection.active_at = True, time.monotonic()
-    try:
-        if not connection.is_admitted:
-            raise _BUSY
+    def _begin(self, request: Request) -> None:
+        """Refuse what can be refused before the body is sent."""
+        self._request, self._operation, self._received = request, None, 0
+        methods = ["GET", "HEAD"]
         if request.path.startswith("/v1/"):
-            return await _operate(service, connection, request)
-        return _open_page(service, request)
-    except ConnectionError:
-        raise
-    except Exception as error:
-        failure = api.counted(error)
-        return _json({"error": str(failure)}, failure.http_status)
-    finally:
-        connection.busy = False
-        gate.release(connection)
+            scheme, _, token = request.headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+            if scheme.lower() != "bearer" or not api.has_token(self.service, token):
+                cause = "Send the token in state_dir as `Authorization: Bearer TOKEN`."
+                raise HttpError(401, cause, {"WWW-Authenticate": "Bearer"})
+            self._operation = api.OPERATIONS.get(request.path[4:])
+            if not self._operation:
+                raise HttpError(404, "There is no such operation.")
+            methods = [self._operation.method]
+        if request.method not in methods:
+            raise HttpError(405, f"Use {methods[0]} here.", {"Allow": ", ".join(methods)})
+        if request.headers.get(b"content-encoding", b"identity").lower() != b"identity":
+            raise HttpError(415, "Send the message as it is, with no Content-Encoding.")
+        if int(request.headers.get(b"content-length", 0)) > self.service.settings.max_message_bytes:
+            raise api.too_large(self.service)
+        if b"expect" in request.headers:
+            self.transport.write(wire.CONTINUE)
 
+    async def _answer(self, request: Request) -> None:
+        try:
+            if self._operation:
+                await self._operate(request, self._operation)
+            else:
+                await self._reply(request, *self._page(request.path))
+            self._request, self._is_answering = None, False
+            self.gate.release(self)
+            if request.keep_alive and not self.transport.is_closing():
+                self.transport.resume_reading()
+                self._advance()
+            if not request.keep_alive or (self._has_ended and not self._is_answering):
+                self.transport.close()
+        except Exception as error:
+            self.fail(error)
 
-def _open_page(service: Filter, request: web.BaseRequest) -> web.Response:
-    if request.method not in ("GET", "HEAD"):
-        return _json({"error": "Use GET here."}, 405, Allow="GET, HEAD")
-    if request.path == "/metrics":
-        return web.Response(body=exposition(), headers={"Content-Type": CONTENT_TYPE})
-    if request.path == "/healthz":
-        return _json({"status": "ok"}) if service.is_healthy else _json({"status": "catching up"}, 503)
-    if page := console_file(request.path):
-        return web.Response(body=page.body, headers=page.headers)
-    return _json({"error": "There is nothing at this path."}, 404)
+    async def _operate(self, request: Request, operation: api.Operation) -> None:
+        parameters = dict(parse_qsl(request.query, keep_blank_values=True)) if request.query else {}
+        teacher, body = self.service.judge.names.administrators_teacher, await assemble(self.chunks)
+        result = await operation.perform(api.Call(self.service, "http", "http", parameters, body, teacher))
+        if isinstance(result, AsyncGenerator):
+            headers = JSON | {"Content-Type": "application/octet-stream"}
+            await self.stream(wire.head(200, headers, None, keep_alive=request.keep_alive), result, wire.chunk)
+            await self.send(wire.chunk(b""))
+        else:
+            await self._reply(request, 200, JSON, msgspec.json.encode(result))
 
+    def _page(self, path: str) -> tuple[int, Mapping[str, str], bytes]:
+        if path == "/metrics":
+            return 200, {"Content-Type": CONTENT_TYPE}, exposition()
+        if path == "/healthz":
+            if self.service.is_healthy:
+                return 200, JSON, b'{"status":"ok"}'
+            return 503, JSON, b'{"status":"catching up"}'
+        if page := console_file(path):
+            return 200, page.headers, page.body
+        return 404, JSON, b'{"error":"There is nothing at this path."}'
 
-async def _operate(service: Filter, connection: _Connection, request: web.BaseRequest) -> web.StreamResponse:
-    scheme, _, token = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not api.has_token(service, token):
-        metrics.refusals.add("not_allowed")
-        refusal = {"error": "Send the token in state_dir as `Authorization: Bearer TOKEN`."}
-        return _json(refusal, 401, **{"WWW-Authenticate": "Bearer"})
-    if not (operation := api.OPERATIONS.get(request.path[4:])):
-        return _json({"error": "There is no such operation."}, 404)
-    if request.method != operation.method:
-        return _json({"error": f"Use {operation.method} here."}, 405, Allow=operation.method)
-    body = await _read_body(service, connection, request)
-    parameters = request.query if request.query_string else {}
-    call = api.Call(service, "http", "http", parameters, body, service.judge.names.administrators_teacher)
-    result = await operation.perform(call)
-    return await _stream(connection, request, result) if isinstance(result, AsyncGenerator) else _json(result)
-
-
-async def _read_body(service: Filter, connection: _Connection, request: web.BaseRequest) -> bytes:
-    limit = service.settings.max_message_bytes
-    if (request.content_length or 0) > limit:
-        raise api.too_large(service)
-    if request.headers.get("Expect", "").lower() == "100-continue" and request.transport:
-        request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-    chunks, size = [], 0
-    try:
-        while chunk := await request.content.readany():
-            size += len(chunk)
-            if size > limit:
-                raise api.too_large(service)
-            if not connection.gate.hold(connection, len(chunk)):
-                raise _BUSY
-            chunks.append(chunk)
-            connection.active_at = time.monotonic()
-    except (web.RequestPayloadError, HttpProcessingError):
-        raise BadInput("The request's body is not framed or encoded as its headers say.") from None
-    return await assemble(chunks)
-
-
-async def _stream(
-    connection: _Connection, request: web.BaseRequest, pieces: AsyncGenerator[bytes]
-) -> web.StreamResponse:
-    response = web.StreamResponse(headers=_JSON | {"Content-Type": "application/octet-stream"})
-    async with aclosing(pieces):
-        async for piece in pieces:
-            await response.prepare(request)  # Not before the first piece, whose failure must still set the status.
-            await response.write(piece)
-            connection.active_at = time.monotonic()
-    return response
+    async def _reply(self, request: Request, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        head = wire.head(status, headers, len(body), keep_alive=request.keep_alive)
+        await self.send(head if request.method == "HEAD" else head + body)

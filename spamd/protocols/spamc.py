@@ -3,19 +3,18 @@
 import asyncio
 import time
 from collections.abc import AsyncGenerator, Callable
-from contextlib import aclosing
 from functools import partial
-from typing import cast
 from urllib.parse import parse_qsl
 
 import msgspec
 
-from spamd.errors import NotAllowed, SpamdError, TooLarge, TryLater
+from spamd.errors import NotAllowed, SpamdError, TooLarge
 from spamd.filter.service import INLINE_BYTES, Filter, assemble
 from spamd.filter.verdict import Envelope
 from spamd.mail.headers import body_start
 from spamd.protocols import api
 from spamd.protocols import spamc_wire as wire
+from spamd.protocols.connection import Connection
 from spamd.protocols.gate import Gate
 from spamd.protocols.marking import mark
 from spamd.protocols.peers import peer_uid, teacher_for
@@ -23,55 +22,32 @@ from spamd.protocols.spamc_wire import ProtocolError, Request
 
 _RETURNS_MESSAGE = (b"PROCESS", b"HEADERS")
 _LARGEST_RETURNED = 256 << 20  # As much as spamc can send. Oversize mail must be held whole to be given back.
-_BUSY = TryLater("spamd is busy or stopping. Try again.")
-_LINGER_SECONDS = 5
-_tasks: set[asyncio.Task[None]] = set()
 
 
 def listener(service: Filter, gate: Gate, interface: str) -> Callable[[], asyncio.Protocol]:
-    return partial(_Connection, service, gate, interface)
+    return partial(_SpamcConnection, service, gate, interface)
 
 
-class _Connection(asyncio.Protocol):
-    _transport: asyncio.Transport
+class _SpamcConnection(Connection):
     _request: Request | None = None
     _head = b""
     _received = 0
     _is_complete = False  # Nothing more is read once this is set.
-    _has_failed = False
-    _writable: asyncio.Event | None = None
-
-    def __init__(self, service: Filter, gate: Gate, interface: str) -> None:
-        self._service, self._gate, self._interface = service, gate, interface
-        self._chunks: list[bytes] = []
-        self.active_at = time.monotonic()
 
     @property
     def busy(self) -> bool:
         # A client that has only just connected is about to send.
-        return not self._has_failed and (bool(self._request or self._head) or time.monotonic() - self.active_at < 1)
+        return not self.has_failed and (bool(self._head) or time.monotonic() - self.active_at < 1)
 
-    def dismiss(self) -> None:
-        if not self._is_complete:
-            self._transport.write(wire.error_line(_BUSY))
-        self._transport.abort()
+    @property
+    def owes_reply(self) -> bool:
+        return not self._is_complete
 
-    def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
-        if not self._gate.admit(self):
-            self._fail(_BUSY)
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._gate.leave(self)
-        self.resume_writing()
-
-    def resume_writing(self) -> None:
-        self.active_at = time.monotonic()
-        if self._writable:
-            self._writable.set()
+    def refusal(self, error: SpamdError) -> bytes:
+        return wire.error_line(error)
 
     def data_received(self, data: bytes) -> None:
-        if self._is_complete:
+        if self._is_complete or self.has_failed:
             return
         try:
             request = self._request
@@ -85,26 +61,26 @@ class _Connection(asyncio.Protocol):
                     self._finish(wire.PONG if request.verb == b"PING" else b"")
                     return
                 if request.length == len(data) and request.verb == b"CHECK" and self._is_plain(request, data):
-                    verdict = self._service.scan_now(data, wire.envelope_of(self._interface, request, data))
+                    verdict = self.service.scan_now(data, wire.envelope_of(self.interface, request, data))
                     self._finish(wire.verdict_head(request, verdict))
                     return
             self._take(request, data)
         except SpamdError as error:
-            self._fail(error)
+            self.fail(error)
 
     def eof_received(self) -> bool:
-        if self._has_failed or not self._head:
+        if self.has_failed or not self._head:
             return False
         if not self._is_complete:
             if self._request and self._request.length is None:
                 self._start(self._request)
             else:
-                self._fail(ProtocolError("The request ended before its headers or its Content-length did"))
+                self.fail(ProtocolError("The request ended before its headers or its Content-length did"))
                 return False
         return True  # spamc and Exim close their half, then wait for the reply.
 
     def _is_plain(self, request: Request, raw: bytes) -> bool:
-        small = len(raw) <= INLINE_BYTES and len(raw) <= self._service.settings.max_message_bytes
+        small = len(raw) <= INLINE_BYTES and len(raw) <= self.service.settings.max_message_bytes
         return small and b"compress" not in request.headers
 
     def _take(self, request: Request, data: bytes) -> None:
@@ -114,37 +90,34 @@ class _Connection(asyncio.Protocol):
                 raise ProtocolError("The message is longer than its Content-length")
             data = data[:-excess]
         self._received += len(data)
-        size, limit = request.length or self._received, self._service.settings.max_message_bytes
+        size, limit = request.length or self._received, self.service.settings.max_message_bytes
         if size > limit and request.verb in (b"TELL", b"CALL"):
-            raise api.too_large(self._service)
+            raise api.too_large(self.service)
         if size > limit and request.verb not in _RETURNS_MESSAGE:
-            self._chunks.clear()  # It passes unscanned, so only its end matters.
-            self._gate.release(self)
+            self.chunks.clear()  # It passes unscanned, so only its end matters.
+            self.gate.release(self)
         elif size > max(limit, _LARGEST_RETURNED):
             raise TooLarge(f"The message is larger than {_LARGEST_RETURNED} bytes.")
-        elif self._gate.hold(self, len(data)):
-            self._chunks.append(data)
         else:
-            raise _BUSY
+            self.reserve(len(data))
+            self.chunks.append(data)
         if self._received == request.length:
             self._start(request)
 
     def _start(self, request: Request) -> None:
         self._is_complete = True
-        task = asyncio.get_running_loop().create_task(self._answer(request))
-        _tasks.add(task)
-        task.add_done_callback(_tasks.discard)
+        self.spawn(self._answer(request))
 
     async def _answer(self, request: Request) -> None:
         try:
-            raw, limit = await assemble(self._chunks), self._service.settings.max_message_bytes
+            raw, limit = await assemble(self.chunks), self.service.settings.max_message_bytes
             is_oversize = self._received > limit
             if b"compress" in request.headers and (raw or not is_oversize):
                 most = max(limit, _LARGEST_RETURNED) if request.verb in _RETURNS_MESSAGE else limit
                 raw = await self._inflate(request, raw, most)
                 is_oversize = len(raw) > limit
                 if len(raw) > most and request.verb in (*_RETURNS_MESSAGE, b"TELL", b"CALL"):
-                    raise api.too_large(self._service)
+                    raise api.too_large(self.service)
             if request.verb == b"TELL":
                 await self._tell(request, raw)
             elif request.verb == b"CALL":
@@ -152,19 +125,18 @@ class _Connection(asyncio.Protocol):
             else:
                 await self._scan(request, raw, is_oversize)
         except Exception as error:
-            self._fail(error)
-            self._transport.close()
+            self.fail(error)
+            self.transport.close()
 
     async def _inflate(self, request: Request, body: bytes, most: int) -> bytes:
         if len(raw := wire.inflate(request, body, min(most, INLINE_BYTES))) > INLINE_BYTES:
-            if not self._gate.hold(self, min(most, len(body) * 1032)):  # The most that zlib can inflate by.
-                raise _BUSY
+            self.reserve(min(most, len(body) * 1032))  # The most that zlib can inflate by.
             return await asyncio.to_thread(wire.inflate, request, body, most)
         return raw
 
     async def _scan(self, request: Request, raw: bytes, is_oversize: bool) -> None:
-        service, verb, explanation = self._service, request.verb, None
-        envelope: Envelope = wire.envelope_of(self._interface, request, raw)
+        service, verb, explanation = self.service, request.verb, None
+        envelope: Envelope = wire.envelope_of(self.interface, request, raw)
         if is_oversize:
             verdict = service.unscanned(envelope, "too_large")
         elif verb.startswith(b"REPORT"):
@@ -191,58 +163,34 @@ class _Connection(asyncio.Protocol):
             raise ProtocolError("TELL needs Set or Remove, and cannot do both to one target")
         if b"local" in to_set and label not in (b"ham", b"spam"):
             raise ProtocolError("Message-class must be ham or spam")
-        teacher, done = teacher_for(self._service, self._transport, request.text(b"user")), b""
+        teacher, done = teacher_for(self.service, self.transport, request.text(b"user")), b""
         if b"local" in to_set:
-            receipt = await self._service.learn(raw, "spam" if label == b"spam" else "ham", teacher, self._interface)
+            receipt = await self.service.learn(raw, "spam" if label == b"spam" else "ham", teacher, self.interface)
             done = b"" if receipt.outcome == "duplicate" else b"DidSet: local\r\n"
-        elif b"local" in to_remove and await self._service.forget([raw], teacher) == ["forgotten"]:
+        elif b"local" in to_remove and await self.service.forget([raw], teacher) == ["forgotten"]:
             done = b"DidRemove: local\r\n"
         self._finish(wire.OK + done + b"\r\n")
 
     async def _call(self, request: Request, raw: bytes) -> None:
         """Our own verb: `Operation: NAME?QUERY` does what /v1/NAME does over HTTP. The reply runs until the close."""
         name, _, query = (request.text(b"operation") or "").partition("?")
-        if peer_uid(self._transport) is None:
+        if peer_uid(self.transport) is None:
             raise NotAllowed("CALL works only on the Unix socket.")
         if not (operation := api.OPERATIONS.get(name)):
             raise ProtocolError("Unknown operation. Is the daemon older than this command? Restart it")
-        if operation.for_administrator and not api.has_token(self._service, request.text(b"token") or ""):
+        if operation.for_administrator and not api.has_token(self.service, request.text(b"token") or ""):
             raise NotAllowed("This needs the token in state_dir. Run it as root or as the daemon's account.")
-        teacher = partial(teacher_for, self._service, self._transport)
+        teacher = partial(teacher_for, self.service, self.transport)
         parameters = dict(parse_qsl(query, keep_blank_values=True))
-        result = await operation.perform(api.Call(self._service, self._interface, "cli", parameters, raw, teacher))
+        result = await operation.perform(api.Call(self.service, self.interface, "cli", parameters, raw, teacher))
         if isinstance(result, AsyncGenerator):
-            await self._stream(result)
+            await self.stream(wire.OK + b"\r\n", result, bytes)
+            self._finish()
         else:
             self._finish(wire.OK + b"\r\n", msgspec.json.encode(result))
 
-    async def _stream(self, pieces: AsyncGenerator[bytes]) -> None:
-        head, self._writable = wire.OK + b"\r\n", asyncio.Event()
-        self._transport.set_write_buffer_limits(0)
-        async with aclosing(pieces):
-            async for piece in pieces:
-                if self._transport.is_closing():
-                    return
-                self._writable.clear()
-                self._transport.write(head + piece)
-                head = b""
-                if self._transport.get_write_buffer_size():
-                    await self._writable.wait()
-        self._transport.close()
-
     def _finish(self, *reply: bytes | memoryview) -> None:
         self._is_complete = True
-        if not self._transport.is_closing():
-            self._transport.writelines(reply)
-            self._transport.close()
-
-    def _fail(self, error: Exception) -> None:
-        """Closing with unread input would reset the connection and lose the error, so input is read on for a while."""
-        self._is_complete = self._has_failed = True
-        self._chunks.clear()
-        self._gate.release(self)
-        line = wire.error_line(api.counted(error))
-        if not self._transport.is_closing():
-            self._transport.write(line)
-            self._transport.write_eof()
-            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._transport.close)
+        if not self.transport.is_closing():
+            self.transport.writelines(reply)
+            self.transport.close()

@@ -21,7 +21,8 @@ _SCHEMA = (
     """CREATE TABLE spamd_lessons (
         id {id} PRIMARY KEY, identity BYTEA NOT NULL, teacher TEXT NOT NULL, source TEXT NOT NULL,
         label SMALLINT NOT NULL, fingerprint BIGINT NOT NULL, heading BIGINT NOT NULL, sketch BYTEA NOT NULL,
-        weight INTEGER NOT NULL, top_ups BYTEA NOT NULL, evicts BYTEA NOT NULL, tokens_crc BIGINT NOT NULL)""",
+        weight INTEGER NOT NULL, disputed SMALLINT NOT NULL, top_ups BYTEA NOT NULL,
+        evicts BYTEA NOT NULL, tokens_crc BIGINT NOT NULL)""",
     "CREATE TABLE spamd_tokens (id {id} PRIMARY KEY, tokens BYTEA NOT NULL)",
 )
 T = TypeVar("T")

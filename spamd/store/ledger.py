@@ -3,7 +3,7 @@
 from bisect import bisect_left, insort
 from collections import Counter
 
-from spamd.bayes.classifier import UNIT
+from spamd.bayes.classifier import SPAM, UNIT
 from spamd.store.lesson import Lesson, unpack_numbers
 from spamd.store.reports import SITE
 
@@ -31,6 +31,7 @@ class Ledger:
         self._versions: dict[tuple[bytes, str], list[int]] = {}
         self._evictors: dict[int, list[int]] = {}
         self._received: Counter[int] = Counter()
+        self._disputes: Counter[str] = Counter()
         self._by_teacher: tuple[dict[str, list[int]], dict[str, list[int]]] = ({}, {})
 
     def add(self, lesson: Lesson) -> None:
@@ -87,6 +88,10 @@ class Ledger:
     def was_evicted(self, lesson_id: int) -> bool:
         return lesson_id in self._evictors
 
+    def strikes(self, teacher: str) -> int:
+        """By how many a user's disputed reports of spam outnumber the rest."""
+        return 2 * self._disputes[teacher] - len(self._by_teacher[SPAM].get(teacher, ()))
+
     def teachers(self) -> set[str]:
         return {*self._by_teacher[0], *self._by_teacher[1]}
 
@@ -120,6 +125,8 @@ class Ledger:
         (self.active.add if active else self.active.remove)(lesson.id)
         self.changed.add(lesson.id)
         self.sizes[lesson.label] += sign
+        if lesson.disputed:
+            self._disputes[lesson.teacher] += sign
         if lesson.weight:
             update(self.teaching[lesson.label], lesson.id)
         own = self._by_teacher[lesson.label].setdefault(lesson.teacher, [])

@@ -85,6 +85,7 @@ class Store:
         evicts = self.ledger.to_evict(label, excess) if excess > 0 else []
         self.evictions += len(evicts)
         lesson_id = max(self._last_id + 1, time.time_ns() // 1000)
+        weight, disputed = self._teaching.weigh(sample.tokens, label, teacher, earlier)
         lesson = Lesson(
             id=lesson_id,
             identity=sample.identity,
@@ -94,7 +95,8 @@ class Store:
             fingerprint=sample.fingerprint,
             heading=sample.heading,
             sketch=b"" if teacher == SITE else sample.sketch,
-            weight=self._teaching.weigh(sample.tokens, label, teacher, earlier),
+            weight=weight,
+            disputed=int(disputed),
             top_ups=b"",
             evicts=pack_numbers(evicts),
             tokens_crc=zlib.crc32(sample.tokens),

@@ -3,7 +3,7 @@
 import random
 from collections.abc import Callable
 
-from spamd.bayes.classifier import LEAST_WEIGHT, NEW_LESSON, REHEARSAL, SPAM, UNIT
+from spamd.bayes.classifier import HAM, LEAST_WEIGHT, NEW_LESSON, REHEARSAL, SPAM, UNIT, is_ready
 from spamd.store.lesson import Lesson, pack_numbers
 from spamd.store.model import Model
 from spamd.store.reports import SITE
@@ -12,16 +12,22 @@ from spamd.tokens.packing import unpack
 _REHEARSALS = 4
 _LEAST_TOP_UP = UNIT // 50
 
-# A user's share of one class, as (weight, part of everyone else's weight); whichever is more.
-_SHARE = (40 * UNIT, 0.25)
-_SHARE_WHEN_DISPUTED = (3 * UNIT, 0.02)
+# A user's lessons of one class may hold the largest of these in the site's model.
+_LEAST_SHARE = 40 * UNIT
+_PART_OF_OTHERS = 0.25
+_FOUNDERS_SHARE = 200 * UNIT  # Less five times all that others have taught.
+
+# A report of spam is disputed if a ready model gave the message log-odds below this.
+_DISPUTED_BELOW = -1.0
+_MOST_STRIKES = 4
 
 
 class Teaching:
     def __init__(self, model: Model, tokens: Callable[[Lesson], bytes]) -> None:
         self._model, self._tokens = model, tokens
 
-    def weigh(self, tokens: bytes, label: int, teacher: str, replaced: Lesson | None) -> int:
+    def weigh(self, tokens: bytes, label: int, teacher: str, replaced: Lesson | None) -> tuple[int, bool]:
+        """Return the weight, and whether the report is disputed."""
         classifier = self._model.memory.classifier
         if replaced and (held := self._model.ledger.weight(replaced.id)):
             # A message's old label must not make the model doubt its new one.
@@ -31,7 +37,8 @@ class Teaching:
             classifier.add(hashes, replaced.label, held)
         else:
             log_odds = classifier.log_odds(*unpack(tokens))
-        return min(max(LEAST_WEIGHT, NEW_LESSON.weight(log_odds, label)), self._room(teacher, label, log_odds))
+        weight = min(max(LEAST_WEIGHT, NEW_LESSON.weight(log_odds, label)), self._room(teacher, label))
+        return weight, label == SPAM and log_odds < _DISPUTED_BELOW and is_ready(*self._model.memory.taught)
 
     def rehearse(self, cause: Lesson) -> bytes:
         """Top up older lessons that the model, having learned `cause`, no longer gets right."""
@@ -42,19 +49,23 @@ class Teaching:
             if not (pool := ledger.teaching[turn % 2]):
                 continue
             lesson = ledger.lessons[pool[int(dice() * len(pool))]]
-            headroom = UNIT - ledger.weight(lesson.id)
+            headroom = min(UNIT - ledger.weight(lesson.id), self._room(lesson.teacher, lesson.label))
             if lesson.id == cause.id or lesson.id in top_ups or headroom < _LEAST_TOP_UP:
                 continue
             log_odds = classifier.log_odds(*unpack(self._tokens(lesson)))
-            room = self._room(lesson.teacher, lesson.label, log_odds)
-            if (weight := min(REHEARSAL.weight(log_odds, lesson.label), headroom, room)) >= _LEAST_TOP_UP:
+            if (weight := min(REHEARSAL.weight(log_odds, lesson.label), headroom)) >= _LEAST_TOP_UP:
                 top_ups[lesson.id] = weight
         return pack_numbers(number for pair in top_ups.items() for number in pair)
 
-    def _room(self, teacher: str, label: int, log_odds: float) -> int:
+    def _room(self, teacher: str, label: int) -> int:
         """How much more weight this user's lessons may hold in the site's model."""
         if teacher == SITE:
             return UNIT
-        own = self._model.by_teacher[teacher, label]
-        least, part = _SHARE if (log_odds > 0) == (label == SPAM) else _SHARE_WHEN_DISPUTED
-        return max(0, max(least, int(part * (self._model.by_label[label] - own))) - own)
+        model = self._model
+        others = [model.by_label[each] - model.by_teacher[teacher, each] for each in (HAM, SPAM)]
+        founders_share = _FOUNDERS_SHARE - 5 * sum(others)
+        # Someone whose junk is mostly good mail to everyone else teaches only their own layer.
+        if label == SPAM and founders_share < _FOUNDERS_SHARE // 2 and model.ledger.strikes(teacher) > _MOST_STRIKES:
+            return 0
+        share = max(_LEAST_SHARE, int(_PART_OF_OTHERS * others[label]), founders_share)
+        return max(0, share - model.by_teacher[teacher, label])

@@ -10,15 +10,13 @@ _BOUNDS = struct.Struct(f"<{len(FIELDS) + 1}H")
 
 
 def pack(tokens: Tokens) -> bytes:
-    low_bytes = tokens.values.astype("<u4", copy=False).view(np.uint8).reshape(-1, 4)[:, :3]
-    return _BOUNDS.pack(*tokens.bounds) + low_bytes.tobytes() + b"\0"
+    whole, hashes = tokens.values.astype("<u4", copy=False).tobytes(), bytearray(3 * len(tokens.values) + 1)
+    for place in range(3):
+        hashes[place:-1:3] = whole[place::4]
+    return _BOUNDS.pack(*tokens.bounds) + hashes
 
 
 def unpack(packed: bytes) -> Tokens:
     """A view, with no copy: above each hash lies a byte of the next one, or the closing NUL."""
     bounds = list(_BOUNDS.unpack_from(packed))
     return Tokens(np.ndarray(bounds[-1], "<u4", packed, _BOUNDS.size, (3,)), bounds)
-
-
-def count(packed: bytes) -> int:
-    return (len(packed) - _BOUNDS.size) // 3

@@ -26,8 +26,9 @@ _BYTE_CLASSES = bytes(
     _SPACE if byte <= 32 else _LETTER if byte > 127 or chr(byte).isalnum() else _MARK for byte in range(256)
 )
 _FIELD_STARTS = np.arange(len(FIELDS) + 1, dtype=np.uint32) << HASH_BITS
-_SHIFT = np.uint64(64 - HASH_BITS)
-_HALF = np.uint64(1 << 63)
+# Arrays of no dimension: numpy takes a microsecond longer over a scalar, and a scan makes dozens of such calls.
+_SHIFT = np.array(64 - HASH_BITS, np.uint64)
+_HALF = np.array(1 << 63, np.uint64)
 
 
 class Tokens(NamedTuple):
@@ -62,11 +63,10 @@ class Tokenizer:
 
     def __init__(self, key: bytes) -> None:
         secrets = np.frombuffer(hashlib.shake_128(key).digest(128), "<u8") | np.uint64(1)
-        self._word, self._pair, self._choice = secrets[:3]
-        # Shifting the multiplier left drops the bytes past the n-gram, which saves a mask.
-        self._spelling = secrets[3] << np.uint64(64 - 8 * SPELLING_GRAM)
-        self._choice <<= np.uint64(64 - 8 * SPELLING_GRAM)
-        self._title = secrets[4] << np.uint64(64 - 8 * TITLE_GRAM)
+        # Shifting a multiplier left drops the bytes past the n-gram, which saves a mask.
+        widths = np.array([8, 8, SPELLING_GRAM, SPELLING_GRAM, TITLE_GRAM], np.uint64)
+        multipliers = map(np.array, secrets[:5] << 64 - 8 * widths)
+        self._word, self._pair, self._choice, self._spelling, self._title = multipliers
         tags = (secrets[5 : 5 + len(FIELDS)] >> _SHIFT).astype(np.uint32) | _FIELD_STARTS[:-1]
         self._tags = np.concatenate([tags[:4], tags])  # In the order of `_hash`: words, pairs, n-grams.
 
@@ -76,7 +76,7 @@ class Tokenizer:
         first = np.empty(len(values), np.bool_)
         first[:1] = True
         np.not_equal(values[1:], values[:-1], first[1:])
-        values = values[first]
+        values = values.compress(first)
         return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist())
 
     def locate(self, reading: Reading) -> Occurrences:
@@ -112,7 +112,7 @@ class Tokenizer:
         changes = np.zeros(title_start, np.bool_)
         np.not_equal(classes[1:], classes[:-1], changes[1:])
         edges = changes.nonzero()[0]
-        chosen = (classes.take(edges) != _SPACE).nonzero()[0]
+        chosen = classes.take(edges).astype(np.bool_).nonzero()[0]
         starts = edges.take(chosen)
         words = windows.take(starts)
         words &= _WORD_MASKS.take(edges[1:].take(chosen) - starts, mode="clip")

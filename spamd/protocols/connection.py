@@ -1,0 +1,104 @@
+"""What a spamc and an HTTP connection have in common: the gate, slow readers, and a refusal that arrives."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable, Coroutine
+from contextlib import aclosing
+from typing import Any, cast
+
+from spamd.errors import SpamdError, TryLater
+from spamd.filter.service import Filter
+from spamd.protocols import api
+from spamd.protocols.gate import Gate
+
+_LINGER_SECONDS = 5
+_BUSY = "spamd is busy or stopping. Try again."
+_tasks: set[asyncio.Task[None]] = set()
+
+
+class Connection(asyncio.Protocol):
+    transport: asyncio.Transport
+    has_failed = False
+    _writable: asyncio.Event | None = None
+
+    def __init__(self, service: Filter, gate: Gate, interface: str) -> None:
+        self.service, self.gate, self.interface = service, gate, interface
+        self.chunks: list[bytes] = []
+        self.active_at = time.monotonic()
+
+    @property
+    def busy(self) -> bool:
+        raise NotImplementedError
+
+    @property
+    def owes_reply(self) -> bool:
+        """Whether the client would take what is written now for the start of a reply."""
+        raise NotImplementedError
+
+    def refusal(self, error: SpamdError) -> bytes:
+        raise NotImplementedError
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self.transport = cast(asyncio.Transport, transport)
+        if not self.gate.admit(self):
+            self.fail(TryLater(_BUSY))
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.gate.leave(self)
+        if self._writable:
+            self._writable.set()
+
+    def resume_writing(self) -> None:
+        self.active_at = time.monotonic()
+        if self._writable:
+            self._writable.set()
+
+    def dismiss(self) -> None:
+        if self.owes_reply and not self.has_failed and not self.transport.is_closing():
+            self.transport.write(self.refusal(TryLater(_BUSY)))
+        self.transport.abort()
+
+    def reserve(self, size: int) -> None:
+        if not self.gate.hold(self, size):
+            raise TryLater(_BUSY)
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.get_running_loop().create_task(work)
+        _tasks.add(task)
+        task.add_done_callback(_tasks.discard)
+
+    async def send(self, *pieces: bytes) -> None:
+        """Write, and wait until the client has taken it."""
+        if self.transport.is_closing():
+            return
+        self.transport.writelines(pieces)
+        if self.transport.get_write_buffer_size() > self.transport.get_write_buffer_limits()[1]:
+            self._writable = asyncio.Event()
+            await self._writable.wait()
+
+    async def stream(self, head: bytes, pieces: AsyncGenerator[bytes], framed: Callable[[bytes], bytes]) -> None:
+        """The head waits for the first piece, so that a failure to start is still an ordinary refusal."""
+        async with aclosing(pieces):
+            try:
+                async for piece in pieces:
+                    await self.send(head, framed(piece))
+                    head, self.active_at = b"", time.monotonic()
+                    if self.transport.is_closing():
+                        return
+            except Exception:
+                if not head:
+                    self.transport.abort()
+                raise
+
+    def fail(self, error: Exception) -> None:
+        """Closing with unread input would reset the connection and lose the error, so input is read on for a while."""
+        self.has_failed = True
+        self.chunks.clear()
+        self.gate.release(self)
+        reply = self.refusal(api.counted(error))
+        if not self.transport.is_closing():
+            self.transport.write(reply)
+            self.transport.write_eof()
+            # Past the limit on connections there are no descriptors to spare.
+            seconds = _LINGER_SECONDS if self.gate.knows(self) else 0.2
+            asyncio.get_running_loop().call_later(seconds, self.transport.close)
