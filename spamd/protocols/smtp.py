@@ -1,0 +1,261 @@
+"""The SMTP and LMTP filters' side of the talk with a client. aiosmtpd reads the commands, and DATA is read in bulk."""
+
+import asyncio
+import logging
+import math
+import re
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from functools import lru_cache, partial
+from ipaddress import ip_address
+from typing import Any, cast
+
+from aiosmtpd.smtp import SMTP
+
+from spamd.filter.service import Filter, assemble
+from spamd.filter.verdict import Envelope
+from spamd.protocols import smtp_wire as wire
+from spamd.protocols.gate import Gate
+from spamd.protocols.relay import HOST_NAME, Relay
+from spamd.protocols.smtp_delivery import Delivery, one_reply
+from spamd.telemetry import metrics
+from spamd.telemetry.log import log_fault
+
+_LINGER_SECONDS = 5
+_VERBS = ("MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "XFORWARD")
+_METHODS = {
+    "smtp": [f"smtp_{verb}" for verb in (*_VERBS, "EHLO", "HELO")],
+    "lmtp": [f"smtp_{verb}" for verb in (*_VERBS, "LHLO")],
+}
+_EXTENSIONS = ("PIPELINING", "8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES")
+_PIPELINED_RECIPIENTS = re.compile(rb"(?:RCPT [^\n]{0,1000}+\n){1,100}", re.I)
+_OK = b"250 2.0.0 Ok\r\n"
+_CLOSING = b"421 4.3.2 The spam filter is busy, stopping or tired of waiting, try again later\r\n"
+_OUR_FAULT = b"451 4.3.0 The spam filter failed, try again later\r\n"
+_NO_SENDER = b"503 5.5.1 Send MAIL first\r\n"
+
+
+def listener(service: Filter, gate: Gate, interface: str) -> Callable[[], asyncio.Protocol]:
+    logging.getLogger("mail.log").disabled = True  # aiosmtpd's log quotes the client.
+    return partial(_Connection, service, gate, interface, Relay())
+
+
+@lru_cache(maxsize=256)
+def _is_loopback(address: str) -> bool:
+    return ip_address(address.removeprefix("::ffff:") if "." in address else address).is_loopback
+
+
+class _Connection(SMTP):
+    command_size_limit = wire.LONGEST_COMMAND
+    line_length_limit = 65536  # Only the command reader's buffer: lines of a message may have any length.
+    _transport: asyncio.Transport
+    _delivery: Delivery | None = None
+    _data: wire.DataParser | None = None
+    _refusal: bytes | None = None  # Of the message being read, to be said once it ends.
+    _is_greeted = False
+
+    def __init__(self, service: Filter, gate: Gate, interface: str, relay: Relay) -> None:
+        self._service, self._gate, self._interface, self._relay = service, gate, interface, relay
+        self._forwarded: dict[str, str] = {}
+        self.active_at = time.monotonic()
+        self.command_size_limits = defaultdict(lambda: wire.LONGEST_COMMAND)
+        ident = "LMTP spamd" if interface == "lmtp" else "ESMTP spamd"
+        super().__init__(self, enable_SMTPUTF8=True, hostname=HOST_NAME, ident=ident, loop=asyncio.get_running_loop())
+
+    def __dir__(self) -> list[str]:
+        """aiosmtpd searches this for commands on each connection, which takes longer than a scan if it is whole."""
+        return _METHODS[self._interface]
+
+    @property
+    def busy(self) -> bool:
+        return self._delivery is not None
+
+    def dismiss(self) -> None:
+        if not self._transport.is_closing():
+            self._transport.write(_CLOSING)
+            self._transport.close()
+        if self._handler_coroutine:
+            self._handler_coroutine.cancel()
+        self.loop.call_later(_LINGER_SECONDS, self._transport.abort)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        peer = transport.get_extra_info("peername")
+        # A peer on this host is the mail server, and only it can say who the real client is.
+        self._remote_address = peer[0] if isinstance(peer, tuple) and not _is_loopback(peer[0]) else ""
+        super().connection_made(transport)
+        if not self._gate.admit(self):
+            self.dismiss()
+
+    def connection_lost(self, error: Exception | None) -> None:
+        self._gate.leave(self)
+        self._data = None
+        super().connection_lost(error)
+
+    def data_received(self, data: bytes) -> None:
+        if self.active_at != math.inf:
+            self.active_at = time.monotonic()
+        if not (parser := self._data):
+            return super().data_received(data)
+        before, rest = parser.size, parser.feed(data)
+        if not self._refusal:
+            if parser.size > self._service.settings.max_message_bytes:
+                self._refusal = self._too_large()
+            elif not self._gate.hold(self, parser.size - before):
+                self._refusal = wire.BUSY
+        if self._refusal:
+            parser.chunks.clear()
+            self._gate.release(self)
+        if rest is not None:
+            self._data = None
+            if not self._data_ended.done():
+                self._data_ended.set_result(None)
+            super().data_received(rest)
+        return None
+
+    async def push(self, status: str | bytes) -> None:
+        """aiosmtpd's own replies. Its 500s may quote what the client sent."""
+        reply = status.encode() if isinstance(status, str) else status
+        if reply.startswith(b"500"):
+            metrics.refusals.add("malformed")
+            reply = b"500 5.5.2 The command is unknown, malformed or too long"
+        await self._say(reply + b"\r\n")
+
+    async def handle_exception(self, error: Exception) -> str:
+        if self._transport.is_closing():
+            raise asyncio.CancelledError
+        self._end_delivery()
+        return self._fault(error).decode().rstrip()
+
+    async def smtp_HELO(self, hostname: str) -> None:
+        await self._greet(hostname, [])
+
+    async def smtp_EHLO(self, hostname: str) -> None:
+        forwarding = [] if self._remote_address else [" ".join(["XFORWARD", *wire.FORWARDED_ATTRIBUTES])]
+        await self._greet(hostname, [f"SIZE {self._service.settings.max_message_bytes}", *_EXTENSIONS, *forwarding])
+
+    smtp_LHLO = smtp_EHLO
+
+    async def smtp_RSET(self, arg: str) -> None:
+        self._end_delivery()
+        await self._say(_OK)
+
+    async def smtp_VRFY(self, arg: str) -> None:
+        await self._say(b"252 2.0.0 Send some mail and see\r\n")
+
+    async def smtp_XFORWARD(self, arg: str | None) -> None:
+        if self._remote_address:
+            metrics.refusals.add("not_allowed")
+            await self._say(b"550 5.7.0 XFORWARD is only for clients on this host\r\n")
+        elif self._delivery:
+            await self._say(b"503 5.5.1 Send XFORWARD before MAIL\r\n")
+        elif attributes := wire.parse_xforward(arg):
+            self._forwarded |= attributes
+            await self._say(_OK)
+        else:
+            await self._say(b"501 5.5.4 Syntax: XFORWARD attribute=value ...\r\n")
+
+    async def smtp_MAIL(self, arg: str | None) -> None:
+        if self._delivery or not self._is_greeted:
+            return await self._say(b"503 5.5.1 Send MAIL once, after the greeting\r\n")
+        if not (sender := wire.parse_path("MAIL FROM", arg)):
+            metrics.refusals.add("malformed")
+            return await self._say(b"501 5.5.4 Syntax: MAIL FROM:<address>\r\n")
+        if sender.declared_size > self._service.settings.max_message_bytes:
+            return await self._say(self._too_large())
+        client = wire.forwarded_value(self._forwarded, "ADDR").lower().removeprefix("ipv6:") or self._remote_address
+        queue_id = wire.forwarded_value(self._forwarded, "IDENT")
+        envelope = Envelope(self._interface, None, sender.address, (), client, queue_id)
+        delivery = self._delivery = Delivery(self._service, self._relay, envelope)
+        self._wait_for_next_hop()
+        replies = await delivery.begin(sender, await self._pipelined_recipients(), self._forwarded)
+        if not delivery.is_open:
+            self._end_delivery()
+        return await self._say(b"".join(replies))
+
+    async def smtp_RCPT(self, arg: str | None) -> None:
+        if not (delivery := self._delivery):
+            return await self._say(_NO_SENDER)
+        self._wait_for_next_hop()
+        recipients = [wire.parse_path("RCPT TO", arg), *await self._pipelined_recipients()]
+        return await self._say(b"".join(await delivery.add(recipients)))
+
+    async def smtp_DATA(self, arg: str) -> None:
+        if not (delivery := self._delivery):
+            return await self._say(_NO_SENDER)
+        if refusal := delivery.refusal_of_data:
+            return await self._say(refusal)
+        await self._say(b"354 End data with <CR><LF>.<CR><LF>\r\n")
+        chunks = await self._read_data()
+        self._wait_for_next_hop()
+        count = len(delivery.recipients)
+        try:
+            replies = [self._refusal] * count if self._refusal else await delivery.finish(await assemble(chunks))
+        except Exception as error:
+            replies = [self._fault(error)] * count
+        self._end_delivery()
+        return await self._say(b"".join(replies) if self._interface == "lmtp" else one_reply(replies))
+
+    async def _handle_client(self) -> None:
+        try:
+            await super()._handle_client()
+        finally:
+            self._end_delivery()
+
+    def _reset_timeout(self, duration: float | None = None) -> None:
+        """The gate watches for idle clients. aiosmtpd would set a timer for each command, and needs one to cancel."""
+        if not self._timeout_handle:
+            self._timeout_handle = self.loop.call_later(0, int)
+
+    @property
+    def _unread(self) -> bytearray:
+        return cast(bytearray, cast(Any, self._reader)._buffer)
+
+    async def _pipelined_recipients(self) -> list[wire.Path | None]:
+        """Take the RCPT commands that have already arrived, so that they can share one trip to the next hop."""
+        if not (found := _PIPELINED_RECIPIENTS.match(self._unread)):
+            return []
+        lines = (await self._reader.readexactly(found.end())).decode(errors="surrogateescape").split("\n")
+        return [wire.parse_path("RCPT TO", line[5:].strip()) for line in lines[:-1]]
+
+    async def _read_data(self) -> list[bytes]:
+        early = await self._reader.readexactly(len(self._unread))
+        parser = self._data = wire.DataParser()
+        self._refusal, self._data_ended = None, self.loop.create_future()
+        if early:
+            self.data_received(early)
+        await self._data_ended
+        return parser.chunks
+
+    async def _greet(self, hostname: str, extensions: list[str]) -> None:
+        if not hostname:
+            return await self._say(b"501 5.5.4 Give a host name\r\n")
+        self._end_delivery()
+        self._is_greeted = True
+        *lines, last = HOST_NAME, *extensions
+        return await self._say("".join([*(f"250-{line}\r\n" for line in lines), f"250 {last}\r\n"]).encode())
+
+    async def _say(self, reply: bytes) -> None:
+        self.active_at = time.monotonic()
+        self._transport.write(reply)
+        await self._writer.drain()
+
+    def _wait_for_next_hop(self) -> None:
+        self.active_at = math.inf  # Until our reply, the silence is not the client's.
+
+    def _end_delivery(self) -> None:
+        if self._delivery:
+            self._delivery.close()
+        self._delivery, self._forwarded = None, {}
+        self._gate.release(self)
+
+    def _too_large(self) -> bytes:
+        metrics.refusals.add("too_large")
+        return b"552 5.3.4 The message is larger than %d bytes\r\n" % self._service.settings.max_message_bytes
+
+    @staticmethod
+    def _fault(error: Exception) -> bytes:
+        metrics.errors.add("internal")
+        log_fault("fault", error)
+        return _OUR_FAULT
