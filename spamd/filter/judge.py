@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import cached_property
 from typing import NamedTuple
 
 from spamd.bayes.classifier import SPAM, is_ready, spam_threshold
@@ -27,18 +26,24 @@ _SITE_OWNER = owner_code(SITE)
 class Message:
     """A message that has been read. What few scans need is worked out only when asked for."""
 
+    _identity: Identity | None = None
+    _sketch = b""
+
     def __init__(self, raw: bytes, subject_tag: str, key: bytes, tokenizer: Tokenizer) -> None:
         self.raw, self._subject_tag, self._key, self.tokenizer = raw, subject_tag, key, tokenizer
         self.reading: Reading = read(raw, subject_tag)
         self.tokens: Tokens = tokenizer.tokenize(self.reading)
 
-    @cached_property
+    # Not cached_property, whose one lock for all instances would make small messages wait for a large one.
+    @property
     def identity(self) -> Identity:
-        return identify(self.raw, self._subject_tag)
+        self._identity = self._identity or identify(self.raw, self._subject_tag)
+        return self._identity
 
-    @cached_property
+    @property
     def sketch(self) -> bytes:
-        return sketch(self.reading, self.tokens)
+        self._sketch = self._sketch or sketch(self.reading, self.tokens)
+        return self._sketch
 
     def sample(self, *, personal: bool = True) -> Sample:
         return Sample(
@@ -99,21 +104,30 @@ class Judge:
             return Verdict("spam", score, log_odds, rule, "quarantine")
         return Verdict("spam", score, log_odds, rule)
 
+    def log_odds(self, message: Message, user: str) -> float:
+        site = self.memory.classifier.log_odds(*message.tokens)
+        return site + self._personal(message, user, site) if user else site
+
+    def _personal(self, message: Message, user: str, site: float) -> float:
+        rows = self.memory.index.of_owner(owner_code(user))
+        if rows is None:
+            return 0.0
+        return personal_log_odds(self.memory.index, rows, message.sketch, site, self.scale().threshold)
+
     def _score(
         self, message: Message, user: str, log_odds: float, scale: Scale, listed: str | None
     ) -> tuple[float, float, str]:
         """Return one user's points and log-odds, and the rule if one overrides the classifier."""
         index = self.memory.index
-        owner = owner_code(user) if user else _SITE_OWNER
-        if user and (rows := index.of_owner(owner)) is not None:
-            log_odds += personal_log_odds(index, rows, message.sketch, log_odds, scale.threshold)
+        if user:
+            log_odds += self._personal(message, user, log_odds)
         if message.reading.gtube:
             return _FIXED_SCORES["GTUBE"], log_odds, "GTUBE"
         reported = None
         if (candidates := index.with_heading(heading_key(message.reading))) is not None:
             fingerprint = message.identity.fingerprint
             if user:
-                reported = index.reported_label(candidates, fingerprint, owner)
+                reported = index.reported_label(candidates, fingerprint, owner_code(user))
             if reported is None and not listed:
                 reported = index.reported_label(candidates, fingerprint, _SITE_OWNER)
         points = scale.points(log_odds)

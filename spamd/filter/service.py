@@ -110,12 +110,11 @@ class Filter:
         """Teach one reported message. Returns once the lesson is durable."""
         with self._pending(1):
             message = await _politely(self._read_whole, raw)
-            envelope = Envelope(source, teacher)
-            before = self.judge.verdict(message, envelope)
+            before = self.judge.verdict(message, Envelope(source, teacher))
             [outcome] = await self.learn_samples([message.sample(personal=bool(teacher))], label, teacher, source)
         if outcome != "duplicate":
             self.count_correction(before.label, before.rule, label)
-        return Receipt(outcome, before.log_odds, self.judge.verdict(message, envelope).log_odds)
+        return Receipt(outcome, before.log_odds, self.judge.log_odds(message, self.judge.names.user(teacher)))
 
     async def learn_batch(self, raws: Sequence[bytes], label: Label, teacher: str, source: str) -> list[Any]:
         """Teach part of a bulk import in one commit. Returns the outcomes; none counts as a correction."""

@@ -116,7 +116,7 @@ class Journal(ABC):
             self.execute_many(_INSERT, [astuple(lesson) for lesson, _ in added])
             self.execute_many("INSERT INTO spamd_tokens VALUES (?, ?)", [(row.id, tokens) for row, tokens in added])
         change = sum(lesson.stamp() for lesson, _ in added) - sum(lesson.stamp() for lesson in removed)
-        self.query("UPDATE spamd_meta SET stamp = ?", ((self.head()[1] + change) % STAMP_MODULUS,))
+        self.query(f"UPDATE spamd_meta SET stamp = (stamp + ?) & {STAMP_MODULUS - 1}", (change % STAMP_MODULUS,))
 
     def _checked(self, lesson: Lesson, tokens: object) -> bytes:
         if not isinstance(tokens, bytes) or zlib.crc32(tokens) != lesson.tokens_crc:

@@ -10,7 +10,7 @@ from spamd.store.reports import Label
 
 FORMAT = 1  # Of the journal, backups and the token hashes in them.
 LABELS: tuple[Label, Label] = ("ham", "spam")
-STAMP_MODULUS = 1 << 63
+STAMP_MODULUS = 1 << 62
 
 
 class Sample(msgspec.Struct, frozen=True, array_like=True, gc=False):

@@ -1,6 +1,6 @@
 """Decide a new lesson's weight, within its user's share, and the top-ups that it gives to older ones."""
 
-import random
+import zlib
 from collections.abc import Callable
 
 from spamd.bayes.classifier import HAM, LEAST_WEIGHT, NEW_LESSON, REHEARSAL, SPAM, UNIT, is_ready
@@ -9,7 +9,8 @@ from spamd.store.model import Model
 from spamd.store.reports import SITE
 from spamd.tokens.packing import unpack
 
-_REHEARSALS = 4
+# The more a lesson moves the model, the more of the older ones are checked.
+_LEAST_REHEARSALS, _REHEARSALS_PER_UNIT = 2, 8
 _LEAST_TOP_UP = UNIT // 50
 
 # A user's lessons of one class may hold the largest of these in the site's model.
@@ -43,12 +44,11 @@ class Teaching:
     def rehearse(self, cause: Lesson) -> bytes:
         """Top up older lessons that the model, having learned `cause`, no longer gets right."""
         ledger, classifier = self._model.ledger, self._model.memory.classifier
-        dice = random.Random(cause.identity).random
         top_ups: dict[int, int] = {}
-        for turn in range(_REHEARSALS):
+        for turn in range(_LEAST_REHEARSALS + _REHEARSALS_PER_UNIT * cause.weight // UNIT):
             if not (pool := ledger.teaching[turn % 2]):
                 continue
-            lesson = ledger.lessons[pool[int(dice() * len(pool))]]
+            lesson = ledger.lessons[pool[zlib.crc32(cause.identity * (turn + 1)) % len(pool)]]
             headroom = min(UNIT - ledger.weight(lesson.id), self._room(lesson.teacher, lesson.label))
             if lesson.id == cause.id or lesson.id in top_ups or headroom < _LEAST_TOP_UP:
                 continue
