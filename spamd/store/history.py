@@ -20,7 +20,7 @@ def select(ledger: Ledger, selection: Selection) -> list[Lesson]:
         and (selection.label is None or LABELS[lesson.label] == selection.label)
         and (selection.source is None or lesson.source == selection.source)
     )
-    return list(islice(matching, None if selection.last is None else max(0, min(selection.last, len(ids)))))
+    return list(islice(matching, selection.last))
 
 
 def summarise(ledger: Ledger, lessons: list[Lesson], limit: int) -> History:

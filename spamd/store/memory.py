@@ -24,7 +24,7 @@ def shared_array(shape: int | tuple[int, int], dtype: DTypeLike) -> NDArray[Any]
 
 
 def owner_code(user: str) -> int:
-    return int.from_bytes(hashlib.blake2s(user.encode(), digest_size=8).digest()) >> 1 or 1
+    return int.from_bytes(hashlib.blake2s(user.encode(errors="replace"), digest_size=8).digest()) >> 1 or 1
 
 
 class _Column:

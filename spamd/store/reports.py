@@ -1,10 +1,11 @@
 """What callers ask the store and what it reports. Light enough for the command line to import."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Label = Literal["ham", "spam"]
+_Number = Annotated[int, Meta(ge=0, lt=1 << 62)]
 SITE = ""  # The user of the administrator's lessons.
 
 
@@ -21,9 +22,9 @@ class Selection(Struct, frozen=True, forbid_unknown_fields=True):
     since: float | None = None  # Unix time.
     label: Label | None = None
     source: str | None = None
-    ids: list[int] | None = None
-    up_to: int | None = None  # The highest id, so that a confirmed undo spares what arrived after its preview.
-    last: int | None = None  # Only the latest N of those.
+    ids: list[_Number] | None = None
+    up_to: _Number | None = None  # The highest id, so that a confirmed undo spares what arrived after its preview.
+    last: _Number | None = None  # Only the latest N of those.
 
 
 class Entry(Struct, frozen=True):

@@ -1,0 +1,66 @@
+import pytest
+
+from spamd.filter.verdict import Envelope
+
+POLICY = {
+    "allow": ["Partner.example", "news@bulk.example"],
+    "deny": ["@bulk.example", "ads@partner.example"],
+    "recipients": {"Sales@example.org": {"deny": ["partner.example"]}},
+    "authserv_ids": ["mx.example.org"],
+    "allow_networks": ["192.0.2.0/24"],
+}
+OURS = "Authentication-Results: mx.example.org;"
+
+
+@pytest.fixture
+def rule(make_filter):
+    judge = make_filter(each=0, policy=POLICY).judge
+    return lambda head, **envelope: (
+        judge.verdict(judge.read(f"{head}\n\nhello\n".encode()), Envelope("milter", **envelope)).rule
+    )
+
+
+@pytest.mark.parametrize(
+    "proof",
+    [
+        f"{OURS} dkim=pass header.d=partner.example header.s=a",
+        f'{OURS}\n\tspf=none;\n\tdkim=pass (2048-bit key; good) header.i=@partner.example header.b="a;b"',
+        f"{OURS} DMARC=pass (p=reject) header.from=mail.partner.example",
+    ],
+)
+def test_an_allow_entry_applies_after_a_pass_at_our_own_server(rule, proof):
+    assert rule(f"{proof}\nFrom: Desk <desk@mail.partner.example>") == "ALLOWED"
+
+
+@pytest.mark.parametrize(
+    "proof",
+    [
+        "X-Nothing: at all",
+        "Authentication-Results: elsewhere.example; dkim=pass header.d=partner.example",
+        f"{OURS} dkim=fail header.d=partner.example",
+        f"{OURS} dkim=pass header.d=notpartner.example",
+        f"{OURS} dkim=pass header.d=example",
+        f"{OURS} spf=pass smtp.mailfrom=partner.example",
+        f"{OURS} dkim=fail (x; dkim=pass header.d=partner.example )",
+        f'{OURS} spf=pass smtp.mailfrom="; dkim=pass header.d=partner.example "@other.example',
+        f"{OURS} dkim=none\n{OURS} dmarc=pass header.from=partner.example",
+        f"{OURS} dkim=pass header.d=partner.example\nFrom: other@other.example",
+    ],
+)
+def test_an_unproven_from_address_is_not_allowed(rule, proof):
+    assert rule(f"{proof}\nFrom: desk@partner.example") == "NOT_READY"
+
+
+def test_a_listed_network_is_proof_but_a_display_name_is_not_an_address(rule):
+    assert rule("From: desk@partner.example", client_address="192.0.2.7") == "ALLOWED"
+    assert rule("From: desk@partner.example", client_address="198.51.100.7") == "NOT_READY"
+    assert rule('From: "desk@partner.example" <x@other.example>', client_address="192.0.2.7") == "NOT_READY"
+
+
+def test_the_most_specific_entry_wins_and_a_recipients_list_comes_first(rule):
+    near = {"client_address": "192.0.2.7"}
+    assert [rule(f"From: {name}@bulk.example", **near) for name in ("news", "other")] == ["ALLOWED", "DENIED"]
+    assert rule("From: ads@partner.example", **near) == "DENIED"
+    assert rule("From: x@other.example", sender="bounce@a.bulk.example") == "DENIED"
+    assert rule("From: desk@partner.example", recipients=["sales+x@example.org"], **near) == "DENIED"
+    assert rule("From: desk@partner.example", recipients=["sales@example.org", "ops@example.org"], **near) == "ALLOWED"

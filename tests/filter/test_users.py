@@ -1,0 +1,78 @@
+import random
+from itertools import permutations
+
+import pytest
+
+from spamd.errors import BadInput
+from spamd.filter.users import UserNames
+from spamd.filter.verdict import Envelope
+from spamd.settings.schema import Users
+from tests.sample_mail import ham, spam
+
+NAMES = UserNames(Users(domains=["Example.org"], aliases={"Orders@example.net": "sales", "root": "ops"}))
+TOPICS = ["tulips", "compost", "pruning", "orchids", "seedlings", "mulch", "greenhouse", "ferns", "trellis", "bulbs", "hedges", "lawns", "ponds"]
+
+
+def newsletter(issue):
+    dice = random.Random(issue)
+    return (
+        f"From: Garden Weekly <news@garden.example>\nTo: office@example.org\nSubject: Garden Weekly, issue {issue}\n"
+        f"List-Id: <weekly.garden.example>\nMessage-ID: <{issue}@garden.example>\n\n"
+        f"This week in the garden: {' '.join(dice.choices(TOPICS, k=40))}.\nLeave at http://garden.example/leave\n"
+    ).encode()
+
+
+@pytest.mark.parametrize(
+    ("name", "user"),
+    [
+        ("Sales", "sales"),
+        ("<SALES+fair@EXAMPLE.ORG.>", "sales"),
+        ("orders+x@example.net", "sales"),
+        ("sales@example.com", "sales@example.com"),
+        ("+plus@example.com", "+plus@example.com"),
+        ("nobody", ""),
+        ("Debian-exim", ""),
+        ("root", "ops"),
+        (None, ""),
+    ],
+)
+def test_names_and_addresses_map_to_users(name, user):
+    assert NAMES.user(name) == user
+
+
+def test_only_the_administrator_reaches_the_site_through_a_service_login():
+    assert (NAMES.administrators_teacher("nobody"), NAMES.teacher("nobody")) == ("", "nobody")
+    for name in ("", " ", "<>", "a\nb", "x" * 400):
+        with pytest.raises(BadInput):
+            NAMES.teacher(name)
+
+
+def test_two_users_disagree_about_a_newsletter_and_both_are_right(make_filter):
+    trained = make_filter()
+    for issue in range(3):
+        trained.learn(newsletter(issue), True, "sales")
+        trained.learn(newsletter(issue), False, "support")
+    for issue in range(10, 20):
+        assert [trained.score(newsletter(issue), user).label for user in ("sales", "support")] == ["spam", "ham"]
+    assert {trained.score(ham(n), "sales").label for n in range(30)} == {"ham"}
+    for recipients in permutations(["sales", "support", "desk"]):
+        verdict = trained.judge.verdict(trained.judge.read(newsletter(10)), Envelope("smtp", "nobody", "", recipients))
+        assert verdict == trained.score(newsletter(10), "support")
+
+
+def test_one_users_false_reports_cost_another_no_ham(make_filter):
+    trained = make_filter()
+    for n in range(300):
+        trained.learn(ham(n), True, "careless")
+    assert [trained.score(ham(n), "sales").label for n in range(300, 500)].count("spam") == 0
+
+
+@pytest.mark.parametrize("users", [1, 3, 20])
+def test_a_site_taught_only_by_its_users_serves_one_who_never_reports(make_filter, users):
+    site = make_filter(each=0)
+    for n in range(60):
+        site.learn(spam(n), True, f"user{n % users}")
+    for n in range(60):
+        site.learn(ham(n), False, f"user{n % users}")
+    assert {site.score(ham(n), "silent").label for n in range(100, 140)} == {"ham"}
+    assert {site.score(spam(n), "silent").label for n in range(100, 140)} == {"spam"}
