@@ -7,12 +7,14 @@ LABELS = ("ham", "spam")
 VERDICTS = ("ham", "unsure", "spam")
 MISTAKES = ("lost_ham", "missed_spam")
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+# A bucket includes its bound, so each bound is the last score below an edge: a score of 5.0 falls on the spam side.
+SCORE_EDGES = tuple(2.5 * step for step in range(-10, 11))
 
 messages = Counter("spamd_messages_total", "Messages scanned.", interface=INTERFACES, verdict=VERDICTS)
 unscanned = Counter("spamd_unscanned_total", "Messages passed without a scan.", cause=("too_large", "error", "skipped"))
 actions = Counter("spamd_actions_total", "Messages that policy kept from delivery.", action=("quarantine", "reject"))
 scan_seconds = Histogram("spamd_scan_seconds", "Time to read and score a message.", SECONDS)
-score = Histogram("spamd_score", "Scores in points.", (-15, -10, -7.5, -5, -2.5, -0.1, 2.4, 4.9, 7.5, 10, 15, 20))
+score = Histogram("spamd_score", "Scores in points.", [round(edge - 0.1, 1) for edge in SCORE_EDGES])
 message_bytes = Histogram("spamd_message_bytes", "Sizes of scanned messages.", [1024 * 4**i for i in range(9)])
 
 feedback = Counter(

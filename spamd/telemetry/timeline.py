@@ -1,4 +1,4 @@
-"""Traffic and corrections over the last hour, day and week, in a few kilobytes that forked processes share.
+"""Traffic, corrections and errors over the last hour, day and week, in a few kilobytes that forked processes share.
 
 Scans do nothing for it: the supervisor, its only writer, notes how far the counters have risen.
 """
@@ -11,13 +11,16 @@ import numpy as np
 
 from spamd.telemetry import metrics
 
-SERIES = (*metrics.VERDICTS, *metrics.MISTAKES)
+SERIES = (*metrics.VERDICTS, *metrics.MISTAKES, "store", "relay", "scan")  # The last three are errors.
 
 
 class Span(NamedTuple):
     start: int  # Unix time at which the first step begins. The last step is still under way.
     step: int  # Seconds.
     counts: dict[str, list[int]]  # By series, oldest first.
+
+    def total(self, *series: str) -> int:
+        return sum(sum(self.counts[name]) for name in series)
 
 
 class Ring:
@@ -49,7 +52,7 @@ _recorded = [0] * len(SERIES)
 
 def record(now: float) -> None:
     """Credit to this moment whatever was counted since the last call."""
-    counted = metrics.messages.totals("verdict") | metrics.corrections.totals("kind")
+    counted = metrics.messages.totals("verdict") | metrics.corrections.totals("kind") | metrics.errors.totals("cause")
     totals = [counted[series] for series in SERIES]
     rises = [total - before for total, before in zip(totals, _recorded, strict=True)]
     _recorded[:] = totals
