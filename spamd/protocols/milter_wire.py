@@ -9,9 +9,10 @@ from spamd.mail.headers import is_verdict_header, rewrite, tagged
 
 ABORT, BODY, CONNECT, MACROS, END, HELO, RESTART, HEADER, MAIL, END_OF_HEADERS = b"ABCDEHKLMN"
 OPTIONS, QUIT, RECIPIENT, DATA, UNKNOWN = b"OQRTU"
-LARGEST_PACKET = 16 << 20  # One header is one packet, and Postfix's header_size_limit can be raised.
+LARGEST_PACKET = 4 << 20  # One header is one packet, and Postfix's header_size_limit can be raised.
 MOST_FORGERIES = 10_000  # Postfix rereads the headers for each deletion.
 
+_MOST_TAGGED = 10
 _VERSION = 6
 _EDIT_HEADERS, _QUARANTINE, _CHOOSE_MACROS = 0x1 | 0x10, 0x20, 0x100
 _OMITTED = 0x2 | 0x40 | 0x100 | 0x200  # HELO, end of headers, unknown commands and DATA.
@@ -166,7 +167,7 @@ class Content:
                 changes.append((_NUMBER.pack(index), name, b""))
                 continue
             new = rewrite(b"a:%b\n" % value, ())[0][2:-1] if b"\r" in value else value
-            if subject_tag and key == b"subject" and index == 1:
+            if subject_tag and key == b"subject" and index <= _MOST_TAGGED:
                 new = tagged(new, subject_tag)
             if new != value:
                 changes.append((_NUMBER.pack(index), name, new))

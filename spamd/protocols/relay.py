@@ -48,7 +48,7 @@ class Link(asyncio.Protocol):
 
     @property
     def is_in_step(self) -> bool:
-        return not (self._failure or self._replies or self._unread)
+        return not (self._failure or self._replies or self._unread or self._transport.is_closing())
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -133,8 +133,7 @@ class Link(asyncio.Protocol):
             self.quit()
 
     def quit(self) -> None:
-        if not self._failure:
-            self._failure = "the connection was closed"
+        if not self._transport.is_closing():
             self._transport.write(b"QUIT\r\n")
             self._transport.close()
 
@@ -157,7 +156,7 @@ class Link(asyncio.Protocol):
     def _speak(self, data: bytes | memoryview) -> None:
         # A reply that came early would be taken for the answer to this, and a 250 would then lose the message.
         if not self.is_in_step:
-            raise self.abort("it replied out of turn")
+            raise self.abort("it replied or hung up out of turn")
         self._transport.write(data)
 
     async def _wait(self) -> None:

@@ -123,8 +123,6 @@ class _Connection(SMTP):
         await self._say(reply + b"\r\n")
 
     async def handle_exception(self, error: Exception) -> str:
-        if self._transport.is_closing():
-            raise asyncio.CancelledError
         self._end_delivery()
         return self._fault(error).decode().rstrip()
 
@@ -237,6 +235,8 @@ class _Connection(SMTP):
         return await self._say("".join([*(f"250-{line}\r\n" for line in lines), f"250 {last}\r\n"]).encode())
 
     async def _say(self, reply: bytes) -> None:
+        if self._transport.is_closing():
+            raise asyncio.CancelledError
         self.active_at = time.monotonic()
         self._transport.write(reply)
         await self._writer.drain()
