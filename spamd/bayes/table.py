@@ -13,9 +13,12 @@ class CountTable:
         self.counts = counts
 
     def add(self, tokens: NDArray[np.integer], column: int, amount: float | NDArray[Any]) -> None:
-        """Count each token `amount` more times in one class, or fewer if negative. An array has one for each token."""
-        # In an unsigned table a negative integer wraps round, and adding that subtracts exactly.
-        np.add.at(self.counts[:, column], tokens, np.asarray(amount).astype(self.counts.dtype, copy=False))
+        """Count each token `amount` more times in one class, or fewer if it is negative.
+
+        An array holds an amount of 0 or more for each token.
+        """
+        change = np.add if type(amount) is np.ndarray or amount > 0 else np.subtract
+        change.at(self.counts[:, column], tokens, self.counts.dtype.type(abs(amount)))
 
     def smoothed_logs(self, tokens: NDArray[np.integer], alphas: NDArray[Any]) -> NDArray[Any]:
         """Return log(count + alpha) with a row for each class. `alphas` is a column, and sets the precision."""
