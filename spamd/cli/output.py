@@ -1,6 +1,7 @@
 """Print for people and for scripts."""
 
 import sys
+from typing import Any
 
 import msgspec
 
@@ -27,3 +28,7 @@ def warn(text: str) -> None:
 
 def count_of(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def verdict_line(answer: dict[str, Any]) -> str:
+    return f"{answer['verdict']} score={answer['score']:.1f} rule={answer['rule']}"

@@ -1,0 +1,97 @@
+"""The group of commands. Command NAME is `command` in spamd/cli/NAME.py, which is imported only when it runs."""
+
+import gc
+import os
+import signal
+import sys
+from importlib import import_module
+
+import click
+
+from spamd import __version__
+from spamd.cli.output import warn
+from spamd.errors import SpamdError
+
+_COMMANDS = {
+    "Filter": {
+        "serve": "Run the daemon.",
+        "check": "Say whether messages are spam.",
+        "explain": "Show why a message gets its verdict.",
+        "status": "Show whether it is ready, and how it is doing.",
+    },
+    "Teach": {
+        "learn": "Teach ham or spam from files, mailboxes or IMAP.",
+        "forget": "Take back what messages taught.",
+        "history": "List lessons.",
+        "undo": "Remove lessons by user, time or source.",
+        "evaluate": "Measure accuracy on your own mail.",
+    },
+    "Look after": {
+        "setup": "Connect a mail server.",
+        "config": "Check the settings, and print them with their meanings.",
+        "doctor": "Find faults in the installation.",
+        "spool": "Teach the reports that were kept while the daemon was away.",
+        "backup": "Save all lessons to one file.",
+        "restore": "Put a backup in place of the store.",
+    },
+    "Try": {"demo": "See it learn and filter, with no set-up."},
+}
+
+
+class _LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [name for section in _COMMANDS.values() for name in section]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in self.list_commands(ctx):
+            return None
+        command: click.Command = import_module(f"spamd.cli.{cmd_name}").command
+        command.name = cmd_name
+        gc.freeze()
+        gc.enable()
+        return command
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, section in _COMMANDS.items():
+            with formatter.section(title):
+                formatter.write_dl([(f"{name:8}", summary) for name, summary in section.items()])
+
+
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="spamd %(version)s")
+def _spamd() -> None:
+    """A naive Bayes spam filter that learns at once and can undo bad training.
+
+    Start with `spamd demo`. `spamd COMMAND --help` describes a command.
+    """
+
+
+def run(arguments: list[str]) -> int:
+    """Exit code 1 means spam, so no failure may end with it, as click's and Python's would."""
+    try:
+        try:
+            with _spamd.make_context("spamd", arguments) as context:
+                _spamd.invoke(context)
+        finally:
+            sys.stdout.flush()
+    except click.exceptions.Exit as ending:
+        return ending.exit_code
+    except click.ClickException as error:
+        error.show()
+        return os.EX_USAGE
+    except SpamdError as error:
+        warn(str(error))
+        return error.exit_code
+    except (KeyboardInterrupt, click.Abort):
+        return 128 + signal.SIGINT
+    except OSError as error:
+        # Python would try to flush again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return 128 + signal.SIGPIPE
+        warn(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error))
+        return os.EX_IOERR
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        return os.EX_SOFTWARE
+    return os.EX_OK

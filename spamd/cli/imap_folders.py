@@ -1,0 +1,71 @@
+"""Open the IMAP folders that `learn` names: their passwords, and where their bookmarks are kept."""
+
+import hashlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+
+import click
+
+from spamd.errors import BadInput
+from spamd.mail.imap import Address, ImapFolder
+from spamd.settings.schema import Settings
+
+
+def bookmark_folder(settings: Settings) -> Path:
+    """Beside the store, so that they go when it goes. Other accounts keep theirs in their own state directory."""
+    with suppress(OSError):
+        if os.stat(settings.state_dir).st_uid == os.geteuid():
+            return Path(settings.state_dir, "imap")
+    return Path(Settings().state_dir, "imap").expanduser()
+
+
+class Bookmarks:
+    """Mail that one store, label or user has been taught is still new to another."""
+
+    def __init__(self, settings: Settings, label: str, user: str | None, *, from_start: bool, dry_run: bool) -> None:
+        self._folder, self._from_start, self._dry_run = bookmark_folder(settings), from_start, dry_run
+        self._scope = settings.state_dir, settings.store, label, (user or "").lower()
+
+    def file_for(self, address: Address) -> Path | None:
+        file = self._folder / hashlib.sha256(ascii((*self._scope, str(address))).encode()).hexdigest()[:32]
+        if self._from_start:
+            if self._dry_run:
+                return None
+            file.unlink(missing_ok=True)
+        return file
+
+
+@contextmanager
+def open_folders(
+    urls: Sequence[str], password_file: str | None, ca_file: str | None, bookmarks: Bookmarks
+) -> Iterator[list[ImapFolder]]:
+    passwords: dict[str, str] = {}
+    with ExitStack() as stack:
+        folders = []
+        for url, address in {url: Address.parse(url) for url in urls}.items():
+            if (account := f"{address.user} at {address.host}") not in passwords:
+                passwords[account] = _read_password(password_file) if password_file else _ask_password(account)
+            folder = ImapFolder(url, passwords[account], bookmarks.file_for(address), ca_file)
+            folders.append(stack.enter_context(folder))
+        yield folders
+
+
+def _read_password(path: str) -> str:
+    try:
+        password = Path(path).read_text("utf-8-sig").strip("\n").partition("\n")[0]
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}.") from None
+    except UnicodeError:
+        raise BadInput(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
+    if not password:
+        raise BadInput(f"{path} is empty. Put the IMAP password on its first line.")
+    return password
+
+
+def _ask_password(account: str) -> str:
+    if not sys.stdin.isatty():
+        raise click.UsageError("There is no terminal to ask for the IMAP password on. Give --password-file.")
+    return str(click.prompt(f"Password of {account}", hide_input=True, err=True))

@@ -1,0 +1,99 @@
+"""Check where the daemon keeps its files, listens and relays, and make the paths absolute."""
+
+import os
+import re
+import socket
+from contextlib import suppress
+
+from msgspec.structs import asdict
+
+from spamd.settings.problems import BadSetting, quoted
+from spamd.settings.schema import Address, Settings, parse_address
+
+_LONGEST_SOCKET_PATH = 107
+_RELAY_FORMS = "smtp://HOST:PORT, lmtp://HOST:PORT or lmtp:///SOCKET/PATH"
+_LISTENER_FORMS = "HOST:PORT, such as 127.0.0.1:7830, a socket path with a / in it, or null for off"
+_EVERY_ADDRESS = ("0.0.0.0", "::")
+
+
+def settle_addresses(settings: Settings, base: str) -> None:
+    """Relative paths start at `base`."""
+    settings.state_dir = _absolute("state_dir", settings.state_dir, base)
+    if settings.socket is not None:
+        settings.socket = _absolute("socket", settings.socket, base)
+    taken: dict[str, Address | str] = {"socket": _socket_path("socket", settings.socket_path)}
+    for name, text in asdict(settings.listen).items():
+        if text is None:
+            continue
+        key = f"listen.{name}"
+        address: Address | str
+        if "/" in text and not re.match(r"[^/]*:", text):
+            address = _socket_path(key, _absolute(key, text, base))
+            setattr(settings.listen, name, address)
+        else:
+            address = _host_and_port(key, text, _LISTENER_FORMS)
+        for other, its in taken.items():
+            if _covers(its, address) or _covers(address, its):
+                raise BadSetting(key, f"{quoted(text)} is also the address of {other}. Give each its own.")
+        taken[key] = address
+    _settle_relay(settings, taken)
+
+
+def _settle_relay(settings: Settings, listeners: dict[str, Address | str]) -> None:
+    if settings.relay is None:
+        if needing := next((key for key in ("listen.smtp", "listen.lmtp") if key in listeners), None):
+            raise BadSetting("relay", f"{needing} needs a next hop for its mail. Set relay to {_RELAY_FORMS}.")
+        return
+    scheme, _, rest = settings.relay.partition("://")
+    scheme, rest = scheme.lower(), rest.removesuffix("/")
+    hop: Address | str
+    if scheme == "lmtp" and rest.startswith("/"):
+        hop = _socket_path("relay", _absolute("relay", rest, "/"))
+    elif scheme in ("smtp", "lmtp") and "@" not in rest:
+        hop = _host_and_port("relay", rest, _RELAY_FORMS)
+    else:
+        raise BadSetting("relay", f"{quoted(settings.relay)} is not a next hop. Write {_RELAY_FORMS}.")
+    settings.relay = f"{scheme}://{rest}"
+    is_local = isinstance(hop, str) or hop.host.startswith("127.") or hop.host in ("::1", *_EVERY_ADDRESS)
+    for key, address in listeners.items():
+        if address == hop or (is_local and (_covers(address, hop) or _covers(hop, address))):
+            raise BadSetting("relay", f"this is spamd's own {key}, so mail would loop. Name the next mail server.")
+
+
+def _absolute(key: str, path: str, base: str) -> str:
+    if not (path.strip() and path.isprintable()):
+        raise BadSetting(key, f"{quoted(path)} is not a path. Write one, or leave the key out.")
+    expanded = os.path.expanduser(path)
+    if expanded.startswith(("~", "$")) or "://" in expanded:
+        raise BadSetting(key, f"{quoted(path)} does not lead to a file. Write the path in full, without variables.")
+    return os.path.abspath(os.path.join(base, expanded))
+
+
+def _socket_path(key: str, path: str) -> str:
+    if (size := len(os.fsencode(path))) > _LONGEST_SOCKET_PATH:
+        raise BadSetting(
+            key,
+            f"{path} is {size} bytes long, and a socket allows {_LONGEST_SOCKET_PATH}. Set {key} to a shorter path.",
+        )
+    return path
+
+
+def _host_and_port(key: str, text: str, forms: str) -> Address:
+    """The host comes back in one spelling, for comparing."""
+    with suppress(ValueError, OSError):
+        if isinstance(address := parse_address(text), Address):
+            host = address.host.lower()
+            if ":" in host or host.replace(".", "").isdecimal():
+                family = socket.AF_INET6 if ":" in host else socket.AF_INET
+                packed = socket.inet_pton(family, host.partition("%")[0])
+                return Address(socket.inet_ntop(family, packed), address.port)
+            if re.fullmatch(r"(?:[\w-]{1,63}(?:\.|\Z))+", host):
+                return Address("127.0.0.1" if host == "localhost" else host, address.port)
+    raise BadSetting(key, f"{quoted(text)} is not an address. Write {forms}.")
+
+
+def _covers(listener: Address | str, address: Address | str) -> bool:
+    if isinstance(listener, str) or isinstance(address, str):
+        return listener == address
+    hosts = (address.host, "::") if ":" in address.host else (address.host, *_EVERY_ADDRESS)
+    return listener.port == address.port and listener.host in hosts

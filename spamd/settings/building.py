@@ -1,0 +1,91 @@
+"""From plain values to Settings: every key is known, and every value is of its key's type."""
+
+import math
+from typing import Any, TypeVar, get_args, get_origin
+
+import msgspec
+
+from spamd.settings.keys import Key, full_names, is_section, keys_of
+from spamd.settings.problems import BadSetting, quoted
+from spamd.settings.schema import Listen, Section, Settings
+
+S = TypeVar("S", bound=Section)
+
+
+def build(section: type[S], given: Any, where: str = "") -> S:
+    keys, values = keys_of(section), {}
+    for written, value in _mapping(given, where).items():
+        name = str(written).lower()
+        path = f"{where}.{written}".removeprefix(".")
+        if name not in keys:
+            raise BadSetting(path, f"unknown key. {_suggestion(name, where, keys)}")
+        # A key with nothing after it keeps its default, unless null has a meaning of its own.
+        if value is not None or type(None) in get_args(keys[name].kind):
+            values[name] = _value(keys[name], _listener(value, path) if section is Listen else value, path)
+    return section(**values)
+
+
+def _mapping(given: Any, where: str) -> dict[Any, Any]:
+    if given is not None and not isinstance(given, dict):
+        raise BadSetting(where, "expected lines of `key: value`, with a space after each colon.")
+    return given or {}
+
+
+def _listener(value: Any, path: str) -> Any:
+    if value is True:
+        raise BadSetting(path, "needs an address. Write HOST:PORT, such as 127.0.0.1:7830, or a socket path.")
+    if str(value).lower() in ("off", "false"):
+        return None
+    return f"127.0.0.1:{value}" if str(value).isdecimal() else value
+
+
+def _value(key: Key, value: Any, path: str) -> Any:
+    if is_section(key.kind):
+        return build(key.kind, value, path)
+    if get_origin(key.kind) is dict and is_section(section := get_args(key.kind)[1]):
+        return {str(name): build(section, entry, f"{path}.{name}") for name, entry in _mapping(value, path).items()}
+    if isinstance(value, list):
+        value = [str(entry) if type(entry) is int else entry for entry in value]  # Such as an account's uid.
+    try:
+        result = msgspec.convert(value, key.annotation, strict=False)
+    except msgspec.ValidationError:
+        raise BadSetting(path, f"bad value. Write {_expected(msgspec.inspect.type_info(key.annotation))}.") from None
+    if isinstance(result, float) and not math.isfinite(result):
+        raise BadSetting(path, f"{quoted(result)} is not a finite number. Write one, or leave the key out.")
+    return result
+
+
+def _expected(kind: msgspec.inspect.Type) -> str:
+    match kind:
+        case msgspec.inspect.Metadata():
+            return _expected(kind.type)
+        case msgspec.inspect.UnionType():
+            return ", or ".join(map(_expected, kind.types))
+        case msgspec.inspect.IntType() | msgspec.inspect.FloatType():
+            bounds = {"above": kind.gt, "at least": kind.ge, "at most": kind.le}
+            limits = " and ".join(f"{word} {bound}" for word, bound in bounds.items() if bound is not None)
+            noun = "a whole number" if isinstance(kind, msgspec.inspect.IntType) else "a number"
+            return f"{noun} in digits" + (f", {limits}" if limits else "")
+        case msgspec.inspect.BoolType():
+            return "true or false"
+        case msgspec.inspect.NoneType():
+            return "null"
+        case msgspec.inspect.ListType():
+            return 'a list of text, such as ["first", "second"]'
+        case msgspec.inspect.DictType():
+            return "indented lines of `name: text`"
+    return "text in quotes"
+
+
+def _suggestion(name: str, where: str, keys: dict[str, Key]) -> str:
+    from difflib import get_close_matches
+
+    elsewhere = {full.rpartition(".")[2]: full for full in full_names(Settings)}
+    nearest = get_close_matches(name, keys, 1)
+    if name in elsewhere.values() and "." in name:
+        return "Write `{}:`, and `{}:` indented on the next line.".format(*name.split(".", 1))
+    if name not in elsewhere and nearest:
+        return f"Did you mean `{nearest[0]}`?"
+    if misplaced := get_close_matches(name, elsewhere, 1):
+        return f"Did you mean `{elsewhere[misplaced[0]]}`? Check the indentation."
+    return f"Remove it. The keys {f'of {where}' if where else 'at the top'} are {', '.join(keys)}."

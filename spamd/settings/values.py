@@ -1,0 +1,74 @@
+"""Check what a value's type alone cannot: the store's URL, networks, list entries, the tag and the scores."""
+
+import re
+
+from spamd.settings.problems import BadSetting, quoted
+from spamd.settings.schema import Lists, Policy, Settings
+
+_SPAM_SCORE = 5
+_LONGEST_TAG = 100
+_DOMAIN = r"(?![\d.]+\Z)[\w-]+(?:\.[\w-]+)*"
+_SENDER = rf'(?:\*?[@.]|[^\s@*<>,;"]+@)?{_DOMAIN}'
+# Stricter than libpq, which takes the rest of a password with a bare @ or / for a host, and quotes it in errors.
+_HOST = r"(?:\[[^\]@/]+\]|[^\s:@/?,\[]*)(?::\d+)?"
+_STORE = rf"postgres(?:ql)?://(?:[^\s@/?]*@)?{_HOST}(?:,{_HOST})*(?:/[^\s@?]*)?(?:\?(?:[\w%]+=[^\s@&=]*(?:&|\Z))*)?"
+
+
+def check_values(settings: Settings) -> None:
+    store = settings.store
+    if store is not None and (not re.fullmatch(_STORE, store) or re.search(r"%(?![0-9a-fA-F]{2})", store)):
+        raise BadSetting(
+            "store",
+            "not a PostgreSQL URL. Write postgresql://USER:PASSWORD@HOST/DATABASE, with any @ / ? & = % or space "
+            "in the password percent-encoded, or null for SQLite.",
+        )
+    _check_policy(settings.policy)
+    _check_networks("feedback.networks", settings.feedback.networks)
+    _check_each("feedback.trusted_accounts", settings.feedback.trusted_accounts, r"[^\s,]+", "one login or uid")
+    _check_each("users.domains", settings.users.domains, rf"[@.]?{_DOMAIN}\.?", "a domain, such as example.org")
+    aliases = settings.users.aliases
+    _check_each("users.aliases", [*aliases, *aliases.values()], r"[^,]+", "one login or address")
+    if re.search(r"[@\s]|[^\W_]", settings.users.tag_delimiters):
+        raise BadSetting(
+            "users.tag_delimiters", 'this would cut ordinary names short. Write punctuation, such as "+-".'
+        )
+
+
+def _check_policy(policy: Policy) -> None:
+    _check_each("policy.recipients", list(policy.recipients), r"[^\s,*@]+(?:@[^\s,*@]+)?", "one login or address")
+    scopes: dict[str, Lists] = {f"policy.recipients.{name}": lists for name, lists in policy.recipients.items()}
+    for scope, lists in {"policy": policy, **scopes}.items():
+        for name, entries in (("allow", lists.allow), ("deny", lists.deny)):
+            _check_each(f"{scope}.{name}", entries, _SENDER, "an address or a domain, such as example.org")
+    _check_each("policy.authserv_ids", policy.authserv_ids, r"[^\s;,]+", "one name, such as mx.example.org")
+    _check_networks("policy.allow_networks", policy.allow_networks)
+    tag = policy.subject_tag
+    if not (tag.isascii() and tag.isprintable() and len(tag) <= _LONGEST_TAG):
+        raise BadSetting("policy.subject_tag", f'write one line of up to {_LONGEST_TAG} ASCII characters, as "[SPAM]".')
+    quarantine, reject = policy.quarantine_score, policy.reject_score
+    for name, score in (("quarantine_score", quarantine), ("reject_score", reject)):
+        if score is not None and score < _SPAM_SCORE:
+            raise BadSetting(
+                f"policy.{name}", f"{score:g} would stop mail that is not spam. Write at least {_SPAM_SCORE}, or null."
+            )
+    if quarantine and reject and quarantine > reject:
+        raise BadSetting(
+            "policy.quarantine_score",
+            f"mail is refused at {reject:g}, so none would be held. Set it below reject_score.",
+        )
+
+
+def _check_each(key: str, entries: list[str], pattern: str, form: str) -> None:
+    for entry in entries:
+        if not (entry.isprintable() and re.fullmatch(pattern, entry.strip())):
+            raise BadSetting(key, f"bad entry {quoted(entry)}. Write each as {form}.")
+
+
+def _check_networks(key: str, networks: list[str]) -> None:
+    for network in networks:
+        import ipaddress  # Most files name no network, and every command loads them.
+
+        try:
+            ipaddress.ip_network(network, strict=False)
+        except ValueError:
+            raise BadSetting(key, f"{quoted(network)} is not a network. Write one such as 192.0.2.0/24.") from None
