@@ -5,20 +5,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_ADD_AT, _SUBTRACT_AT = np.add.at, np.subtract.at
+
 
 class CountTable:
     """Wraps an array with a row for each token and a column for each class."""
 
     def __init__(self, counts: NDArray[Any]) -> None:
         self.counts = counts
+        self._number = counts.dtype.type
 
     def add(self, tokens: NDArray[np.integer], column: int, amount: float | NDArray[Any]) -> None:
         """Count each token `amount` more times in one class, or fewer if it is negative.
 
         An array holds an amount of 0 or more for each token.
         """
-        change = np.add if type(amount) is np.ndarray or amount > 0 else np.subtract
-        change.at(self.counts[:, column], tokens, self.counts.dtype.type(abs(amount)))
+        change = _ADD_AT if type(amount) is np.ndarray or amount > 0 else _SUBTRACT_AT
+        change(self.counts[:, column], tokens, self._number(abs(amount)))
 
     def smoothed_logs(self, tokens: NDArray[np.integer], alphas: NDArray[Any]) -> NDArray[Any]:
         """Return log(count + alpha) with a row for each class. `alphas` is a column, and sets the precision."""
