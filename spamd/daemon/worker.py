@@ -3,6 +3,7 @@
 import asyncio
 import signal
 import socket
+import sys
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -40,6 +41,7 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     loop, stopping = asyncio.get_running_loop(), asyncio.Event()
     loop.set_exception_handler(_report_fault)
     loop.set_default_executor(ThreadPoolExecutor(2))
+    sys.setswitchinterval(0.0003)  # A thread that reads a large message gives way to small ones at once.
     shared.recent.worker = slot - 1
     link = LearnerLink(shared.learner_socket.getsockname())
     service, gate = (

@@ -1,25 +1,29 @@
 """Why a message got its verdict, in shares of the score and in readable words."""
 
 from collections import defaultdict
-from itertools import groupby
+
+import numpy as np
 
 from spamd.filter.judge import Judge, Message
 from spamd.filter.verdict import Clue, Explanation, Verdict
-from spamd.tokens.clues import Piece, weigh_words
+from spamd.tokens.clues import SECTIONS, Words, weigh_words
 from spamd.tokens.tokenizer import FIELDS
 
-_CLUES = 15
+_CLUES, _BRIEF_CLUES = 15, 5
 _PHRASE_WORDS = 4
 _FAINTEST = 0.0005
 
 
-def explain(judge: Judge, message: Message, verdict: Verdict) -> Explanation:
+def explain(judge: Judge, message: Message, verdict: Verdict, *, brief: bool = False) -> Explanation:
+    """A brief one has fewer clues and no passages."""
     classifier, reading, tokens = judge.memory.classifier, message.reading, message.tokens
-    pieces = weigh_words(message.tokenizer.locate(reading), tokens.values, classifier.token_log_odds(*tokens))
-    passages = [(piece.text, round(piece.weight, 4)) for piece in pieces if piece.section == "text"]
-    return Explanation(
-        verdict, _shares(judge, message, verdict), _clues(pieces), reading.subject, reading.sender, passages
-    )
+    words = weigh_words(message.tokenizer.locate(reading), tokens.values, classifier.token_log_odds(*tokens))
+    shown = [] if brief else (words.sections == SECTIONS.index("text")).nonzero()[0].tolist()
+    passages = [
+        (words.text(i, i + 1), weight) for i, weight in zip(shown, words.weights[shown].round(4).tolist(), strict=True)
+    ]
+    clues = _clues(words, _BRIEF_CLUES if brief else _CLUES)
+    return Explanation(verdict, _shares(judge, message, verdict), clues, reading.subject, reading.sender, passages)
 
 
 def _shares(judge: Judge, message: Message, verdict: Verdict) -> dict[str, float]:
@@ -37,25 +41,29 @@ def _shares(judge: Judge, message: Message, verdict: Verdict) -> dict[str, float
     return shares
 
 
-def _clues(pieces: list[Piece]) -> list[Clue]:
+def _clues(words: Words, count: int) -> list[Clue]:
     """Join neighbouring strong words that lean the same way into phrases, and add up repeats."""
-    strengths = sorted((abs(piece.weight) for piece in pieces), reverse=True)
-    strong = max(_FAINTEST, strengths[min(len(strengths), 4 * _CLUES) - 1]) if strengths else 0
+    strong = np.sort(np.abs(words.weights).argsort()[-_PHRASE_WORDS * count :])
+    phrases: list[list[int]] = []
+    for i in strong[np.abs(words.weights[strong]) >= _FAINTEST].tolist():
+        if phrases and _continues(words, phrases[-1], i):
+            phrases[-1].append(i)
+        else:
+            phrases.append([i])
     weights: dict[tuple[str, str], float] = defaultdict(float)
-    for (section, leaning), run in groupby(pieces, lambda p: (p.section, (p.weight >= strong) - (p.weight <= -strong))):
-        if leaning:
-            for phrase in _phrases(list(run)):
-                text = "".join(piece.text for piece in phrase).strip()
-                if any(map(str.isalnum, text)):
-                    weights[section, text] += sum(piece.weight for piece in phrase)
-    ranked = sorted(weights.items(), key=lambda item: -abs(item[1]))[:_CLUES]
+    for phrase in phrases:
+        text = words.text(phrase[0], phrase[-1] + 1).strip("\0 \n")
+        if any(map(str.isalnum, text)):
+            weights[SECTIONS[words.sections[phrase[0]]], text] += sum(words.weights[phrase].tolist())
+    ranked = sorted(weights.items(), key=lambda item: -abs(item[1]))[:count]
     return [Clue(section, text, round(weight, 4)) for (section, text), weight in ranked]
 
 
-def _phrases(run: list[Piece]) -> list[list[Piece]]:
-    phrases: list[list[Piece]] = [[]]
-    for piece in run:
-        phrases[-1].append(piece)
-        if len(phrases[-1]) == _PHRASE_WORDS or "\n" in piece.text:
-            phrases.append([])
-    return phrases
+def _continues(words: Words, phrase: list[int], i: int) -> bool:
+    return (
+        phrase[-1] == i - 1
+        and len(phrase) < _PHRASE_WORDS
+        and words.weights[i] * words.weights[i - 1] > 0
+        and words.sections[i] == words.sections[i - 1]
+        and words.source[words.edges[i] - 1] != ord("\n")
+    )

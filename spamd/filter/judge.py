@@ -20,6 +20,7 @@ from spamd.tokens.sketch import sketch
 from spamd.tokens.tokenizer import Tokenizer, Tokens
 
 _FIXED_SCORES = {"GTUBE": 1000.0, "DENIED": 100.0, "ALLOWED": -100.0}
+_ROUGH_BYTES = 16384
 _SITE_OWNER = owner_code(SITE)
 
 
@@ -46,14 +47,16 @@ class Message:
         return self._sketch
 
     def sample(self, *, personal: bool = True) -> Sample:
-        return Sample(
-            self._key,
-            self.identity.message,
-            self.identity.fingerprint,
-            heading_key(self.reading),
-            self.sketch if personal else b"",
-            packing.pack(self.tokens),
-        )
+        return self._sample(self.identity, self.sketch if personal else b"")
+
+    def rough_sample(self) -> Sample:
+        """The same tokens, but known only by its start and with no fingerprint, since those read every byte."""
+        start = identify(self.raw[:_ROUGH_BYTES], self._subject_tag)
+        return self._sample(Identity(start.message, 0), self.sketch)
+
+    def _sample(self, identity: Identity, sketched: bytes) -> Sample:
+        heading, tokens = heading_key(self.reading), packing.pack(self.tokens)
+        return Sample(self._key, identity.message, identity.fingerprint, heading, sketched, tokens)
 
 
 class Scale(NamedTuple):

@@ -51,7 +51,7 @@ class Recent:
 
     def add(self, message: Message, envelope: Envelope, verdict: Verdict) -> None:
         is_whole = len(message.raw) <= LARGEST_KEPT
-        content = message.raw if is_whole else _encode(message.sample())
+        content = message.raw if is_whole else _encode(message.rough_sample())
         reading, ring = message.reading, self._rings[self.worker]
         position, previous = _CURSORS.unpack_from(ring, _RING_BYTES)
         try:

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from typing import Any, TypeVar
 
 from msgspec.structs import replace
@@ -66,7 +67,7 @@ class Filter:
         """For messages of up to INLINE_BYTES, where it saves the cost of a task."""
         began = time.perf_counter()
         try:
-            return self._decide(self.judge.read(raw), envelope, began)
+            return self._account(*self._judged(envelope, raw), envelope, began)
         except Exception as error:
             return self._failed(envelope, error)
 
@@ -75,7 +76,7 @@ class Filter:
             return self.scan_now(raw, envelope)
         began = time.perf_counter()
         try:
-            return self._decide(await asyncio.to_thread(self._read_whole, raw), envelope, began)
+            return self._account(*await asyncio.to_thread(self._judged, envelope, raw), envelope, began)
         except Exception as error:
             return self._failed(envelope, error)
 
@@ -95,25 +96,24 @@ class Filter:
     async def scan_and_explain(self, raw: bytes, envelope: Envelope) -> tuple[Verdict, Explanation | None]:
         began = time.perf_counter()
         try:
-            message = await _politely(self._read_whole, raw)
-            verdict = self._decide(message, envelope, began)
-            return verdict, explain(self.judge, message, verdict)
+            message, verdict = await _politely(partial(self._judged, envelope), raw)
+            explanation = explain(self.judge, message, verdict, brief=True)
+            return self._account(message, verdict, envelope, began), explanation
         except Exception as error:
             return self._failed(envelope, error), None
 
     async def explain(self, raw: bytes, envelope: Envelope) -> Explanation:
         """This is no delivery, so it is neither counted nor logged."""
-        message = await _politely(self._read_whole, raw)
-        return explain(self.judge, message, self.judge.verdict(message, envelope))
+        return explain(self.judge, *await _politely(partial(self._judged, envelope), raw))
 
     async def learn(self, raw: bytes, label: Label, teacher: str, source: str) -> Receipt:
         """Teach one reported message. Returns once the lesson is durable."""
         with self._pending(1):
-            message = await _politely(self._read_whole, raw)
-            before = self.judge.verdict(message, Envelope(source, teacher))
-            [outcome] = await self.learn_samples([message.sample(personal=bool(teacher))], label, teacher, source)
-        if outcome != "duplicate":
-            self.count_correction(before.label, before.rule, label)
+            message, before = await _politely(partial(self._judged, Envelope(source, teacher)), raw)
+            sample = await _politely(lambda _: message.sample(personal=bool(teacher)), raw)
+            [outcome] = await self.learn_samples([sample], label, teacher, source)
+        if outcome != "duplicate" and before.rule != "NOT_READY" and (before.label == "spam") != (label == "spam"):
+            metrics.corrections.add("missed_spam" if label == "spam" else "lost_ham")
         return Receipt(outcome, before.log_odds, self.judge.log_odds(message, self.judge.names.user(teacher)))
 
     async def learn_batch(self, raws: Sequence[bytes], label: Label, teacher: str, source: str) -> list[Any]:
@@ -126,10 +126,6 @@ class Filter:
     async def learn_samples(self, samples: list[Sample], label: Label, teacher: str, source: str) -> list[Any]:
         request = requests.Learn(samples, LABELS.index(label), teacher, source)
         return await self._learner.ask(request, list[str])
-
-    def count_correction(self, verdict: str, rule: str, label: Label) -> None:
-        if (verdict == "spam") != (label == "spam") and rule != "NOT_READY":
-            metrics.corrections.add("missed_spam" if label == "spam" else "lost_ham")
 
     async def forget(self, raws: Sequence[bytes], teacher: str) -> list[str]:
         tag = self.settings.policy.subject_tag
@@ -162,14 +158,11 @@ class Filter:
         with closing(SqliteJournal(journal_path(self.settings))) as journal:
             return await asyncio.to_thread(journal.verify)
 
-    def _read_whole(self, raw: bytes) -> Message:
+    def _judged(self, envelope: Envelope, raw: bytes) -> tuple[Message, Verdict]:
         message = self.judge.read(raw)
-        if len(raw) > INLINE_BYTES:
-            _ = message.identity  # It reads every byte, so it belongs on this thread too.
-        return message
+        return message, self.judge.verdict(message, envelope)
 
-    def _decide(self, message: Message, envelope: Envelope, began: float) -> Verdict:
-        verdict = self.judge.verdict(message, envelope)
+    def _account(self, message: Message, verdict: Verdict, envelope: Envelope, began: float) -> Verdict:
         seconds = time.perf_counter() - began
         metrics.messages.add(envelope.interface, verdict.label)
         metrics.scan_seconds.observe(seconds)

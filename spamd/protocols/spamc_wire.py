@@ -15,7 +15,6 @@ _REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 # Exim and Haraka put the envelope before the message. Lower down, the same headers are the sender's.
 _ENVELOPE = re.compile(rb"(?:From .*\n)?(?:X-Envelope-From: <?([^>\r\n]*).*\n)?(?:(?<=\n)X-Envelope-To: (.*))?")
-_REPORTED_CLUES = 5
 
 
 class ProtocolError(BadInput):
@@ -104,7 +103,7 @@ def report(verdict: Verdict, explanation: Explanation | None) -> bytes:
     lines = [f"{verdict.label}: {verdict.score:.1f} points, {SPAM_SCORE:.1f} required ({verdict.rule})"]
     if explanation:
         lines += [f"{points:+6.1f} {name}" for name, points in explanation.shares.items() if points]
-        for clue in explanation.clues[:_REPORTED_CLUES]:
+        for clue in explanation.clues:
             lines.append(f"{'spammy' if clue.weight > 0 else 'hammy':>6} {clue.field} {clue.text[:50]!a}")
     return "".join(f"{line}\n" for line in lines).encode()
 

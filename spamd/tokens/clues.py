@@ -1,6 +1,5 @@
 """Map the weights of tokens back onto the words that they came from."""
 
-import re
 from typing import NamedTuple
 
 import numpy as np
@@ -10,38 +9,41 @@ from spamd.tokens.tokenizer import Occurrences
 
 # The tokenizer's source holds these, each closed by a NUL. Spelling tokens lie in the text.
 SECTIONS = ("headers", "links", "structure", "text", "title")
-_PIECE = re.compile(rb"[^\0 \n]+[ \n]*+|[ \n]+")
-_LONGEST_PIECE = 60
+# Chinese and Japanese have no spaces, so a phrase of theirs runs from one of these marks to the next.
+_IDEOGRAPHIC_MARK = (0xE3, 0x80)
+_FIRST_IDEOGRAPH_BYTE = 0xE3
 
 
-class Piece(NamedTuple):
-    section: str
-    text: str  # A word, with the white space after it.
-    weight: float
+class Words(NamedTuple):
+    """Word i, with the white space after it, is `source[edges[i]:edges[i + 1]]`."""
+
+    source: bytes
+    edges: NDArray[np.intp]
+    weights: NDArray[np.float64]
+    sections: NDArray[np.intp]
+
+    def text(self, first: int, end: int) -> str:
+        return self.source[self.edges[first] : self.edges[end]].rstrip(b"\0").decode(errors="replace")
 
 
-def weigh_words(found: Occurrences, tokens: NDArray[np.uint32], weights: NDArray[np.float64]) -> list[Piece]:
+def weigh_words(found: Occurrences, tokens: NDArray[np.uint32], weights: NDArray[np.float64]) -> Words:
     """Share each distinct token's weight among its occurrences, and each of those among its bytes."""
-    which = tokens.searchsorted(found.values)
-    per_byte = weights[which] / np.bincount(which, minlength=len(tokens))[which] / (found.ends - found.starts)
-    size = len(found.source) + 1
-    slope = np.bincount(found.starts, per_byte, size) - np.bincount(found.ends, per_byte, size)
-    weight_before = np.concatenate(([0.0], slope.cumsum().cumsum())).tolist()
+    which = np.empty(len(found.values), np.intp)
+    order = found.values.argsort()
+    which[order] = tokens.searchsorted(found.values.take(order))  # Far quicker in order.
+    per_byte = (weights / np.bincount(which, minlength=len(tokens))).take(which) / (found.ends - found.starts)
+    size = len(found.source)
+    slope = np.bincount(found.starts + 1, per_byte, size) - np.bincount(found.ends + 1, per_byte, size)
+    weight_before = slope.cumsum().cumsum()
 
-    pieces = []
-    for section, (start, end) in zip(SECTIONS, found.sections, strict=True):
-        for word in _PIECE.finditer(found.source, start, end):
-            offset = word.start()
-            for text in _split_long(word[0].decode(errors="surrogateescape")):
-                encoded = text.encode(errors="surrogateescape")
-                weight = weight_before[offset + len(encoded)] - weight_before[offset]
-                pieces.append(Piece(section, encoded.decode(errors="replace"), weight))
-                offset += len(encoded)
-    return pieces
-
-
-def _split_long(word: str) -> list[str]:
-    """Chinese and Japanese have no spaces, so a long run is cut after its punctuation."""
-    if word.isascii() or len(word.encode(errors="replace")) <= _LONGEST_PIECE:
-        return [word]
-    return re.findall(r"\w+\W*|\W+", word)
+    section_starts = [start for start, _ in found.sections]
+    text = np.frombuffer(found.source, np.uint8)
+    begins = np.zeros(size, np.bool_)
+    begins[1:] = (text[:-1] <= ord(" ")) & (text[1:] > ord(" "))
+    if not found.source.isascii():
+        begins[1:] |= (text[:-1] < ord("0")) & (text[1:] >= _FIRST_IDEOGRAPH_BYTE)
+        begins[3:] |= (text[:-3] == _IDEOGRAPHIC_MARK[0]) & (text[1:-2] == _IDEOGRAPHIC_MARK[1])
+    begins[-1] = True
+    edges = begins.nonzero()[0]
+    sections = np.searchsorted(section_starts, edges[:-1], "right") - 1
+    return Words(found.source, edges, np.diff(weight_before.take(edges)), sections)

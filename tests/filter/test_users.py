@@ -10,7 +10,7 @@ from spamd.settings.schema import Users
 from tests.sample_mail import ham, spam
 
 NAMES = UserNames(Users(domains=["Example.org"], aliases={"Orders@example.net": "sales", "root": "ops"}))
-TOPICS = ["tulips", "compost", "pruning", "orchids", "seedlings", "mulch", "greenhouse", "ferns", "trellis", "bulbs", "hedges", "lawns", "ponds"]
+TOPICS = ["tulips", "compost", "pruning", "orchids", "seedlings", "mulch", "greenhouse", "ferns", "trellis", "bulbs"]
 
 
 def newsletter(issue):

@@ -99,3 +99,10 @@ def test_a_ham_status_never_contains_yes(rule):
     headers = dict(verdict_headers(Verdict("unsure", 4.9, 1.0, rule)))
     assert "yes" not in str(headers).lower()
     assert (headers["X-Spam-Level"], headers["X-Spam-Score"], "X-Spam-Flag" in headers) == ("****", "4.9", False)
+
+
+def test_clues_in_japanese_are_phrases_between_punctuation(make_filter):
+    trained, raw = make_filter(), "Subject: x\n\n今すぐ無料で登録。現金を受け取る、簡単です。\n".encode()
+    trained.learn(raw, True)
+    explanation = explain(trained.judge, trained.judge.read(raw), trained.score(raw))
+    assert [text for text, _ in explanation.passages][:2] == ["今すぐ無料で登録。", "現金を受け取る、"]
