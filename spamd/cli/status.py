@@ -74,7 +74,7 @@ def _scores(status: dict[str, Any]) -> Iterator[str]:
     yield f"Scores since start: {', '.join(thresholds)}"
     most = max(band["count"] for band in bands)
     for band in bands[used[0] : used[-1] + 1]:
-        edge = f"below {band['high']:5.1f}" if band["low"] is None else f"from  {band['low']:5.1f}"
+        edge = f"below {band['high']:3}" if band["low"] is None else f"from  {band['low']:3}"
         bar = "#" * -(-band["count"] * _BAR_WIDTH // most)  # Rounded up, so that one message shows.
         yield f"{edge}  {band['verdict']:<6}{band['count']:>{len(f'{most:,}') + 2},}  {bar}".rstrip()
 

@@ -8,7 +8,7 @@ VERDICTS = ("ham", "unsure", "spam")
 MISTAKES = ("lost_ham", "missed_spam")
 SECONDS = (0.0001, 0.00025, 0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 # A bucket includes its bound, so each bound is the last score below an edge: a score of 5.0 falls on the spam side.
-SCORE_EDGES = tuple(2.5 * step for step in range(-10, 11))
+SCORE_EDGES = range(-45, 40, 5)
 
 messages = Counter("spamd_messages_total", "Messages scanned.", interface=INTERFACES, verdict=VERDICTS)
 unscanned = Counter("spamd_unscanned_total", "Messages passed without a scan.", cause=("too_large", "error", "skipped"))

@@ -1,0 +1,40 @@
+// The token travels only in a header that this page adds, so no other site can make the browser send it.
+
+const KEY = "spamd-token";
+
+export const session = {
+  isOpen: () => sessionStorage.getItem(KEY) !== null,
+  close: () => sessionStorage.removeItem(KEY),
+  onRefused: () => {},
+  async open(token) {
+    if (!/^[ -~]+$/.test(token)) throw new Error("That is not the token.");
+    await request("GET", "recent", { limit: 0 }, undefined, token);
+    sessionStorage.setItem(KEY, token);
+  },
+};
+
+export const get = (operation, parameters) => request("GET", operation, parameters);
+export const post = (operation, parameters, body) => request("POST", operation, parameters, body);
+
+let known = { until: 0 };
+
+/** The status, for its settings only. Kept for a minute, since each request makes the learner hash the model. */
+export async function settings() {
+  if (performance.now() >= known.until) known = { status: await get("status"), until: performance.now() + 60_000 };
+  return known.status;
+}
+
+async function request(method, operation, parameters = {}, body, token = sessionStorage.getItem(KEY)) {
+  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value !== ""));
+  const options = { method, body, credentials: "omit", headers: { Authorization: `Bearer ${token}` } };
+  const reply = await fetch(`v1/${operation}?${query}`, options).catch(() => {
+    throw new Error("spamd does not answer. Check that it is running.");
+  });
+  if (reply.status === 401) {
+    if (session.isOpen()) session.onRefused();
+    throw new Error("That is not the token.");
+  }
+  if (reply.ok) return reply.json();
+  const failure = await reply.json().catch(() => ({ error: `The server answered with status ${reply.status}.` }));
+  throw new Error(failure.error);
+}

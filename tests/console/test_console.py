@@ -1,0 +1,244 @@
+"""The console as an administrator uses it, in headless Chromium."""
+
+import base64
+import re
+from urllib.parse import quote
+
+import pytest
+from playwright.sync_api import expect
+
+from tests.daemon_process import wait_until
+from tests.peers.chromium import console_url, sign_in
+from tests.sample_mail import ham, spam, train
+
+expect.set_options(timeout=30_000)  # Only stops a broken test from hanging.
+
+MIXED = b"Subject: Agenda\n\nThe minutes from Tuesday are in the shared folder. Cheap pills, no prescription!\n"
+MARKUP = "<img src=x onerror=alert(1)>\"'</td><script>alert(2)</script>"
+
+
+def button(scope, name):
+    return scope.get_by_role("button", name=name, exact=True)
+
+
+def rows(page):
+    return page.locator("table.list tbody tr:visible")
+
+
+def go(page, view):
+    page.get_by_role("link", name=view).click()
+
+
+def explain(page, message):
+    page.get_by_label("Message", exact=True).fill(message.decode())
+    button(page, "Explain").click()
+    expect(page.locator(".passages")).to_be_visible()
+
+
+def lessons(daemon, query):
+    return [(entry["user"], entry["label"]) for entry in daemon.call(f"/v1/history?{query}")["entries"]]
+
+
+def test_only_the_token_signs_in_and_signing_out_forgets_it(page, site):
+    requested = []
+    page.on("request", lambda request: requested.append(request.url))
+    page.goto(console_url(site))
+    for wrong in ("guess", "пароль"):
+        page.get_by_label("Token").fill(wrong)
+        page.keyboard.press("Enter")
+        expect(page.get_by_text("That is not the token.")).to_be_visible()
+    sign_in(page, site)
+    page.reload()
+    expect(page.get_by_text("The model is ready")).to_be_visible()
+    assert page.context.cookies() == []
+    assert all(url.startswith(console_url(site)) and site.token not in url for url in requested)
+    button(page, "Sign out").click()
+    expect(page.get_by_label("Token")).to_be_visible()
+    assert page.evaluate("sessionStorage.length + localStorage.length") == 0
+
+
+def test_overview_shows_traffic_scores_thresholds_and_corrections(page, start_daemon):
+    daemon = start_daemon(policy={"reject_score": 50})
+    sign_in(page, daemon)
+    expect(page.get_by_text("needs 20 more ham and 20 more spam")).to_be_visible()
+    expect(page.get_by_text("No mail was scanned in this period.")).to_be_visible()
+    for view, words in (("Recent", "No mail yet"), ("History", "No lessons yet")):
+        go(page, view)
+        expect(page.get_by_text(words)).to_be_visible()
+
+    train(daemon, 20)
+    for message in (ham(1), ham(2), spam(1)):
+        daemon.call("/v1/check", message)
+    daemon.call("/v1/learn/ham", spam(1))
+    wait_until(lambda: sum(daemon.call("/v1/status")["timeline"]["week"]["counts"]["lost_ham"]))
+    go(page, "Overview")
+    page.get_by_label("Week", exact=True).check()
+    expect(page.get_by_text("in the last week")).to_be_visible()
+    for chart in ("Traffic: Ham 2, Unsure 0, Spam 1", "Scores: Ham 2, Unsure 0, Spam 1", "Corrections: Lost ham 1"):
+        expect(page.get_by_role("img", name=chart)).to_be_visible()
+    expect(page.locator(".mark")).to_have_text(["reject ≥ 50", "spam ≥ 5", "unsure ≥ 0"])
+    first_spam_band = page.locator(".column[title^='5 to 9.9']").bounding_box()
+    assert page.locator(".mark").nth(1).bounding_box()["x"] == pytest.approx(first_spam_band["x"], abs=1)
+
+
+def test_the_console_says_when_recents_are_off_spamd_is_down_or_the_token_has_changed(page, start_daemon):
+    daemon = start_daemon(recent_verdicts=False)
+    daemon.call("/v1/check", ham(1))
+    sign_in(page, daemon, "recent")
+    expect(page.get_by_text("Recent verdicts are switched off")).to_be_visible()
+    daemon.stop()
+    button(page, "Refresh").click()
+    expect(page.get_by_text("spamd does not answer")).to_be_visible()
+    (daemon.state / "token").unlink()
+    daemon.start()
+    button(page, "Refresh").click()
+    expect(page.get_by_text("The token has changed")).to_be_visible()
+
+
+def test_a_recent_verdict_teaches_its_user_or_the_site_by_keyboard(page, site):
+    for n in range(7100, 7160):
+        site.call("/v1/check?user=nobody", ham(n))
+    site.call("/v1/check?user=Sales", ham(7001))
+    sign_in(page, site, "recent")
+    expect(rows(page)).to_have_count(50)
+    expect(rows(page).nth(1).locator("option")).to_have_text(["The site"])  # A service login is no user.
+    button(page, "Show more").click()
+    expect(rows(page).nth(50).locator("select")).to_be_focused()
+
+    page.get_by_label("Search").fill("7001 sales")
+    expect(rows(page)).to_have_count(1)
+    for key in ("Tab", "Tab", "ArrowDown", "Tab", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(rows(page)).to_contain_text("Learned as spam for Sales")
+    for key in ("Shift+Tab", "Shift+Tab", "ArrowUp", "Tab", "Enter"):
+        page.keyboard.press(key)
+    expect(rows(page)).to_contain_text("Learned as ham for the site")
+    assert lessons(site, "source=console") == [("", "ham"), ("sales", "spam")]
+
+    page.get_by_label("Search").fill("no such words")
+    expect(page.get_by_text("Nothing matches")).to_be_visible()
+
+
+def test_a_pasted_message_is_shaded_by_more_than_colour(page, site):
+    sign_in(page, site, "explain")
+    explain(page, MIXED)
+    spammy = page.locator(".passages mark.spammy", has_text="prescription")
+    hammy = page.locator(".passages mark.hammy", has_text="shared")
+    expect(spammy).to_have_css("text-decoration-style", "wavy")
+    expect(hammy).to_have_css("text-decoration-style", "dotted")
+    expect(page.locator(".summary")).to_contain_text(f"{abs(site.call('/v1/explain', MIXED)['score']):.1f} points")
+
+
+def test_a_dropped_file_is_explained_and_taught_byte_for_byte(page, site):
+    message = b"Subject: Menu\nContent-Type: text/plain; charset=latin-1\n\nLunch at the caf\xe9 near the station.\n"
+    sign_in(page, site)
+    dropped = page.evaluate_handle(
+        """bytes => {
+            const transfer = new DataTransfer();
+            transfer.items.add(new File([new Uint8Array(bytes)], "menu.eml"));
+            return transfer;
+        }""",
+        list(message),
+    )
+    page.dispatch_event("main", "drop", {"dataTransfer": dropped})
+    expect(page.locator(".passages")).to_contain_text(re.compile("caf[eé] near"))
+    button(page, "Ham").click()
+    expect(page.get_by_text("Learned as ham for the site")).to_be_visible()
+    assert site.call("/v1/learn/ham", message)["outcome"] == "duplicate"
+
+    for content, complaint in ((b"x" * 100_001, "larger than max_message_bytes"), (b"", "The message is empty")):
+        page.locator("[type=file]").set_input_files({"name": "a.eml", "mimeType": "message/rfc822", "buffer": content})
+        expect(page.get_by_text(complaint)).to_be_visible()
+
+
+def test_undo_previews_first_and_spares_what_arrives_meanwhile(page, site):
+    for n in range(7):
+        site.call("/v1/learn/spam?user=careless", ham(n))
+    sign_in(page, site, "history")
+    page.get_by_label("Taught by").select_option("user")
+    page.get_by_label("User", exact=True).fill("careless")
+    page.get_by_label("Taught in").select_option("3600")
+    button(page, "Undo 7 lessons…").click()
+    expect(page.get_by_role("dialog")).to_contain_text("0 ham and 7 spam")
+    page.keyboard.press("Enter")  # Cancel has the focus.
+    expect(page.get_by_role("dialog")).to_have_count(0)
+    assert len(lessons(site, "user=careless")) == 7
+
+    button(rows(page).first, "Undo…").click()
+    button(page, "Undo 1 lesson").click()
+    button(page, "Undo 6 lessons…").click()
+    expect(page.get_by_role("dialog")).to_be_visible()
+    site.call("/v1/learn/ham?user=careless", ham(8))
+    button(page, "Undo 6 lessons").click()
+    expect(page.get_by_text("Undid 6 lessons")).to_be_visible()
+    assert lessons(site, "user=careless") == [("careless", "ham")]
+
+
+def test_hostile_mail_and_names_stay_text_and_fit_a_phone(page, site):
+    words = f"{MARKUP} \u202efdp.exe {'W' * 150}"
+    encoded = base64.b64encode(words.encode()).decode()
+    message = f"From: =?utf-8?b?{encoded}?= <a@example.org>\nSubject: =?utf-8?b?{encoded}?=\n\n{words}\n".encode()
+    site.call(f"/v1/check?user={quote(words)}", message)
+    site.call(f"/v1/learn/spam?user={quote(MARKUP + 'w' * 150)}", message)
+    page.set_viewport_size({"width": 320, "height": 700})
+
+    def check(shown):
+        expect(shown).to_contain_text("img src=x onerror=alert(1)>")
+        assert page.locator("main :is(img, script), dialog :is(img, script)").count() == 0
+        assert "\u202e" not in page.locator("body").text_content()
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+    sign_in(page, site, "recent")
+    check(rows(page).first.locator(".subject"))
+    expect(rows(page).first.locator("option").last).to_contain_text("‹U+202E›fdp.exe")
+    go(page, "Explain")
+    explain(page, message)
+    check(page.locator(".passages"))
+    go(page, "History")
+    check(rows(page).first)
+    button(rows(page).first, "Undo…").click()
+    check(page.get_by_role("dialog"))
+    page.keyboard.press("Escape")
+    go(page, "Overview")
+    expect(page.get_by_role("img", name="Scores")).to_be_visible()
+    assert page.evaluate("document.documentElement.scrollWidth") == 320
+
+
+def test_the_page_follows_the_light_or_dark_preference(page, site):
+    page.goto(console_url(site))
+    for scheme, background in (("light", "rgb(245, 246, 248)"), ("dark", "rgb(19, 22, 27)")):
+        page.emulate_media(color_scheme=scheme)
+        expect(page.locator("body")).to_have_css("background-color", background)
+
+
+def test_the_policy_forbids_markup_from_strings_inline_code_and_framing(page, site):
+    headers = page.goto(console_url(site)).headers
+    policy = dict(directive.split(" ", 1) for directive in headers["content-security-policy"].split("; "))
+    assert {policy[name] for name in ("default-src", "frame-ancestors", "form-action", "base-uri")} == {"'none'"}
+    assert {policy[name] for name in ("script-src", "style-src", "connect-src", "img-src")} == {"'self'"}
+    assert not any(name.startswith(("access-control", "set-cookie")) for name in headers)
+    refusal = page.evaluate("() => { try { document.body.innerHTML = '<b>' } catch (error) { return error.message } }")
+    assert "TrustedHTML" in refusal
+
+
+def test_another_site_can_neither_frame_the_console_nor_act_through_the_browser(page, site, start_daemon):
+    other = start_daemon()  # Any page on another port is another origin; this one has no policy of its own.
+    sign_in(page, site)
+    digest = site.call("/v1/status")["digest"]
+    page.goto(f"{console_url(other)}metrics")
+    undo = f"{console_url(site)}v1/undo?last=5"
+    with page.expect_response(undo) as reply:
+        page.evaluate(
+            "url => fetch(url, {method: 'POST', mode: 'no-cors', credentials: 'include'}).catch(String)", undo
+        )
+    assert reply.value.status == 401
+    assert site.call("/v1/status")["digest"] == digest
+    with page.expect_console_message(lambda message: "frame-ancestors" in message.text):
+        page.evaluate(
+            "src => document.body.append(Object.assign(document.createElement('iframe'), {src}))", console_url(site)
+        )
+
+
+@pytest.mark.parametrize("path", ["/console/", "/console/../console.py", "/console/%2e%2e/api.py", "/index.html"])
+def test_only_the_consoles_own_files_are_served(site, path):
+    assert site.request("GET", path, headers={})[0] == 404
