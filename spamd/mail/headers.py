@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import lru_cache
 
+MAX_REWRITTEN_BYTES = 2 << 20
 BOM = b"\xef\xbb\xbf"
 BLANK_LINE = re.compile(rb"\n\r?\n")
 _FIELD_VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
@@ -21,16 +22,23 @@ _PREAMBLE = re.compile(
 
 
 def header_end(raw: bytes) -> int:
-    """Return the offset of the blank line that ends the headers, or the length if there is none."""
+    """Return the offset of the blank line that ends the headers, or the length if there is none.
+
+    Headers longer than `MAX_REWRITTEN_BYTES` end with the last line that fits.
+    """
     if raw.startswith((b"\n", b"\r\n")):
         return 0
-    blank = BLANK_LINE.search(raw)
-    return blank.start() + 1 if blank else len(raw)
+    if blank := BLANK_LINE.search(raw, 0, MAX_REWRITTEN_BYTES):
+        return blank.start() + 1
+    if len(raw) <= MAX_REWRITTEN_BYTES:
+        return len(raw)
+    return raw.rfind(b"\n", 0, MAX_REWRITTEN_BYTES) + 1
 
 
 def body_start(raw: bytes) -> int:
-    """Return the offset just past the blank line that ends the headers, or the length if there is none."""
-    return raw.find(b"\n", header_end(raw)) + 1 or len(raw)
+    """Return the offset just past the blank line that ends the headers, or `header_end` if there is none."""
+    end = header_end(raw)
+    return raw.index(b"\n", end) + 1 if raw.startswith((b"\n", b"\r\n"), end) else end
 
 
 def header_values(raw: bytes, name: str | bytes) -> list[bytes]:
@@ -67,7 +75,7 @@ def rewrite(raw: bytes, add: Sequence[tuple[str, str]], subject_tag: str = "") -
     end = header_end(raw)
     line_end = raw.find(b"\n", end if end < len(raw) else 0)
     newline = b"\r\n" if line_end < 0 or raw.endswith(b"\r", 0, line_end) else b"\n"
-    mark = BOM if raw.startswith(BOM) else b""
+    mark = BOM if raw.startswith(BOM, 0, end) else b""
     ours = "".join(f"{name}: {value}\n" for name, value in add).encode()
     head = _without_verdicts(raw[len(mark) : end])
     if subject_tag:
@@ -78,7 +86,9 @@ def rewrite(raw: bytes, add: Sequence[tuple[str, str]], subject_tag: str = "") -
     top = preamble.end() if preamble else 0
     if ours and top == len(head) and head[-1:] not in (b"", b"\n"):
         ours = b"\n" + ours
-    return mark + head[:top] + ours.replace(b"\n", newline) + head[top:], end
+    # Surplus headers become part of the body, where a forged verdict among them has no effect.
+    closing = newline if end < len(raw) and not raw.startswith((b"\n", b"\r\n"), end) else b""
+    return mark + head[:top] + ours.replace(b"\n", newline) + head[top:] + closing, end
 
 
 @lru_cache(maxsize=64)

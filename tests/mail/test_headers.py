@@ -3,7 +3,15 @@ import re
 
 import pytest
 
-from spamd.mail.headers import body_start, header_end, header_values, is_verdict_header, rewrite, tagged
+from spamd.mail.headers import (
+    MAX_REWRITTEN_BYTES,
+    body_start,
+    header_end,
+    header_values,
+    is_verdict_header,
+    rewrite,
+    tagged,
+)
 
 OURS = [("X-Spam-Status", "No,\n\tscore=0.0")]
 LF, CRLF = b"X-Spam-Status: No,\n\tscore=0.0\n", b"X-Spam-Status: No,\r\n\tscore=0.0\r\n"
@@ -68,6 +76,12 @@ def test_rewriting_replaces_forged_verdicts_with_ours(raw, expected):
 def test_a_tag_goes_into_the_subject_or_makes_one():
     assert rewritten(b"subject: a\r\n b\r\n\r\nSubject: c", [], "[S]") == b"subject: [S] a\r\n b\r\n\r\nSubject: c"
     assert rewritten(b"A: b\n\n", [], "[S]") == b"Subject: [S]\nA: b\n\n"
+
+
+def test_headers_past_the_limit_become_body_so_a_forgery_among_them_has_no_effect():
+    fitting, surplus = b"A: bcde\n" * (MAX_REWRITTEN_BYTES // 8), b"X-Spam-Flag: NO\n\nbody"
+    assert rewritten(fitting + surplus) == LF + fitting + b"\n" + surplus
+    assert header_end(fitting + surplus) == body_start(fitting + surplus) == len(fitting)
 
 
 def test_no_forgery_survives_and_honest_mail_keeps_every_byte():
