@@ -43,6 +43,7 @@ def parse_colour(value: str) -> int:
     return int.from_bytes(bytes(round(255 * min(abs(share), 1)) for share in shares))
 
 
+@lru_cache(maxsize=1024)
 def is_legible(text: int, background: int) -> bool:
     if text < 0 or background < 0:
         return text != TRANSPARENT

@@ -4,6 +4,9 @@ import binascii
 import re
 from encodings.aliases import aliases
 from itertools import groupby
+from urllib.parse import unquote_to_bytes
+
+from spamd.mail.memo import Memo
 
 # Only what mail clients know: a sender must not pick a codec that blinds us while the reader sees plain ASCII.
 _MAIL_CODEC = re.compile(
@@ -20,32 +23,39 @@ _CODECS = {
     if codec in _SUBSTITUTES or _MAIL_CODEC.fullmatch(codec)
     for label in (alias, codec)
 } | {b"koi8u": "koi8_u", b"windows874": "cp874", b"iso88598i": "iso8859_8", b"xsjis": "cp932", b"xgbk": "gb18030"}
+_codecs = Memo[bytes, str | None](
+    lambda label: _CODECS.get(label.lower().translate(None, b"-_:. ")), entries=256, longest=60
+)
+_NOT_ASCII_BASED = ("utf", "iso2022", "hz")
 
 _NOT_BASE64 = bytes(byte for byte in range(256) if not re.match(rb"[A-Za-z0-9+/=]", bytes([byte])))
 _FOOTER = re.compile(rb"\n(?:--|__|\n.*? )(?!(?s:.*)\n[A-Za-z0-9+/]{40})")
 _FOOTER_BYTES = 1000
-_PADDED_LINE = re.compile(rb"\n(?<=[ \t]\n)")
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
+_PARAMETER = re.compile(rb"""([\w-]++)(?:\*(\d{1,3}))?(\*?)\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"?|([^;]*+))|[\w-]++""")
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]{1,60}+)[^?\s]{0,20}+\?([bBqQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
 
 
-def decode_text(content: bytes, charset: bytes) -> str:
-    """Decode by the declared charset. Without a known one, text is UTF-8."""
-    return content.decode(_CODECS.get(charset.lower().translate(None, b"-_:. "), "utf-8"), "replace")
+def as_utf8(content: bytes, charset: bytes) -> bytes:
+    """Convert from the declared charset. Without a known one, text is UTF-8 already."""
+    codec = _codecs[charset]
+    if codec is None or (content.isascii() and not codec.startswith(_NOT_ASCII_BASED)):
+        return content
+    return content.decode(codec, "replace").encode(errors="ignore")
 
 
 def decode_transfer(encoded: bytes, encoding: bytes) -> bytes:
     """Undo a Content-Transfer-Encoding, named in lower case. Damage costs only the bytes that it touches."""
-    if b"base64" in encoding:
+    if encoding == b"base64":
         return _decode_base64(encoded)
-    if b"quoted-printable" in encoding:
-        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"", encoded) if _PADDED_LINE.search(encoded) else encoded)
+    if encoding == b"quoted-printable":
+        return binascii.a2b_qp(_PADDED_SOFT_BREAK.sub(b"", encoded))
     return encoded
 
 
 def decode_header(value: bytes) -> str:
     """Decode RFC 2047 words wherever they stand, even inside another word or with a character split between two."""
-    if b"=?" not in value:
+    if value.find(b"=?") < 0:
         return value.decode(errors="replace")
     fields = _ENCODED_WORD.split(value)
     pieces = [(b"", fields[0])]
@@ -54,7 +64,22 @@ def decode_header(value: bytes) -> str:
         if plain:
             pieces.append((b"", plain))
     runs = groupby(pieces, key=lambda piece: piece[0])
-    return "".join([decode_text(b"".join([content for _, content in run]), charset) for charset, run in runs])
+    return b"".join([as_utf8(b"".join([content for _, content in run]), charset) for charset, run in runs]).decode(
+        errors="replace"
+    )
+
+
+def decode_parameter(header: bytes, wanted: bytes) -> str:
+    """Decode a parameter such as a file name, which may come in numbered pieces and name a charset (RFC 2231)."""
+    pieces = {}
+    charset = b""
+    for name, number, is_extended, quoted, bare in _PARAMETER.findall(header):
+        if name.lower() == wanted:
+            value = quoted.replace(b'\\"', b'"') or bare.rstrip()
+            if is_extended and not int(number or 0) and value.count(b"'") >= 2:
+                charset, _, value = value.split(b"'", 2)
+            pieces[int(number or 0)] = unquote_to_bytes(value) if is_extended else value
+    return decode_header(as_utf8(b"".join([piece for _, piece in sorted(pieces.items())]), charset))
 
 
 def _decode_base64(encoded: bytes) -> bytes:

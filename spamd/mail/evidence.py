@@ -1,57 +1,37 @@
-"""Which headers count as evidence: those that the sender wrote, and none that a later hand adds."""
-
-import re
+"""The header field: what the sender wrote, with junk headers kept from crowding or diluting it."""
 
 from spamd.mail.headers import untagged
+from spamd.mail.original import SHORT_LINE, Head
 
 BYTES_PER_HEADER = 200
 HEADERS_BYTES = 2500
+MAX_UNUSUAL_HEADERS = 12
 
-# Patterns for whole lower-case names.
-_FILTERS = (
-    rb"x-[\w-]{0,40}?(?:spam|virus|scan|bogosity|amavis|clamav|junk|phish)[\w-]*|x-(?:barracuda|proofpoint|ironport"
-    rb"|mimecast|forefront|sophos|kaspersky|klms|kse|crm114|pyzor|razor|dcc|greylist|quarantine|sa-exim|milter)[\w-]*"
+# These are never crowded out by junk headers.
+_USUAL = frozenset(
+    {b"from", b"subject", b"to", b"reply-to", b"date", b"message-id", b"content-type", b"mime-version", b"x-mailer"}
+    | {b"user-agent", b"sender", b"cc", b"in-reply-to", b"list-id", b"list-unsubscribe", b"content-transfer-encoding"}
 )
-_DELIVERY = (
-    rb"received(?:-spf)?|x-received|return-path|delivered-to|delivery-date|envelope-to|x-original-to|x-delivered-to"
-    rb"|x-envelope-[\w-]*|x-haraka-[\w-]*|x-sieve[\w-]*|x-fetchmail[\w-]*|x-getmail[\w-]*|(?:resent-)?bcc"
-    rb"|(?:x-original-)?authentication-results[\w-]*|content-length|lines"
-)
-_MAIL_CLIENTS = (
-    rb"(?:x-)?status|x-keywords|x-uidl?|x-label|x-account-key|x-tuid|x-(?:mozilla|imap|evolution|kmail|gmail)[\w-]*"
-)
-_BLOBS = (
-    rb"(?:x-)?(?:dkim|domainkey|arc)-[\w-]*|x-(?:ms|microsoft|google|gm|exchange|ymail|sonic|yahoo|eop)[\w-]*"
-    rb"|x-(?:sg-e?id|entity-id|message-info|message-delivery|incoming[\w-]*)|autocrypt|(?:x-)?face"
-)
-_IGNORED = re.compile(b"|".join([_DELIVERY, _FILTERS, _MAIL_CLIENTS, _BLOBS]))
-_HEADER = re.compile(rb"\n([!-9;-~]{1,76}+)[ \t]*+:[ \t]*+(.{0,%d})" % (2 * BYTES_PER_HEADER))
-# These come first when the budget is short, so that junk headers cannot push them out.
-_ESSENTIAL = (
-    *(b"from:", b"subject:", b"to:", b"reply-to:", b"date:", b"message-id:", b"content-type:", b"mime-version:"),
-    *(b"x-mailer:", b"user-agent:", b"sender:", b"cc:", b"in-reply-to:", b"list-id:", b"list-unsubscribe:"),
-)
-_REMEMBERED_NAMES = 4096
-_ignored_by_name: dict[bytes, bool] = {}
 
 
-def evidence_headers(head: bytes, subject_tag: str) -> bytes:
-    """Return `name: value` lines in lower case, from headers as `split_original` gives them."""
+def evidence_headers(head: Head, subject_tag: str) -> bytes:
+    """Return `name: value` lines in their order, each name once. The sender's own headers are the lowest."""
     lines = []
-    for name, value in _HEADER.findall(head.lower()):
-        ignored = _ignored_by_name.get(name)
-        if ignored is None:
-            ignored = _IGNORED.fullmatch(name) is not None
-            if len(_ignored_by_name) < _REMEMBERED_NAMES:
-                _ignored_by_name[name] = ignored
-        if ignored:
-            continue
+    unusual = 0
+    for name, value in head.first.items():
+        if name not in _USUAL:
+            unusual += 1
+            if unusual > MAX_UNUSUAL_HEADERS:
+                continue
         if name == b"subject":
-            value = untagged(value, subject_tag.lower())
+            value = untagged(head.value(name), subject_tag)
             if not value:  # Tagging gives a subject to a message that had none.
                 continue
-        lines.append(name + b": " + value[:BYTES_PER_HEADER].rstrip() + b"\n")
+        elif len(value) >= SHORT_LINE:
+            value = head.value(name)
+        lines.append(b"%b: %b\n" % (name, b" ".join(value.split())[:BYTES_PER_HEADER]))
+    lines.reverse()
     evidence = b"".join(lines)
     if len(evidence) > HEADERS_BYTES:
-        evidence = b"".join(sorted(lines, key=lambda line: not line.startswith(_ESSENTIAL)))
+        evidence = b"".join(sorted(lines, key=lambda line: line.partition(b":")[0] not in _USUAL))
     return evidence[:HEADERS_BYTES]

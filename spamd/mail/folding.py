@@ -27,21 +27,23 @@ _SPACES = re.compile(rb"   *")
 def fold(text: str, budget: int) -> bytes:
     """Return the start of `text` as one line of evidence, at most `budget` bytes of UTF-8."""
     window = budget + budget // 4
-    folded = _fold(text[:window], _ONE_LINE).strip()
+    folded = _one_line(text[:window])
     if len(folded) < budget and len(text) > window:
-        folded = _fold(text[: 3 * window], _ONE_LINE).strip()
+        folded = _one_line(text[: 3 * window])
         if len(folded) < budget and len(text) > 3 * window:
-            folded = _fold(squeeze(text)[:window], _ONE_LINE)
-    return cut(folded, budget).rstrip()
+            folded = _one_line(squeeze(text)[:window])
+    return folded if len(folded) <= budget else cut(folded, budget).rstrip()
 
 
 def fold_lines(text: str, budget: int) -> bytes:
-    """Like `fold`, for text that is short already and whose lines stay apart."""
+    """Like `fold`, for text that is short and squeezed already, and whose lines stay apart."""
     return cut(_fold(text, _KEEP_LINES), budget)
 
 
 def squeeze(text: str) -> str:
     """Drop invisible characters and collapse white space."""
+    if text.isascii():
+        return b" ".join(text.encode().translate(None, _CONTROLS).split()).decode()
     return " ".join(_INVISIBLES.sub("", text).replace(_BLANK_BRAILLE, " ").split())
 
 
@@ -54,10 +56,14 @@ def cut(evidence: bytes, budget: int) -> bytes:
     return evidence[:budget]
 
 
+def _one_line(text: str) -> bytes:
+    return _SPACES.sub(b" ", _fold(text, _ONE_LINE)).strip()
+
+
 def _fold(text: str, ascii_table: bytes) -> bytes:
     if not text.isascii():
         text = _fold_unicode(text)
-    return _SPACES.sub(b" ", text.encode().translate(ascii_table, _CONTROLS))
+    return text.encode().translate(ascii_table, _CONTROLS)
 
 
 def _fold_unicode(text: str) -> str:

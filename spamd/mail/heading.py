@@ -11,7 +11,7 @@ _SHOWN_CHARACTERS = 1000
 
 def subject_and_sender(head: Head, subject_tag: str) -> tuple[str, str]:
     """Decode the first Subject, without our tag, and the first From."""
-    return _shown(untagged(head.first.get(b"subject", b""), subject_tag)), _shown(head.first.get(b"from", b""))
+    return _shown(untagged(head.value(b"subject"), subject_tag)), _shown(head.value(b"from"))
 
 
 def _shown(value: bytes) -> str:

@@ -9,7 +9,7 @@ import msgspec
 
 from spamd.mail.heading import subject_and_sender
 from spamd.mail.mime import Part, Tree
-from spamd.mail.original import Head, message_head
+from spamd.mail.original import Head, message_head, unfolded
 from spamd.mail.reading import Reading
 
 _WHITE_SPACE = b" \t\r\n"
@@ -20,7 +20,7 @@ _LEAST_CHARACTERS = 32
 _LONGEST_EMPTY_PAGE = 4000
 _RECIPIENTS = 4
 
-_IDENTIFYING_HEADER = re.compile(rb"\n(message-id|date|to|cc|from|reply-to)[ \t]*+:(.*)", re.I)
+_IDENTIFYING_HEADERS = frozenset({b"message-id", b"date", b"to", b"cc", b"from", b"reply-to"})
 _ADDRESS = re.compile(rb"(?<![\w.+=-])[\w.+=-]{1,64}+@[\w-]++(?:\.[\w-]++)++")
 _MARKUP = re.compile(rb"<(style|title)\b[^<]*+|<[^<>]*+>|&#?\w++;", re.I)
 _TARGET = re.compile(rb"href|src", re.I)
@@ -35,8 +35,9 @@ def identify(raw: bytes, subject_tag: str = "") -> Identity:
     head = message_head(raw)
     heading = [text.encode() for text in subject_and_sender(head, subject_tag)]
     headers: dict[bytes, list[bytes]] = {}
-    for name, value in _IDENTIFYING_HEADER.findall(head.lines):
-        headers.setdefault(name.lower(), []).append(value)
+    for name, value in zip(reversed(head.names), reversed(head.values), strict=True):
+        if name in _IDENTIFYING_HEADERS:
+            headers.setdefault(name, []).append(unfolded(name, value))
     joined = {name: b",".join(values).translate(None, _WHITE_SPACE) for name, values in headers.items()}
     # Delivery changes only white space and, in an mbox, the ">" before "From ".
     body = _digest_without(_WHITE_SPACE + b">", raw, head.body_start, len(raw))
@@ -73,7 +74,7 @@ def _content(raw: bytes, head: Head, recipients: list[bytes], whole_body: bytes)
             body = text.translate(None, _WHITE_SPACE)
         else:
             substance += _LEAST_CHARACTERS
-            body = _digest_without(_WHITE_SPACE, raw, part.head.body_start, part.end)
+            body = _digest_without(_WHITE_SPACE, raw, part.start, part.end)
         content += [part.content_type, part.file_name.encode(), body]
     return content if substance >= _LEAST_CHARACTERS else []
 

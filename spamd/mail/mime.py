@@ -1,17 +1,15 @@
 """The parts of a message, and which of them a mail client shows.
 
-Parts are found by offset, and nothing is copied or decoded until it is wanted. The splitting is ours because
-fast-mail-parser 0.10 loses text that clients show: it splits at any line that merely starts like a boundary, drops
-8-bit bytes from quoted-printable, and cannot return the bytes of a part that it fails to decode.
+Parts are found by offset, and nothing is decoded until it is wanted.
 """
 
 import re
 
 import msgspec
-from fast_mail_parser import parse_email_tree
 
-from spamd.mail.decoding import decode_header, decode_text, decode_transfer
-from spamd.mail.original import MAX_HEADER_BYTES, Head, original_text
+from spamd.mail.decoding import as_utf8, decode_parameter, decode_transfer
+from spamd.mail.original import Head, original_text
+from spamd.mail.searching import find_outside_base64
 
 MAX_DEPTH = 40
 MAX_PARTS = 20_000
@@ -19,7 +17,7 @@ MAX_FILE_NAMES = 200
 # Nested parts are searched once per level, so the limit is on all the searching together.
 MAX_SEARCHED_BYTES = 128 << 20
 # What other work costs, in bytes of searching.
-_HEADER_BYTE_COST = 32
+_HEADER_BYTE_COST = 128
 _BOUNDARY_COST = 800
 _PART_COST = MAX_SEARCHED_BYTES // MAX_PARTS
 
@@ -27,48 +25,44 @@ _CONTENT_TYPE = re.compile(rb"[\s\"]*+([\w.+-]{1,40})\s*+/\s*+([\w.+-]{1,80})")
 _BOUNDARY = re.compile(rb"""boundary(?:\*0?)?\s*+=\s*+(?:"([^"]{1,200})"|"?(?:[\w-]*+'\w*+')?([^\s;"]{1,200}))""", re.I)
 _CHARSET = re.compile(rb"charset\s*+=[\s\"']*+([\w.:-]{1,40})", re.I)
 _REST_OF_BOUNDARY_LINE = re.compile(rb"(--)?[ \t\r]{0,1000}+(?:\n|\Z)")
+_ENCODING = re.compile(rb"base64|quoted-printable")
 _NOT_BLANK = re.compile(rb"\S")
 _DELETE_SPACE = re.compile(rb"delsp\s*+=[\s\"]*+yes", re.I)
 _EMBEDDED_MESSAGES = (b"message/rfc822", b"message/global")
 
 
 class Part(msgspec.Struct):
-    """A leaf of the MIME tree, whose body is `raw[head.body_start:end]`."""
+    """A leaf of the MIME tree, whose body is `raw[start:end]`."""
 
     raw: bytes
-    head: Head
+    start: int
     end: int
     content_type: bytes
+    parameters: bytes
+    encoding: bytes  # Empty unless the body needs decoding.
     file_name: str = ""
     is_attachment: bool = False
     is_shown: bool = True  # False for an alternative that the client passes over.
 
     @property
     def is_text(self) -> bool:
-        return self.content_type.startswith(b"text/")
-
-    @property
-    def is_encoded(self) -> bool:
-        return self._encoding().startswith((b"base64", b"quoted"))
+        return self.content_type[:5] == b"text/"
 
     @property
     def size(self) -> int:
-        return self.end - self.head.body_start
+        return self.end - self.start
 
     def content(self, max_bytes: int) -> bytes:
         """Undo the transfer encoding of the body's first `max_bytes`."""
-        start = self.head.body_start
-        return decode_transfer(original_text(self.raw[start : min(self.end, start + max_bytes)]), self._encoding())
+        encoded = self.raw[self.start : min(self.end, self.start + max_bytes)]
+        return decode_transfer(original_text(encoded), self.encoding)
 
-    def text(self, max_bytes: int) -> str:
-        parameters = self.head.first.get(b"content-type", b"")
-        charset = _CHARSET.search(parameters)
-        text = decode_text(self.content(max_bytes), charset[1] if charset else b"")
+    def text(self, max_bytes: int) -> bytes:
+        """Return UTF-8, which may be damaged."""
+        charset = _CHARSET.search(self.parameters)
+        text = as_utf8(self.content(max_bytes), charset[1] if charset else b"")
         # RFC 3676: with delsp=yes, a line may break in the middle of a word.
-        return text.replace(" \r\n", "").replace(" \n", "") if _DELETE_SPACE.search(parameters) else text
-
-    def _encoding(self) -> bytes:
-        return self.head.first.get(b"content-transfer-encoding", b"").lower()
+        return text.replace(b" \r\n", b"").replace(b" \n", b"") if _DELETE_SPACE.search(self.parameters) else text
 
 
 class Tree:
@@ -84,7 +78,7 @@ class Tree:
         self.parts = self._leaves(head, len(raw), b"text/plain", 0)
 
     def _leaves(self, head: Head, end: int, default_type: bytes, depth: int) -> list[Part]:
-        parameters = head.first.get(b"content-type", b"")
+        parameters = head.value(b"content-type")
         declared = _CONTENT_TYPE.match(parameters)
         content_type = b"/".join(declared.groups()).lower() if declared else default_type
         if content_type.startswith(b"multipart/"):
@@ -93,12 +87,13 @@ class Tree:
                 return self._children(content_type, spans, depth + 1)
             # Clients show a multipart whose boundary never appears.
             content_type = b"text/plain"
-        part = Part(self._raw, head, end, content_type)
-        if content_type in _EMBEDDED_MESSAGES and not part.is_encoded:
+        encoding = _ENCODING.search(head.value(b"content-transfer-encoding").lower())
+        part = Part(self._raw, head.body_start, end, content_type, parameters, encoding[0] if encoding else b"")
+        if content_type in _EMBEDDED_MESSAGES and not encoding:
             return self._children(content_type, [(head.body_start, end)], depth + 1)
-        disposition = head.first.get(b"content-disposition", b"")
+        disposition = head.value(b"content-disposition")
         part.is_attachment = disposition[:10].lower() == b"attachment"
-        if b"name" in (parameters + disposition).lower():
+        if (parameters + disposition).lower().find(b"name") >= 0:
             part.file_name = self._file_name(parameters, disposition)
         return [part]
 
@@ -110,9 +105,7 @@ class Tree:
                 self.is_complete = False
                 break
             head = Head(self._raw, start, end)
-            self._allowance -= max(_PART_COST, _HEADER_BYTE_COST * len(head.lines))
-            if not self._raw.endswith((b"\n\n", b"\n\r\n"), 0, head.body_start):  # The blank line was sought in vain.
-                self._allowance -= _HEADER_BYTE_COST * min(end - start, MAX_HEADER_BYTES)
+            self._allowance -= max(_PART_COST, _HEADER_BYTE_COST * head.searched_bytes)
             children.append(self._leaves(head, end, default_type, depth))
         if content_type in (b"multipart/alternative", b"multipart/related") and children:
             _show_one(children, prefer_last=content_type == b"multipart/alternative")
@@ -127,7 +120,7 @@ class Tree:
         opened = None
         position = max(0, start - 1)
         self._allowance -= end - start
-        while (found := raw.find(delimiter, position, end)) >= 0:
+        while (found := find_outside_base64(raw, delimiter, 1, position, end)) >= 0:
             self._allowance -= _BOUNDARY_COST
             if self._allowance < -MAX_SEARCHED_BYTES or len(spans) > MAX_PARTS:
                 self.is_complete = False
@@ -147,8 +140,7 @@ class Tree:
         self._file_names += 1
         if self._file_names > MAX_FILE_NAMES:
             return ""
-        headers = b"Content-Type: x/x; %b\nContent-Disposition: %b\n\n" % (parameters[:2000], disposition[:2000])
-        return decode_header(parse_email_tree(headers, mode="metadata").filename.encode())
+        return decode_parameter(disposition[:2000], b"filename") or decode_parameter(parameters[:2000], b"name")
 
 
 def _show_one(children: list[list[Part]], *, prefer_last: bool) -> None:

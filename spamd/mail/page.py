@@ -5,14 +5,13 @@ from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNod
 from spamd.mail.bounding import RENAMED_TAGS, Bounds
 from spamd.mail.colours import UNKNOWN
 from spamd.mail.folding import squeeze
-from spamd.mail.styles import IMPLYING_TAGS, Look, implied_style, styled
+from spamd.mail.styles import IMPLYING_ATTRIBUTES, IMPLYING_TAGS, Look, implied_style, styled
 from spamd.mail.stylesheet import Stylesheet
 
 MAX_PAGES = 5000
 MAX_ELEMENTS = 50_000
-# In characters of declarations applied.
-MAX_STYLE_WORK = 3_000_000
-_WORK_PER_STYLE = 40
+# In characters of declarations that style sheets apply.
+MAX_STYLE_WORK = 1_000_000
 # A page's rules are skipped once earlier pages have brought this many.
 _EARLIER_CSS_CHARACTERS = 50_000
 
@@ -25,7 +24,7 @@ _BLOCKS = frozenset(
     | {"h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "address", "form", "fieldset", "legend", "option", "button"}
     | {"section", "article", "header", "footer", "main", "nav", "aside", "figure", "figcaption", "summary", "textarea"}
 )
-_TARGET_ATTRIBUTE = {"area": "href", "img": "src", "form": "action"}
+_TARGET_ATTRIBUTE = {"a": "href", "area": "href", "img": "src", "form": "action"}
 # Other attributes, such as alt and title, could carry any words without showing them.
 _LAYOUT_ATTRIBUTES = frozenset(
     {"style", "color", "bgcolor", "face", "size", "width", "height", "align", "valign", "border", "cellpadding"}
@@ -33,8 +32,10 @@ _LAYOUT_ATTRIBUTES = frozenset(
 )
 _LAYOUT_CHARACTERS = 80
 # Text is squeezed at most once per this many characters.
-_SLACK_CHARACTERS = 1000
-_SPECIAL = _NEVER_SHOWN | RENAMED_TAGS
+_SLACK_CHARACTERS = 400
+# The tag that each of these stands for, or None if it is never shown.
+_SPELLINGS: dict[str | None, str | None] = {tag: tag.removeprefix("x-") for tag in RENAMED_TAGS}
+_SPELLINGS.update(dict.fromkeys(_NEVER_SHOWN))
 _PLAIN = Look()
 _NO_NAMES: frozenset[str] = frozenset()
 
@@ -64,11 +65,12 @@ class Page:
         self._settle()
         return any(self.links) or bool(self._settled.strip())
 
-    def add_text(self, text: str) -> None:
+    def add_text(self, utf8: bytes) -> None:
+        text = utf8.decode(errors="replace")
         self._pieces += (text, " ")
         self._room -= len(text)
 
-    def add_html(self, html: str) -> None:
+    def add_html(self, html: bytes) -> None:
         self._pages += 1
         if self._pages > MAX_PAGES:
             return
@@ -90,77 +92,72 @@ class Page:
 
     def _walk(self, node: LexborNode | None, sheet: Stylesheet | None) -> None:
         """Most of a scan's time goes here, so this is one loop with its state in local names."""
-        write, links, room = self._pieces.append, self.links, self._room
+        pieces, links, room = self._pieces, self.links, self._room
         look, target, ancestors = _PLAIN, None, _NO_NAMES
-        # For each open element: its next sibling, whether it ends a word, and what held outside it.
-        above: list[tuple[LexborNode | None, bool, Look, str | None, frozenset[str]]] = []
-        elements, style_work = self._elements, self._style_work
+        # For each open element: itself, whether it ends a word, and what held outside it.
+        above: list[tuple[LexborNode, bool, Look, str | None, frozenset[str]]] = []
+        ruled_tags = sheet.names if sheet else _NO_NAMES
+        rules_all = "*" in ruled_tags
+        elements, markup_room = self._elements, self._markup_room
+        gap = " "  # What comes before the next text.
         while True:
             if node is None:
                 if not above:
                     break
                 node, is_block, look, target, ancestors = above.pop()
                 if is_block:
-                    write(" ")
-                continue
-            text = node.text_content
-            if text is not None:
+                    gap = " "
+            elif (text := node.text_content) is not None:
                 if text.isspace():
                     if look.pixels:
-                        write(" ")
+                        gap = " "
                 elif look.shows_text:
-                    write(text)
+                    pieces.append(gap + text)
+                    gap = ""
                     if target:
                         links[target] = None
                     room -= len(text)
                     if room <= 0 and (room := self._settle()) <= 0:
                         break
-                node = node.next
-                continue
-            tag = node.tag or ""
-            if tag in _SPECIAL:
-                if tag in _NEVER_SHOWN:
-                    node = node.next
+            elif (tag := _SPELLINGS.get(spelt := node.tag, spelt)) is not None:
+                elements += 1
+                if elements > MAX_ELEMENTS:
+                    break
+                attributes = node.attributes
+                style, inner_ancestors = attributes.get("style"), ancestors
+                if sheet is not None and (
+                    tag in ruled_tags or "class" in attributes or "id" in attributes or rules_all
+                ):
+                    rules, inner_ancestors = sheet[tag, attributes.get("class"), attributes.get("id"), ancestors]
+                    if rules and self._style_work < MAX_STYLE_WORK:
+                        self._style_work += len(rules)
+                        style = f"{rules};{style or ''}"
+                inner: Look | None = look
+                if attributes and (tag in IMPLYING_TAGS or not IMPLYING_ATTRIBUTES.isdisjoint(attributes)):
+                    inner = styled(look, implied_style(tag, attributes) + (style or ""))
+                elif style:
+                    inner = styled(look, style)
+                if inner is not None:
+                    if markup_room > 0 and inner.shows_text:
+                        markup_room -= self._add_tag(tag, attributes)
+                    is_block = tag in _BLOCKS
+                    if is_block:
+                        gap = " "
+                    above.append((node, is_block, look, target, ancestors))
+                    look, ancestors = inner, inner_ancestors
+                    if tag in _TARGET_ATTRIBUTE:
+                        if tag == "a":  # A link counts once it has something to click on.
+                            target = attributes.get("href")
+                        elif look.is_visible:
+                            links[target or ""] = links[attributes.get(_TARGET_ATTRIBUTE[tag]) or ""] = None
+                    if target and style and look.background == UNKNOWN:  # A background picture can be clicked too.
+                        links[target] = None
+                    node = node.first_child
                     continue
-                tag = tag.removeprefix("x-")
-            elements += 1
-            if elements > MAX_ELEMENTS:
-                break
-            attributes = node.attributes
-            style, inner_ancestors = "", ancestors
-            if sheet is not None:
-                style, inner_ancestors = sheet[tag, attributes.get("class"), attributes.get("id"), ancestors]
-            if attributes:
-                if tag in IMPLYING_TAGS or "bgcolor" in attributes or "background" in attributes:
-                    style = implied_style(tag, attributes) + style
-                if "hidden" in attributes:
-                    style = "display:none;" + style
-                if inline := attributes.get("style"):
-                    style = f"{style};{inline}" if style else inline
-            inner: Look | None = look
-            if style and style_work < MAX_STYLE_WORK:
-                style_work += len(style) + _WORK_PER_STYLE
-                inner = styled(look, style)
-            if inner is None:
-                node = node.next
-                continue
-            if self._markup_room > 0 and inner.shows_text:
-                self._add_tag(tag, attributes)
-            is_block = tag in _BLOCKS
-            if is_block:
-                write(" ")
-            above.append((node.next, is_block, look, target, ancestors))
-            look, ancestors = inner, inner_ancestors
-            if tag == "a":  # A link counts once it has something to click on.
-                target = attributes.get("href")
-            elif tag in _TARGET_ATTRIBUTE and look.is_visible:
-                links[target or ""] = links[attributes.get(_TARGET_ATTRIBUTE[tag]) or ""] = None
-            if target and style and look.background == UNKNOWN:  # A background picture can be clicked too.
-                links[target] = None
-            node = node.first_child
-        self._room, self._elements, self._style_work = room, elements, style_work
+            node = node.next
+        self._room, self._elements, self._markup_room = room, elements, markup_room
 
-    def _add_tag(self, tag: str, attributes: dict[str, str | None]) -> None:
+    def _add_tag(self, tag: str, attributes: dict[str, str | None]) -> int:
         shown = "<" + tag[:20]
         for name, value in attributes.items():
             if value and name in _LAYOUT_ATTRIBUTES:
@@ -168,4 +165,4 @@ class Page:
             else:
                 shown += " " + name[:20]
         self.tags[shown + ">"] = None
-        self._markup_room -= len(shown)
+        return len(shown)

@@ -12,20 +12,23 @@ from spamd.mail.heading import subject_and_sender
 from spamd.mail.mime import Part, Tree
 from spamd.mail.original import message_head
 from spamd.mail.page import Page
+from spamd.mail.searching import find_outside_base64
 
 SUBJECT_BYTES = 300
 SENDER_BYTES = 200
-TEXT_BYTES = 4000
+TEXT_BYTES = 3000
 BYTES_PER_LINK = 120
-LINKS_BYTES = 1200
+LINKS_BYTES = 800
 BYTES_PER_ATTACHMENT = 120
 ATTACHMENTS_BYTES = 500
-MARKUP_BYTES = 600
+MARKUP_BYTES = 300
 
 # How much text and HTML is decoded in search of something visible.
 MAX_DECODED_BYTES = 2 << 20
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+_GTUBE = GTUBE.encode()
+_GTUBE_STAR = GTUBE.index("*")
 _URL = re.compile(rb"https?://[^ <>\"]+")
 _BARE_URL = re.compile(rb"www\.(?<![\w/.@-]www\.)[^ <>\"]+")
 
@@ -56,12 +59,12 @@ def read(raw: bytes, subject_tag: str = "") -> Reading:
         subject=subject,
         sender=sender,
         title=fold(subject, SUBJECT_BYTES) + b"\n" + fold(sender, SENDER_BYTES),
-        headers=fold_lines(evidence_headers(head.lines, subject_tag).decode(errors="replace"), HEADERS_BYTES),
+        headers=fold_lines(evidence_headers(head, subject_tag).decode(errors="replace"), HEADERS_BYTES),
         text=text,
         links=_one_per_line(chain(map(_link, page.links), urls), BYTES_PER_LINK, LINKS_BYTES),
         attachments=_one_per_line(_part_labels(parts), BYTES_PER_ATTACHMENT, ATTACHMENTS_BYTES),
         markup=fold("".join(page.tags), MARKUP_BYTES) if page.tags else b"",
-        gtube=decoded_gtube or raw.find(GTUBE.encode(), head.body_start) >= 0,
+        gtube=decoded_gtube or _has_gtube(raw, head.body_start),
     )
 
 
@@ -71,16 +74,23 @@ def _read_text_parts(parts: list[Part]) -> tuple[Page, bool]:
     allowance = MAX_DECODED_BYTES
     gtube = False
     # What is not shown comes last, so that it cannot use up the allowance.
-    for part in sorted([part for part in parts if part.is_text], key=_reading_order):
+    for part in sorted(parts, key=_reading_order) if len(parts) > 1 else parts:
+        if not part.is_text:
+            continue
         # An attached text is all that there is to read when the message itself says nothing.
         is_read = part.is_shown and not page.is_full() and not (part.is_attachment and page.has_content())
-        if allowance > 0 and (is_read or part.is_encoded):
-            text = part.text(allowance)
+        if allowance > 0 and (is_read or part.encoding):
+            text = part.text(allowance) if is_read else part.content(allowance)
             allowance -= part.size
-            gtube = gtube or GTUBE in text
+            if part.encoding and not gtube:
+                gtube = _has_gtube(text, 0)
             if is_read:
                 (page.add_html if part.content_type == b"text/html" else page.add_text)(text)
     return page, gtube
+
+
+def _has_gtube(content: bytes, start: int) -> bool:
+    return find_outside_base64(content, _GTUBE, _GTUBE_STAR, start, len(content)) >= 0
 
 
 def _reading_order(part: Part) -> tuple[bool, bool]:
@@ -109,4 +119,4 @@ def _one_per_line(items: Iterable[str], each: int, budget: int) -> bytes:
             room -= len(line)
             if room <= 0:
                 break
-    return fold_lines("\n".join(lines), budget)
+    return fold_lines("\n".join(lines), budget) if lines else b""

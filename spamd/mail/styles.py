@@ -2,9 +2,11 @@
 
 import re
 from functools import lru_cache
-from typing import NamedTuple
+
+import msgspec
 
 from spamd.mail.colours import BLACK, BLUE, TRANSPARENT, UNKNOWN, WHITE, is_legible, parse_colour
+from spamd.mail.memo import Memo
 
 MAX_STYLE_CHARACTERS = 100_000
 SMALLEST_LEGIBLE_PIXELS = 3.0
@@ -14,11 +16,13 @@ _NORMAL_PIXELS = 16.0
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _ESCAPE = re.compile(r"\\(?:0{0,4}([2-7][0-9a-f])\s?|(.))")
+# The lookahead only saves time, by passing over the commonest properties.
 _DECLARATION = re.compile(
-    r";\s*+(color|background(?:-color|-image)?|font(?:-size)?|display|visibility|opacity|overflow(?:-[xy])?"
-    r"|(?:max-)?(?:height|width)|position|left|top|right|clip(?:-path)?|transform"
-    r"|text-indent|margin(?:-left|-top)?(?=[^;-]{0,80}+-))"
-    r"\s*+:\s*+([^;!]{1,80})[^;!]*+(!?)"
+    r";\s*+(?![pb][ao][dr]|line|text-[ad]|font-[fw])"
+    r"(color|background(?:-color|-image|)|font(?:-size|)|display|visibility|opacity|overflow(?:-[xy]|)"
+    r"|(?:max-|)(?:height|width)|position|left|top|right|clip(?:-path|)|transform"
+    r"|text-indent|margin(?:-left|-top|)(?=[^;-]{0,80}+-))"
+    r"\s*+:\s*+([^;!]{1,80}+)[^;!]*+(!?)"
 )
 _LENGTH = re.compile(r"([-+]?(?:\d{1,9}(?:\.\d*)?|\.\d+))([a-z%]*)")
 _FONT_SIZE = re.compile(r"(?<![\w./])(?:[\d.]++[a-z%]++|0(?![\d.]))")
@@ -32,11 +36,12 @@ _CONCEALING = frozenset(
 )
 _PAINTED_TAGS = frozenset({"body", "table", "tbody", "tr", "td", "th", "marquee"})
 IMPLYING_TAGS = frozenset({"body", "font", "a", "img"})
+IMPLYING_ATTRIBUTES = frozenset({"hidden", "bgcolor", "background"})
 _LINK_STYLE = f"color:#{BLUE:06x};"
 _INHERITED = ("inherit", "unset", "currentcolor")
 
 
-class Look(NamedTuple):
+class Look(msgspec.Struct, gc=False):
     """What an element passes on to its children."""
 
     pixels: float = _NORMAL_PIXELS
@@ -47,40 +52,40 @@ class Look(NamedTuple):
     shows_text: bool = True
 
 
-@lru_cache(maxsize=4096)
-def _cached_look(inherited: Look, style: str) -> Look | None:
-    declared = _declarations(style)
-    if not declared:
-        return inherited
-    if _hides_all_within(declared):
-        return None
-    pixels, colour, background, is_visible, is_in_view, _ = inherited
-    if size := declared.get("font-size"):
-        pixels = _font_pixels(size, pixels)
-    if (value := declared.get("color")) and value not in _INHERITED:
-        colour = parse_colour(value)
-    if "(" in declared.get("background-image", ""):
-        background = UNKNOWN
-    elif (value := declared.get("background-color")) and value not in _INHERITED:
-        painted = parse_colour(value)
-        background = background if painted == TRANSPARENT else painted
-    if (value := declared.get("visibility")) and value not in _INHERITED:
-        is_visible = value not in ("hidden", "collapse")
-    if value := declared.get("text-indent"):
-        is_in_view = _pixels(value, 0) > -_OFF_SCREEN_PIXELS
-    shows_text = is_visible and is_in_view and pixels >= SMALLEST_LEGIBLE_PIXELS and is_legible(colour, background)
-    return Look(pixels, colour, background, is_visible, is_in_view, shows_text)
+class _Change(msgspec.Struct, gc=False):
+    """What a style sets. None leaves the inherited value."""
+
+    pixels: float | None = None
+    scale: float = 1.0  # Of the inherited font size, unless `pixels` is set.
+    colour: int | None = None
+    background: int | None = None
+    is_visible: bool | None = None
+    is_in_view: bool | None = None
+
+
+_NO_CHANGE = _Change()
 
 
 def styled(inherited: Look, style: str) -> Look | None:
     """Apply declarations, later ones winning. None means that nothing inside the element can be seen."""
-    if len(style) > 1000:  # Keep the cache small.
-        return _cached_look.__wrapped__(inherited, style[:MAX_STYLE_CHARACTERS])
-    return _cached_look(inherited, style)
+    change = _changes[style]
+    if change is _NO_CHANGE:
+        return inherited
+    if change is None:
+        return None
+    pixels = inherited.pixels * change.scale if change.pixels is None else change.pixels
+    colour = inherited.colour if change.colour is None else change.colour
+    background = inherited.background if change.background is None else change.background
+    is_visible = inherited.is_visible if change.is_visible is None else change.is_visible
+    is_in_view = inherited.is_in_view if change.is_in_view is None else change.is_in_view
+    shows_text = is_visible and is_in_view and pixels >= SMALLEST_LEGIBLE_PIXELS and is_legible(colour, background)
+    return Look(pixels, colour, background, is_visible, is_in_view, shows_text)
 
 
 def implied_style(tag: str, attributes: dict[str, str | None]) -> str:
-    """Spell as CSS what one of the `IMPLYING_TAGS`, or a `bgcolor` or `background` attribute, does."""
+    """Spell as CSS what one of the `IMPLYING_TAGS` or `IMPLYING_ATTRIBUTES` does."""
+    if "hidden" in attributes:
+        return "display:none;"
     if tag == "a":
         return _LINK_STYLE if "href" in attributes else ""
     if tag == "img":
@@ -121,6 +126,30 @@ def _declarations(style: str) -> dict[str, str]:
     return declared
 
 
+def _change(style: str) -> _Change | None:
+    declared = _declarations(style[:MAX_STYLE_CHARACTERS])
+    if not declared:
+        return _NO_CHANGE
+    if _hides_all_within(declared):
+        return None
+    change = _Change(*_font_size(declared["font-size"])) if "font-size" in declared else _Change()
+    if (value := declared.get("color")) and value not in _INHERITED:
+        change.colour = parse_colour(value)
+    if "(" in declared.get("background-image", ""):
+        change.background = UNKNOWN
+    elif (value := declared.get("background-color")) and value not in _INHERITED:
+        painted = parse_colour(value)
+        change.background = None if painted == TRANSPARENT else painted
+    if (value := declared.get("visibility")) and value not in _INHERITED:
+        change.is_visible = value not in ("hidden", "collapse")
+    if value := declared.get("text-indent"):
+        change.is_in_view = _pixels(value, 0) > -_OFF_SCREEN_PIXELS
+    return _NO_CHANGE if change == _NO_CHANGE else change
+
+
+_changes = Memo(_change, entries=4096, longest=1000)
+
+
 def _hides_all_within(declared: dict[str, str]) -> bool:
     get = declared.get
     if get("display") == "none":
@@ -147,11 +176,13 @@ def _hides_all_within(declared: dict[str, str]) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _font_pixels(size: str, inherited: float) -> float:
-    if size in (*_INHERITED, "smaller", "larger"):
-        return inherited
-    pixels = _pixels(size, _NORMAL_PIXELS, whole=inherited, em=inherited)
-    return inherited if pixels < 0 else min(pixels, 1000)
+def _font_size(size: str) -> tuple[float | None, float]:
+    """Return a size in pixels, or None and a multiple of the inherited size."""
+    pixels = _pixels(size, _NORMAL_PIXELS, whole=1, em=1)
+    if pixels < 0 or size in (*_INHERITED, "smaller", "larger"):
+        return None, 1
+    length = _LENGTH.fullmatch(size)
+    return (None, pixels) if length and length[2] in _SHARE_PER else (pixels, 1)
 
 
 def _pixels(length: str, otherwise: float, *, whole: float = 1000, em: float = _NORMAL_PIXELS) -> float:

@@ -1,49 +1,41 @@
 """The rules of a page's <style> elements, for selectors made of tags, classes and ids."""
 
 import re
-from functools import lru_cache
-from itertools import islice
-from typing import NamedTuple
 
+from spamd.mail.memo import Memo
 from spamd.mail.styles import without_comments
 
 MAX_RULES = 20_000
 MAX_RULE_CHECKS = 50_000
+_MAX_NESTING = 8
 _RULES_PER_ELEMENT = 10
 _MAX_ANCESTOR_NAMES = 50
-_CACHED_CHARACTERS = 20_000
 
-_BLOCK = re.compile(r"([^{}]*+)(?:\{([^{}]*+)\}|(\{)|\}|\Z)")
 _UNCONDITIONAL = re.compile(
     r"@media\s*+(?:only\s++)?(?:screen|all)?\s*+(?:and\s*+)?(?:\(\s*min-width\s*:\s*\d{1,3}\w*\s*\))?"
 )
-_MATTERS = re.compile(r"color|background|font|display|visibility|opacity|overflow|position|indent|:\s*-|clip|transform")
+_MATTERS = re.compile(
+    r"color|background|font(?!-[fw])|display|visibility|opacity|overflow|position|indent|:\s*-|clip|scale"
+)
 _COMPOUND = r"(?:\*|[.#]?[\w-]++){1,8}+"
 _SELECTOR = re.compile(rf"((?:{_COMPOUND}[\s>]++){{0,8}}+)({_COMPOUND})")
 _NAME = re.compile(r"[.#]?[\w-]+|\*")
 
 
-class _Rule(NamedTuple):
-    specificity: int
-    position: int
-    declarations: str
-    own_names: list[str]
-    ancestor_names: list[str]
-
-
+# Specificity, position, declarations, and the names that the element and its ancestors must have.
+_Rule = tuple[int, int, str, list[str], list[str]]
 _Element = tuple[str, str | None, str | None, frozenset[str]]
 
 
 class Stylesheet(dict[_Element, tuple[str, frozenset[str]]]):
     """Maps (tag, class, id, ancestors) to the element's declarations, weakest first, and its children's `ancestors`.
 
-    Names are spelt as in a selector: `td`, `.class`, `#id`. `ancestors` keeps only those that some rule asks about.
+    Names are spelt as in a selector: `td`, `.class`, `#id`. `ancestors` keeps only those that some rule asks about,
+    and `names` are all those that bring a rule or change `ancestors`.
     """
 
     def __init__(self, css: str) -> None:
-        # Newsletters repeat their templates.
-        index = _index if len(css) < _CACHED_CHARACTERS else _index.__wrapped__
-        self._rules, self._ancestor_names = index(css)
+        self._rules, self._ancestor_names, self.names = _indexes[css]
         self._checks = 0
 
     def __bool__(self) -> bool:
@@ -57,38 +49,48 @@ class Stylesheet(dict[_Element, tuple[str, frozenset[str]]]):
         if identifier:
             names.add("#" + identifier.lower())
         declarations = ""
-        if self._checks < MAX_RULE_CHECKS and not self._rules.keys().isdisjoint(names):
-            declarations = self._declarations(names, ancestors)
-        if not self._ancestor_names.isdisjoint(names) and len(ancestors) < _MAX_ANCESTOR_NAMES:
-            ancestors |= names & self._ancestor_names
-        self[element] = declarations, ancestors
-        return declarations, ancestors
+        if not self.names.isdisjoint(names):
+            if self._checks < MAX_RULE_CHECKS:
+                declarations = self._declarations(names, ancestors)
+            if len(ancestors) < _MAX_ANCESTOR_NAMES and (asked := names & self._ancestor_names):
+                ancestors |= asked
+        self[element] = found = declarations, ancestors
+        return found
 
     def _declarations(self, names: set[str], ancestors: frozenset[str]) -> str:
         matching = []
         for name in names:
             for rule in self._rules.get(name, ()):
                 self._checks += 1
-                if names.issuperset(rule.own_names) and ancestors.issuperset(rule.ancestor_names):
+                if names.issuperset(rule[3]) and ancestors.issuperset(rule[4]):
                     matching.append(rule)
-        return ";".join([rule.declarations for rule in sorted(matching)[-_RULES_PER_ELEMENT:]])
+        matching.sort()
+        return ";".join([rule[2] for rule in matching[-_RULES_PER_ELEMENT:]])
 
 
-@lru_cache(maxsize=64)
-def _index(css: str) -> tuple[dict[str, list[_Rule]], set[str]]:
-    """Return the rules by the last name in their selector, and every name that they ask of an ancestor."""
+def _index(css: str) -> tuple[dict[str, list[_Rule]], set[str], set[str]]:
+    """Return the rules by the last name in their selector, the names that they ask of an ancestor, and both."""
     rules: dict[str, list[_Rule]] = {}
     asked: set[str] = set()
-    selectors = ((one, declarations) for group, declarations in _screen_rules(css) for one in group.split(","))
-    for position, (selector, declarations) in enumerate(islice(selectors, MAX_RULES)):
-        if parsed := _SELECTOR.fullmatch(selector.strip()):
-            own_names = _NAME.findall(parsed[2])
-            ancestor_names = _NAME.findall(parsed[1]) if parsed[1] else []
-            specificity = 10_000 * selector.count("#") + 100 * selector.count(".") + len(own_names + ancestor_names)
-            rule = _Rule(specificity, position, declarations, own_names, ancestor_names)
-            rules.setdefault(own_names[-1], []).append(rule)
-            asked.update(ancestor_names)
-    return rules, asked
+    position = 0
+    for group, declarations in _screen_rules(css):
+        for selector in group.split(",", MAX_RULES):
+            position += 1
+            if position <= MAX_RULES and (parsed := _selectors[selector.strip()]):
+                specificity, own_names, ancestor_names = parsed
+                rule = specificity, position, declarations, own_names, ancestor_names
+                rules.setdefault(own_names[-1], []).append(rule)
+                asked.update(ancestor_names)
+    return rules, asked, asked.union(rules)
+
+
+def _selector(selector: str) -> tuple[int, list[str], list[str]] | None:
+    parsed = _SELECTOR.fullmatch(selector)
+    if parsed is None:
+        return None
+    own_names, ancestor_names = _NAME.findall(parsed[2]), _NAME.findall(parsed[1])
+    specificity = 10_000 * selector.count("#") + 100 * selector.count(".") + len(own_names + ancestor_names)
+    return specificity, own_names, ancestor_names
 
 
 def _screen_rules(css: str) -> list[tuple[str, str]]:
@@ -96,15 +98,19 @@ def _screen_rules(css: str) -> list[tuple[str, str]]:
     css = without_comments(css.lower()).replace("<!--", "").replace("-->", "")
     rules = []
     conditions: list[bool] = []  # One for each open at-rule: whether it, and all around it, always hold.
-    for count, block in enumerate(_BLOCK.finditer(css)):
-        if count > MAX_RULES:
-            break
-        prelude, declarations, opens = block.groups()
-        applies = not conditions or conditions[-1]
-        if opens:
-            conditions.append(applies and _UNCONDITIONAL.fullmatch(prelude.rpartition(";")[2].strip()) is not None)
-        elif declarations is None:
+    for block in css.split("}", MAX_RULES)[:MAX_RULES]:
+        if "{" not in block:
             del conditions[-1:]
-        elif applies and _MATTERS.search(declarations):
-            rules.append((prelude.rpartition(";")[2], declarations[:1000]))
+            continue
+        *at_rules, selectors, declarations = block.split("{", _MAX_NESTING)
+        for prelude in at_rules:
+            applies = not conditions or conditions[-1]
+            conditions.append(applies and _UNCONDITIONAL.fullmatch(prelude.rpartition(";")[2].strip()) is not None)
+        if (not conditions or conditions[-1]) and _MATTERS.search(declarations := declarations[:1000]):
+            rules.append((selectors.rpartition(";")[2], declarations))
     return rules
+
+
+# Newsletters repeat their templates.
+_indexes = Memo(_index, entries=64, longest=20_000)
+_selectors = Memo(_selector, entries=1024, longest=100)

@@ -80,6 +80,7 @@ def test_each_mixed_word_returns_to_its_own_script():
         "<style>.a, .b {{ display: none }}</style><div class='c b'>{}</div>",
         "<div id=a>{}</div><style><!-- div#a {{ font-size: 0 }} --></style>",
         "<style>@media screen {{ .a span {{ color: white }} }}</style><div class=a><span>{}</span></div>",
+        "<style>* {{ font-size: 0 }} p, a {{ font-size: 9pt }}</style><div>{}</div>",
         "<!-- {} -->",
         "<title>{}</title>",
         "<script>{}</script>",
@@ -155,7 +156,7 @@ BULK = {
     "spaces in HTML": html("<p>&nbsp;&zwnj;</p>" * 25_000 + PITCH),
     "white space": plain(" \n" * 300_000 + "cheap pills"),
     "invisible characters": plain("cheap" + "\u200b " * 150_000 + "pills"),
-    "junk headers": b"".join(b"X-Junk-%d: agenda\n" % n for n in range(25_000)) + plain("cheap pills"),
+    "junk headers": b"".join(b"X-Note-%d: agenda\n" % n for n in range(25_000)) + plain("cheap pills"),
     "junk parts": HEADERS + multipart("mixed", *[part(""), part("x", "image/gif")] * 6000, part("cheap pills")),
     "an unused part": HEADERS + multipart("alternative", part("agenda " * 500_000), html_part(PITCH)),
 }

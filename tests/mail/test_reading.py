@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from spamd.mail import reading
-from spamd.mail.evidence import HEADERS_BYTES
+from spamd.mail.evidence import HEADERS_BYTES, MAX_UNUSUAL_HEADERS
 from spamd.mail.identity import identify
 from spamd.mail.reading import GTUBE, read
 from tests.mail.messages import DELIVERY_STEPS, HEADERS, TAG, html, html_part, multipart, part, plain
@@ -57,6 +57,35 @@ def test_any_mix_of_delivery_steps_changes_nothing():
         for step in DELIVERY_STEPS.values():
             delivered = step(delivered) if chance.random() < 0.5 else delivered
         assert (read(delivered, TAG), identify(delivered, TAG)) == (read(raw, TAG), identify(raw, TAG))
+
+
+def test_junk_headers_cannot_dilute_the_senders_own():
+    junk = b"".join(b"X-Note-%d: agenda\nCc: agenda\n" % n for n in range(100))
+    lines = read(junk + plain("hi")).headers.splitlines()
+    assert sum(line.endswith(b"agenda") for line in lines) == MAX_UNUSUAL_HEADERS + 1
+    assert lines[-6:] == read(plain("hi")).headers.splitlines()
+
+
+@pytest.mark.parametrize(
+    "parameters",
+    [
+        'filename="Büro 1.pdf"; size=5',
+        "FileName = Büro 1.pdf ; size=5",
+        'filename="=?utf-8?q?B=C3=BCro_1.pdf?="',
+        "filename*=iso-8859-1'de'B%FCro%201.pdf",
+        "filename*1=\" 1.pdf\";\n filename*0*=utf-8''B%C3%BCro",
+        'note="filename=a.txt"; filename="Büro 1.pdf',
+    ],
+)
+def test_file_names_are_decoded_in_every_spelling(parameters):
+    raw = HEADERS + part("x", "application/pdf; name=other", f"Content-Disposition: attachment; {parameters}\n")
+    assert read(raw).attachments.decode() == "application/pdf büro 1.pdf"
+
+
+def test_a_boundary_or_gtube_is_found_at_any_distance():
+    for filler in range(16_300, 16_400):
+        found = read(HEADERS + multipart("mixed", part("-*" + "a" * filler + GTUBE, "image/gif"), part("hi")))
+        assert (found.text, found.gtube) == (b"hi", True)
 
 
 def test_a_subject_that_only_tagging_added_is_no_subject():
@@ -161,8 +190,9 @@ def test_gtube_in_a_header_does_not_count():
         b"\nx\n--b1\n" * 30_000,
         html_part("<div>" * 100_000),
         html_part("<p><b " + " ".join(f"a{n}" for n in range(5000)) + ">" + "<p> " * 5000),
+        html_part("<table>" + ("word " * 80 + "<tr a=b>") * 4900),
     ],
-    ids=["multiparts", "messages", "parts", "elements", "copied tags"],
+    ids=["multiparts", "messages", "parts", "elements", "copied tags", "copied text"],
 )
 def test_past_a_limit_the_message_is_scored_on_what_was_read(deep):
     assert read(HEADERS + multipart("mixed", part("cheap pills"), deep)).text.startswith(b"cheap pills")
