@@ -1,6 +1,7 @@
 """The milter protocol, version 6: one connection for each SMTP session, and many messages on it."""
 
 import asyncio
+import socket
 import time
 from collections.abc import Callable
 from functools import partial
@@ -59,6 +60,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
+        self._socket = transport.get_extra_info("socket")
         self._is_admitted = self._gate.admit(self)
         if not self._is_admitted:
             asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._transport.abort)
@@ -74,11 +76,14 @@ class _Connection(asyncio.Protocol):
             self._transport.resume_reading()
 
     def data_received(self, data: bytes) -> None:
-        self.active_at = time.monotonic()
+        self.active_at, self._has_replied = time.monotonic(), False
         try:
             self._handle(self._decoder.feed(data))
         except BadInput as error:
             self._hang_up(error)
+        if not (self._has_replied or self._transport.is_closing()) and self._socket.family != socket.AF_UNIX:
+            # Postfix holds back its next packets until TCP acknowledges these, which with no reply takes 40 ms.
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
 
     def _hang_up(self, error: BadInput) -> None:
         metrics.refusals.add("malformed")
@@ -111,7 +116,7 @@ class _Connection(asyncio.Protocol):
                     return
             terms, mail = self._terms, self._mail
             if terms and command in terms.answered:
-                self._transport.write(wire.CONTINUE)
+                self._reply(wire.CONTINUE)
         if mail:
             self._account(mail)
 
@@ -123,11 +128,11 @@ class _Connection(asyncio.Protocol):
     def _command(self, command: int, payload: bytes) -> None:
         if command == wire.OPTIONS and not self._terms:
             self._terms = Terms(payload, answer_all=not self._is_admitted)
-            self._transport.write(self._terms.reply)
+            self._reply(self._terms.reply)
         elif not self._terms:
             raise BadInput("The first packet must offer options.")
         elif not self._is_admitted:
-            self._transport.write(wire.TRY_LATER)
+            self._reply(wire.TRY_LATER)
             self._transport.close()
         elif command == wire.MAIL:
             self._gate.release(self)
@@ -207,8 +212,12 @@ class _Connection(asyncio.Protocol):
         return self._finish(edits + wire.CONTINUE)
 
     def _finish(self, reply: bytes) -> None:
-        self._transport.write(reply)
+        self._reply(reply)
         self._forget_mail()
+
+    def _reply(self, packets: bytes) -> None:
+        self._has_replied = True
+        self._transport.write(packets)
 
     def _forget_mail(self) -> None:
         self._mail, self._login, self._queue_id = None, "", ""

@@ -34,7 +34,7 @@ class Link(asyncio.Protocol):
 
     _transport: asyncio.Transport
     _waiter: asyncio.Future[None] | None = None
-    _is_paused = False
+    _is_paused = _is_in_data = False
     _failure = ""
 
     def __init__(self, url: str, seconds: float, idle: list["Link"]) -> None:
@@ -103,6 +103,7 @@ class Link(asyncio.Protocol):
     async def send_data(self, pieces: Iterable[bytes | memoryview]) -> bytes | None:
         """Return the refusal of DATA. Otherwise the message is sent, and its replies are to be read."""
         self._speak(b"DATA\r\n")
+        self._is_in_data = True
         if not (reply := await self.reply(b"345")).startswith(b"3"):
             return reply
         for number, piece in enumerate(pieces):
@@ -112,6 +113,7 @@ class Link(asyncio.Protocol):
                 await self._wait()
             self._speak(piece)
         self._speak(b".\r\n")
+        self._is_in_data = False
         return None
 
     async def reply(self, classes: bytes = b"245") -> bytes:
@@ -133,7 +135,9 @@ class Link(asyncio.Protocol):
             self.quit()
 
     def quit(self) -> None:
-        if not self._transport.is_closing():
+        if self._is_in_data:  # QUIT would be part of the message.
+            self.abort("the message was abandoned")
+        elif not self._transport.is_closing():
             self._transport.write(b"QUIT\r\n")
             self._transport.close()
 

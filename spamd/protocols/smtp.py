@@ -1,33 +1,27 @@
 """The SMTP and LMTP filters' side of the talk with a client. aiosmtpd reads the commands, and DATA is read in bulk."""
 
 import asyncio
-import logging
 import math
 import re
 import time
-from collections import defaultdict
 from collections.abc import Callable
 from functools import lru_cache, partial
 from ipaddress import ip_address
-from typing import Any, cast
-
-from aiosmtpd.smtp import SMTP
+from typing import cast
 
 from spamd.filter.service import Filter, assemble
 from spamd.filter.verdict import Envelope
 from spamd.protocols import smtp_wire as wire
 from spamd.protocols.gate import Gate
 from spamd.protocols.relay import HOST_NAME, Relay
+from spamd.protocols.smtp_base import LeanSMTP, silence_aiosmtpd
 from spamd.protocols.smtp_delivery import Delivery, one_reply
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log_fault
 
 _LINGER_SECONDS = 5
+_MOST_UNSENT_BYTES = 65536
 _VERBS = ("MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "XFORWARD")
-_METHODS = {
-    "smtp": [f"smtp_{verb}" for verb in (*_VERBS, "EHLO", "HELO")],
-    "lmtp": [f"smtp_{verb}" for verb in (*_VERBS, "LHLO")],
-}
 _EXTENSIONS = ("PIPELINING", "8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES")
 _PIPELINED_RECIPIENTS = re.compile(rb"(?:RCPT [^\n]{0,1000}+\n){1,100}", re.I)
 _OK = b"250 2.0.0 Ok\r\n"
@@ -37,7 +31,7 @@ _NO_SENDER = b"503 5.5.1 Send MAIL first\r\n"
 
 
 def listener(service: Filter, gate: Gate, interface: str) -> Callable[[], asyncio.Protocol]:
-    logging.getLogger("mail.log").disabled = True  # aiosmtpd's log quotes the client.
+    silence_aiosmtpd()
     return partial(_Connection, service, gate, interface, Relay())
 
 
@@ -46,10 +40,15 @@ def _is_loopback(address: str) -> bool:
     return ip_address(address.removeprefix("::ffff:") if "." in address else address).is_loopback
 
 
-class _Connection(SMTP):
-    command_size_limit = wire.LONGEST_COMMAND
-    line_length_limit = 65536  # Only the command reader's buffer: lines of a message may have any length.
-    _transport: asyncio.Transport
+@lru_cache(maxsize=4)
+def _extensions(size: int, may_forward: bool) -> bytes:
+    forwarding = [" ".join(["XFORWARD", *wire.FORWARDED_ATTRIBUTES])] if may_forward else []
+    lines = [f"250-{line}\r\n" for line in (HOST_NAME, *_EXTENSIONS, *forwarding)]
+    return "".join([*lines, f"250 SIZE {size}\r\n"]).encode()
+
+
+class _Connection(LeanSMTP):
+    _client: asyncio.Transport
     _delivery: Delivery | None = None
     _data: wire.DataParser | None = None
     _refusal: bytes | None = None  # Of the message being read, to be said once it ends.
@@ -59,28 +58,25 @@ class _Connection(SMTP):
         self._service, self._gate, self._interface, self._relay = service, gate, interface, relay
         self._forwarded: dict[str, str] = {}
         self.active_at = time.monotonic()
-        self.command_size_limits = defaultdict(lambda: wire.LONGEST_COMMAND)
-        ident = "LMTP spamd" if interface == "lmtp" else "ESMTP spamd"
-        super().__init__(self, enable_SMTPUTF8=True, hostname=HOST_NAME, ident=ident, loop=asyncio.get_running_loop())
-
-    def __dir__(self) -> list[str]:
-        """aiosmtpd searches this for commands on each connection, which takes longer than a scan if it is whole."""
-        return _METHODS[self._interface]
+        if interface == "lmtp":
+            super().__init__((*_VERBS, "LHLO"), HOST_NAME, "LMTP spamd")
+        else:
+            super().__init__((*_VERBS, "EHLO", "HELO"), HOST_NAME, "ESMTP spamd")
 
     @property
     def busy(self) -> bool:
         return self._delivery is not None
 
     def dismiss(self) -> None:
-        if not self._transport.is_closing():
-            self._transport.write(_CLOSING)
-            self._transport.close()
+        if not self._client.is_closing():
+            self._client.write(_CLOSING)
+            self._client.close()
         if self._handler_coroutine:
             self._handler_coroutine.cancel()
-        self.loop.call_later(_LINGER_SECONDS, self._transport.abort)
+        self.loop.call_later(_LINGER_SECONDS, self._client.abort)
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
-        self._transport = cast(asyncio.Transport, transport)
+        self._client = cast(asyncio.Transport, transport)
         peer = transport.get_extra_info("peername")
         # A peer on this host is the mail server, and only it can say who the real client is.
         self._remote_address = peer[0] if isinstance(peer, tuple) and not _is_loopback(peer[0]) else ""
@@ -89,6 +85,7 @@ class _Connection(SMTP):
             self.dismiss()
 
     def connection_lost(self, error: Exception | None) -> None:
+        self._end_delivery()
         self._gate.leave(self)
         self._data = None
         super().connection_lost(error)
@@ -127,11 +124,10 @@ class _Connection(SMTP):
         return self._fault(error).decode().rstrip()
 
     async def smtp_HELO(self, hostname: str) -> None:
-        await self._greet(hostname, [])
+        await self._greet(hostname, f"250 {HOST_NAME}\r\n".encode())
 
     async def smtp_EHLO(self, hostname: str) -> None:
-        forwarding = [] if self._remote_address else [" ".join(["XFORWARD", *wire.FORWARDED_ATTRIBUTES])]
-        await self._greet(hostname, [f"SIZE {self._service.settings.max_message_bytes}", *_EXTENSIONS, *forwarding])
+        await self._greet(hostname, _extensions(self._service.settings.max_message_bytes, not self._remote_address))
 
     smtp_LHLO = smtp_EHLO
 
@@ -195,30 +191,15 @@ class _Connection(SMTP):
         self._end_delivery()
         return await self._say(b"".join(replies) if self._interface == "lmtp" else one_reply(replies))
 
-    async def _handle_client(self) -> None:
-        try:
-            await super()._handle_client()
-        finally:
-            self._end_delivery()
-
-    def _reset_timeout(self, duration: float | None = None) -> None:
-        """The gate watches for idle clients. aiosmtpd would set a timer for each command, and needs one to cancel."""
-        if not self._timeout_handle:
-            self._timeout_handle = self.loop.call_later(0, int)
-
-    @property
-    def _unread(self) -> bytearray:
-        return cast(bytearray, cast(Any, self._reader)._buffer)
-
     async def _pipelined_recipients(self) -> list[wire.Path | None]:
         """Take the RCPT commands that have already arrived, so that they can share one trip to the next hop."""
-        if not (found := _PIPELINED_RECIPIENTS.match(self._unread)):
+        if not (found := _PIPELINED_RECIPIENTS.match(self.unread)):
             return []
         lines = (await self._reader.readexactly(found.end())).decode(errors="surrogateescape").split("\n")
         return [wire.parse_path("RCPT TO", line[5:].strip()) for line in lines[:-1]]
 
     async def _read_data(self) -> list[bytes]:
-        early = await self._reader.readexactly(len(self._unread))
+        early = await self._reader.readexactly(len(self.unread))
         parser = self._data = wire.DataParser()
         self._refusal, self._data_ended = None, self.loop.create_future()
         if early:
@@ -226,20 +207,20 @@ class _Connection(SMTP):
         await self._data_ended
         return parser.chunks
 
-    async def _greet(self, hostname: str, extensions: list[str]) -> None:
+    async def _greet(self, hostname: str, reply: bytes) -> None:
         if not hostname:
             return await self._say(b"501 5.5.4 Give a host name\r\n")
         self._end_delivery()
         self._is_greeted = True
-        *lines, last = HOST_NAME, *extensions
-        return await self._say("".join([*(f"250-{line}\r\n" for line in lines), f"250 {last}\r\n"]).encode())
+        return await self._say(reply)
 
     async def _say(self, reply: bytes) -> None:
-        if self._transport.is_closing():
+        if self._client.is_closing():
             raise asyncio.CancelledError
         self.active_at = time.monotonic()
-        self._transport.write(reply)
-        await self._writer.drain()
+        self._client.write(reply)
+        if self._client.get_write_buffer_size() > _MOST_UNSENT_BYTES:
+            await self._writer.drain()
 
     def _wait_for_next_hop(self) -> None:
         self.active_at = math.inf  # Until our reply, the silence is not the client's.

@@ -119,9 +119,6 @@ class Delivery:
                 replies += [await link.reply()] * (1 if link.is_lmtp else count)
         except RelayError as error:
             return replies + [self._failed(error)] * (count - len(replies))
-        except BaseException:
-            link.abort("the client left")  # A QUIT here would be part of the message.
-            raise
         self._link = None
         link.release()
         return replies

@@ -140,8 +140,9 @@ def rewriting(data):
     assert header_values(marked.removeprefix(BOM), "subject")[0].startswith(TAG.encode())
     if b"x-spam-" not in data.lower():
         assert rewrite(data, ()) == (data[:offset], offset)
-    clean, _ = rewrite(data, ())
-    assert rewrite(clean + data[offset:], ())[0] == clean
+    if BOM not in data[1:]:  # One that a deletion brings to the top would then count as a byte-order mark.
+        clean, _ = rewrite(data, ())
+        assert rewrite(clean + data[offset:], ())[0] == clean
 
 
 def reader(data):

@@ -69,7 +69,8 @@ class MilterClient:
                 self.link.sendall(b"".join(unsent))
                 unsent.clear()
                 replies.append(self.reply()[0])
-        self.link.sendall(b"".join(unsent))
+        if unsent:
+            self.link.sendall(b"".join(unsent))
         return replies
 
     def outcome(self):

@@ -1,10 +1,15 @@
+import asyncio
 import signal
 import threading
 from contextlib import ExitStack
 from itertools import product
+from unittest.mock import Mock
 
 import pytest
 
+from spamd.protocols import smtp
+from spamd.protocols.gate import Gate
+from spamd.settings.schema import Settings
 from tests.daemon_process import Daemon, free_port, wait_until
 from tests.peers.smtp import EXTENSIONS, Sink, SmtpClient, stuffed
 from tests.protocols.hook_mail import (
@@ -92,8 +97,8 @@ def test_the_next_hops_refusal_of_a_recipient_reaches_the_client(interface, sink
 )
 def test_no_recipient_is_lost_when_lmtp_fails_only_some(sink, replies, over_lmtp, over_smtp):
     sink.script = {b"." + to: reply for to, reply in zip(THREE, replies, strict=True)}.get
-    with client_of(sink.daemon, "lmtp") as lmtp, client_of(sink.daemon) as smtp:
-        assert (lmtp.send(HAM, THREE), smtp.send(HAM, THREE)) == (over_lmtp, [over_smtp])
+    with client_of(sink.daemon, "lmtp") as lmtp, client_of(sink.daemon) as client:
+        assert (lmtp.send(HAM, THREE), client.send(HAM, THREE)) == (over_lmtp, [over_smtp])
 
 
 @pytest.mark.parametrize(
@@ -204,6 +209,21 @@ def test_xforward_names_the_client_for_one_message(sink, client):
     assert "interface=smtp queue_id=7F00D verdict=ham" in sink.daemon.log.read_text()
 
 
+def test_a_peer_on_another_host_cannot_name_the_client():
+    transport = Mock(is_closing=bool, get_write_buffer_size=int, get_extra_info={"peername": ("192.0.2.1", 25)}.get)
+
+    async def talk():
+        connection = smtp.listener(Mock(settings=Settings()), Gate(Settings().limits), "smtp")()
+        connection.connection_made(transport)
+        connection.data_received(b"EHLO client.example.org\r\nXFORWARD ADDR=198.51.100.7\r\n")
+        await asyncio.sleep(0)
+        connection.connection_lost(None)
+
+    asyncio.run(talk())
+    _, extensions, refusal = (call.args[0] for call in transport.write.call_args_list)
+    assert (b"XFORWARD" in extensions, refusal[:3]) == (False, b"550")
+
+
 def test_extensions_are_advertised(client):
     offered = {line[4:] for line in client.extensions.decode().splitlines()}
     assert offered > {*EXTENSIONS, f"SIZE {LIMIT}"} - {"SIZE"}
@@ -283,9 +303,18 @@ def test_a_dead_or_slow_next_hop_defers_mail_until_a_reload_names_another(start_
         wait_until(lambda: client.codes(b"MAIL FROM:<>", b"RSET") == [250, 250])
         sink.script = lambda line: hurry.wait() and b"" if line == b"." else None
         assert client.send(HAM) == [451]
+
+        def stop_reading(line):
+            if line == b"DATA":
+                sink.links[-1].sendall(b"354 Go on\r\n")
+                return hurry.wait() and b""
+            return None
+
+        sink.script = stop_reading
+        assert client.send(padded(HAM, 20_000_000)) == [451]
         hurry.set()
         assert client.reply().startswith(b"421 ")
-    assert daemon.metric(RELAY_ERRORS) >= 2
+    assert daemon.metric(RELAY_ERRORS) >= 3
     assert "limits.relay_seconds" in daemon.log.read_text()
 
 
