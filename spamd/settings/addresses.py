@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import asdict
 
+from spamd.settings.passwords import hide_passwords
 from spamd.settings.problems import BadSetting, quoted
 from spamd.settings.schema import Address, Settings, parse_address
 
@@ -64,7 +65,7 @@ def _absolute(key: str, path: str, base: str) -> str:
     if not (path.strip() and path.isprintable()):
         raise BadSetting(key, f"{quoted(path)} is not a path. Write one, or leave the key out.")
     expanded = os.path.expanduser(path)
-    if expanded.startswith(("~", "$")) or "://" in expanded:
+    if expanded.startswith(("~", "$")) or "://" in path or hide_passwords(path) != path:
         raise BadSetting(key, f"{quoted(path)} does not lead to a file. Write the path in full, without variables.")
     return os.path.abspath(os.path.join(base, expanded))
 

@@ -1,0 +1,43 @@
+import os
+import socket
+import threading
+
+from tests.cli.commands import as_json, digest
+from tests.daemon_process import Daemon
+
+
+def test_a_private_backup_restores_the_same_model_and_replaces_nothing_unasked(ready, home):
+    file, other = home / "lessons", Daemon(home / "other")
+    assert as_json(ready, "backup", file)["lessons"] == 60
+    assert file.stat().st_mode & 0o777 == 0o600
+    assert as_json(other, "restore", file)["lessons"] == 60
+    refused = other.cli("restore", file)
+    assert (refused.returncode, b"--replace" in refused.stderr) == (os.EX_DATAERR, True)
+    (other.state / "imap").mkdir()
+    assert other.cli("restore", file, "--replace").returncode == 0
+    assert not (other.state / "imap").exists()
+    with other:
+        assert digest(other) == digest(ready)
+
+
+def test_a_backup_that_is_cut_off_leaves_the_last_one_alone(ready, home):
+    file = home / "kept" / "lessons"
+    file.parent.mkdir()
+    as_json(ready, "backup", file)
+    whole = file.read_bytes()
+    with socket.create_server(str(home / "s"), family=socket.AF_UNIX) as dying:
+
+        def send_half():
+            with dying.accept()[0] as link:
+                link.recv(4096)
+                link.sendall(b"SPAMD/1.1 0 EX_OK\r\n\r\n" + whole[: len(whole) // 2])
+
+        threading.Thread(target=send_half, daemon=True).start()
+        run = Daemon(home, socket=str(home / "s")).cli("backup", file)
+    assert (run.returncode, b"cut off" in run.stderr) == (os.EX_TEMPFAIL, True)
+    assert (list(file.parent.iterdir()), file.read_bytes()) == ([file], whole)
+
+
+def test_a_backup_takes_the_place_of_no_folder_and_of_no_file_of_the_store(ready, home):
+    for target in (home, home / "absent" / "lessons", ready.state / "journal.db"):
+        assert ready.cli("backup", target).returncode == os.EX_CANTCREAT
