@@ -5,7 +5,8 @@ docs/classifier.md gives the reasons for these constants.
 
 import math
 from collections.abc import Sequence
-from itertools import compress, pairwise
+from itertools import compress
+from operator import sub
 from typing import NamedTuple
 
 import numpy as np
@@ -26,6 +27,12 @@ _FIELDS_POWER = 0.8
 _ALPHA = 0.7 * UNIT
 _TOTALS_POWER = 0.92
 _TOTALS_SMOOTHING = 80 * UNIT
+
+_TRAITS = 8
+_TRAITS_GAIN = 0.3
+_MOST_TRAIT_LOG_ODDS = 6.0
+_TRAIT_COLUMNS = np.array([[1, *(traits >> bit & 1 for bit in range(_TRAITS))] for traits in range(1 << _TRAITS)])
+TOTALS_SHAPE = (2, 2 + _TRAITS)
 
 _THRESHOLD = 1.25
 _THRESHOLD_PER_IMBALANCE = 1.0
@@ -53,26 +60,37 @@ NEW_LESSON = Weighting((3.6, 1.6), doubt_beyond=1.6, least_trust=0.08)
 REHEARSAL = Weighting((4.4, 2.4), doubt_beyond=0.3, least_trust=0.03)
 
 
+class _Estimates(NamedTuple):
+    totals: bytes  # What these were worked out from.
+    alphas: NDArray[np.float32]
+    offset: float  # log P(token | spam) / P(token | ham) is the ratio of its smoothed counts, less this.
+    traits: dict[int, float]  # Filled as needed.
+
+
 class Classifier:
-    """Scores and learns over arrays that the caller owns, which may be shared between processes."""
+    """Scores and learns over arrays that the caller owns, which may be shared between processes.
+
+    `totals` has a row for each class: the weight of all its tokens, its lessons, and how many had each trait.
+    """
 
     def __init__(self, counts: NDArray[np.uint32], totals: NDArray[np.int64]) -> None:
-        self.table = CountTable(counts)
-        self.totals = totals
+        self.table, self.totals = CountTable(counts), totals
         self._slot_mask = np.array(len(counts) - 1, np.intp)
-        self._smoothing_for: list[int] = []
-        self._smoothing = (np.ones((2, 1), np.float32), 0.0)
+        self._known: _Estimates | None = None
 
     def add(self, hashes: NDArray[np.uint32], label: int, weight: int) -> None:
         self.table.add(hashes & self._slot_mask, label, weight)
-        self.totals[label] += weight * math.isqrt(len(hashes))
+        self.totals[label, 0] += weight * math.isqrt(len(hashes))
 
-    def log_odds(self, hashes: NDArray[np.uint32], bounds: Sequence[int]) -> float:
-        return sum(self.field_log_odds(hashes, bounds))
+    def add_traits(self, traits: int, label: int, lessons: int) -> None:
+        self.totals[label, 1:] += lessons * _TRAIT_COLUMNS[traits]
+
+    def log_odds(self, hashes: NDArray[np.uint32], bounds: Sequence[int], traits: int) -> float:
+        return sum(self.field_log_odds(hashes, bounds)) + self.trait_log_odds(traits)
 
     def field_log_odds(self, hashes: NDArray[np.uint32], bounds: Sequence[int]) -> list[float]:
         ratios, offset = self._log_ratios(hashes)
-        sizes = [end - start for start, end in pairwise(bounds)]
+        sizes = list(map(sub, bounds[1:], bounds))
         # reduceat cannot express an empty field, so those are left out.
         sums = iter(np.add.reduceat(ratios, list(compress(bounds, sizes))).tolist())
         return [
@@ -81,24 +99,42 @@ class Classifier:
         ]
 
     def token_log_odds(self, hashes: NDArray[np.uint32], bounds: Sequence[int]) -> NDArray[np.float64]:
-        """Each token's part of `log_odds`."""
+        """Each token's part of `field_log_odds`."""
         ratios, offset = self._log_ratios(hashes)
-        sizes = [end - start for start, end in pairwise(bounds)]
+        sizes = list(map(sub, bounds[1:], bounds))
         scales: NDArray[np.float64] = np.repeat(_field_scales(sizes), sizes)
         return scales * (ratios.astype(np.float64) - offset)
 
+    def trait_log_odds(self, traits: int) -> float:
+        """A Bernoulli model with add-one smoothing, in which a trait's absence is evidence too."""
+        known = self._estimates().traits
+        if traits not in known:
+            (_, hams, *ham), (_, spams, *spam) = self.totals.tolist()
+            odds = ((hams + 2) / (spams + 2)) ** _TRAITS
+            for bit in range(_TRAITS):
+                alike = (ham[bit], spam[bit]) if traits >> bit & 1 else (hams - ham[bit], spams - spam[bit])
+                odds *= max(1, alike[SPAM] + 1) / max(
+                    1, alike[HAM] + 1
+                )  # The learner may be halfway through an update.
+            bounded = max(-_MOST_TRAIT_LOG_ODDS, min(_MOST_TRAIT_LOG_ODDS, math.log(odds)))
+            known[traits] = _TRAITS_GAIN * bounded if is_ready(hams, spams) else 0.0
+        return known[traits]
+
     def _log_ratios(self, hashes: NDArray[np.uint32]) -> tuple[NDArray[np.float32], float]:
-        """log P(token | spam) / P(token | ham) is the first result less the second."""
-        totals = self.totals.tolist()
-        if totals != self._smoothing_for:
-            # Smoothing in proportion to each class's total keeps a token that neither has seen neutral.
-            offset = _TOTALS_POWER * math.log((totals[SPAM] + _TOTALS_SMOOTHING) / (totals[HAM] + _TOTALS_SMOOTHING))
-            lean = math.exp(offset / 2)
-            self._smoothing = np.array([[_ALPHA / lean], [_ALPHA * lean]], np.float32), offset
-            self._smoothing_for = totals
-        alphas, offset = self._smoothing
+        _, alphas, offset, _ = self._estimates()
         logs = self.table.smoothed_logs(hashes & self._slot_mask, alphas)
         return logs[SPAM] - logs[HAM], offset
+
+    def _estimates(self) -> _Estimates:
+        known, totals = self._known, self.totals.tobytes()
+        if not known or known.totals != totals:
+            # Smoothing in proportion to each class's total keeps a token that neither has seen neutral.
+            ham, spam = self.totals[:, 0].tolist()
+            offset = _TOTALS_POWER * math.log((spam + _TOTALS_SMOOTHING) / (ham + _TOTALS_SMOOTHING))
+            lean = math.exp(offset / 2)
+            alphas = np.array([[_ALPHA / lean], [_ALPHA * lean]], np.float32)
+            known = self._known = _Estimates(totals, alphas, offset, {})
+        return known
 
 
 def _field_scales(sizes: list[int]) -> list[float]:

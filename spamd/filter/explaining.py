@@ -17,7 +17,7 @@ _FAINTEST = 0.0005
 def explain(judge: Judge, message: Message, verdict: Verdict, *, brief: bool = False) -> Explanation:
     """A brief one has fewer clues and no passages."""
     classifier, reading, tokens = judge.memory.classifier, message.reading, message.tokens
-    words = weigh_words(message.tokenizer.locate(reading), tokens.values, classifier.token_log_odds(*tokens))
+    words = weigh_words(message.tokenizer.locate(reading), tokens.values, classifier.token_log_odds(*tokens[:2]))
     shown = [] if brief else (words.sections == SECTIONS.index("text")).nonzero()[0].tolist()
     passages = [
         (words.text(i, i + 1), weight) for i, weight in zip(shown, words.weights[shown].round(4).tolist(), strict=True)
@@ -27,9 +27,10 @@ def explain(judge: Judge, message: Message, verdict: Verdict, *, brief: bool = F
 
 
 def _shares(judge: Judge, message: Message, verdict: Verdict) -> dict[str, float]:
-    scale, by_field = judge.scale(), judge.memory.classifier.field_log_odds(*message.tokens)
+    scale, classifier, tokens = judge.scale(), judge.memory.classifier, message.tokens
+    by_field = [*classifier.field_log_odds(tokens.values, tokens.bounds), classifier.trait_log_odds(tokens.traits)]
     shares: dict[str, float] = defaultdict(float)
-    for field, log_odds in zip(FIELDS, by_field, strict=True):
+    for field, log_odds in zip([*FIELDS, "structure"], by_field, strict=True):
         shares["text" if field == "spelling" else field] += scale.points(log_odds)
     if abs(personal := scale.points(verdict.log_odds - sum(by_field))) >= 0.005:
         shares["personal"] = personal

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from spamd.bayes.classifier import Classifier
+from spamd.bayes.classifier import TOTALS_SHAPE, Classifier
 from spamd.store.lesson import Lesson
 from spamd.store.sqlite import KEY_BYTES
 from spamd.tokens.sketch import SKETCH
@@ -101,7 +101,7 @@ class LessonIndex:
 class Memory:
     def __init__(self, slot_bits: int = SLOT_BITS) -> None:
         self.counts: NDArray[np.uint32] = shared_array((1 << slot_bits, 2), np.uint32)
-        self.totals: NDArray[np.int64] = shared_array(2, np.int64)
+        self.totals: NDArray[np.int64] = shared_array(TOTALS_SHAPE, np.int64)
         self.classifier = Classifier(self.counts, self.totals)
         self.taught = shared_array(2, np.int64).data  # Lessons that teach the site, by label.
         self.index = LessonIndex()

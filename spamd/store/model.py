@@ -21,7 +21,7 @@ class Model:
     ) -> None:
         """Bring `start` level with the ledger aside, then publish it: workers may be scanning meanwhile."""
         self.memory, self.key, self.ledger, self._tokens = memory, key, ledger, tokens
-        counts, totals, weights = start or (np.zeros(memory.counts.shape, np.uint32), np.zeros(2, np.int64), {})
+        counts, totals, weights = start or (np.zeros(memory.counts.shape, np.uint32), np.zeros_like(memory.totals), {})
         self.weights: dict[int, int] = weights  # As the counts have them.
         self.by_teacher: Counter[tuple[str, int]] = Counter()  # Those weights by user and label.
         self.by_label = [0, 0]
@@ -83,7 +83,10 @@ class Model:
     def _reweigh(self, lesson: Lesson, classifier: Classifier) -> None:
         weight = self.ledger.weight(lesson.id)
         if change := weight - self.weights.get(lesson.id, 0):
-            classifier.add(unpack(self._tokens(lesson)).values, lesson.label, change)
+            tokens = unpack(self._tokens(lesson))
+            classifier.add(tokens.values, lesson.label, change)
+            if weight in (0, change):  # Traits count once for each lesson that has any weight.
+                classifier.add_traits(tokens.traits, lesson.label, 1 if weight else -1)
             self._account(lesson, change)
             if weight:
                 self.weights[lesson.id] = weight

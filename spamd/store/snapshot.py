@@ -8,10 +8,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.bayes.classifier import TOTALS_SHAPE
 from spamd.store.files import replacing
 
 _MAGIC = b"spamd counts 1\n\0"  # Change this whenever lessons add up to other counts; they are then rebuilt.
 _HEADER = struct.Struct("<16s16sqq")  # Magic, hash key, cells, lessons.
+_TOTALS = TOTALS_SHAPE[0] * TOTALS_SHAPE[1]
 _STRIDE = 1 << 20
 
 
@@ -33,7 +35,7 @@ def save(path: Path, key: bytes, snapshot: Snapshot) -> None:
             file.write(data)
 
         write(_HEADER.pack(_MAGIC, key, len(cells), len(weights)))
-        write(np.array([*snapshot.totals, *weights, *weights.values()], "<i8").tobytes())
+        write(np.array([*snapshot.totals.flat, *weights, *weights.values()], "<i8").tobytes())
         for start in range(0, len(cells), _STRIDE):
             used = cells[start : start + _STRIDE] != 0
             write(np.packbits(used).tobytes())
@@ -49,7 +51,7 @@ def load(path: Path, key: bytes, cell_count: int) -> Snapshot:
     *origin, lessons = _HEADER.unpack_from(data)
     if origin != [_MAGIC, key, cell_count]:
         raise ValueError("it comes from another store or release")
-    numbers = np.frombuffer(data, "<i8", 2 + 2 * lessons, _HEADER.size)
+    numbers = np.frombuffer(data, "<i8", _TOTALS + 2 * lessons, _HEADER.size)
     offset = _HEADER.size + numbers.nbytes
     cells = np.zeros(cell_count, np.uint32)
     for start in range(0, cell_count, _STRIDE):
@@ -58,5 +60,7 @@ def load(path: Path, key: bytes, cell_count: int) -> Snapshot:
         offset += len(stretch) // 8
         stretch[used] = np.frombuffer(data, "<u4", len(used), offset)
         offset += 4 * len(used)
-    ids, weights = numbers[2:].reshape(2, -1).tolist()
-    return Snapshot(cells.reshape(-1, 2), numbers[:2].copy(), dict(zip(ids, weights, strict=True)))
+    ids, weights = numbers[_TOTALS:].reshape(2, -1).tolist()
+    return Snapshot(
+        cells.reshape(-1, 2), numbers[:_TOTALS].reshape(TOTALS_SHAPE).copy(), dict(zip(ids, weights, strict=True))
+    )

@@ -1,4 +1,4 @@
-"""Tokens as the journal keeps them: the bounds of the fields, then three bytes for each hash."""
+"""Tokens as the journal keeps them: the bounds of the fields, the traits, then three bytes for each hash."""
 
 import struct
 
@@ -6,17 +6,17 @@ import numpy as np
 
 from spamd.tokens.tokenizer import FIELDS, Tokens
 
-_BOUNDS = struct.Struct(f"<{len(FIELDS) + 1}H")
+_HEAD = struct.Struct(f"<{len(FIELDS) + 1}HB")
 
 
 def pack(tokens: Tokens) -> bytes:
     whole, hashes = tokens.values.astype("<u4", copy=False).tobytes(), bytearray(3 * len(tokens.values) + 1)
     for place in range(3):
         hashes[place:-1:3] = whole[place::4]
-    return _BOUNDS.pack(*tokens.bounds) + hashes
+    return _HEAD.pack(*tokens.bounds, tokens.traits) + hashes
 
 
 def unpack(packed: bytes) -> Tokens:
     """A view, with no copy: above each hash lies a byte of the next one, or the closing NUL."""
-    bounds = list(_BOUNDS.unpack_from(packed))
-    return Tokens(np.ndarray(bounds[-1], "<u4", packed, _BOUNDS.size, (3,)), bounds)
+    *bounds, traits = _HEAD.unpack_from(packed)
+    return Tokens(np.ndarray(bounds[-1], "<u4", packed, _HEAD.size, (3,)), bounds, traits)

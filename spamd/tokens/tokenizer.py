@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.mail.reading import Reading
+from spamd.tokens.traits import traits_of
 
 # The first four hold words and pairs of words. The last two hold byte n-grams, which need no word segmenter.
 FIELDS = ("headers", "links", "structure", "text", "spelling", "title")
@@ -36,6 +37,7 @@ class Tokens(NamedTuple):
 
     values: NDArray[np.uint32]
     bounds: list[int]  # Field i is values[bounds[i]:bounds[i + 1]].
+    traits: int
 
 
 class Occurrences(NamedTuple):
@@ -77,7 +79,7 @@ class Tokenizer:
         first[:1] = True
         np.not_equal(values[1:], values[:-1], first[1:])
         values = values.compress(first)
-        return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist())
+        return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist(), traits_of(reading))
 
     def locate(self, reading: Reading) -> Occurrences:
         source, values, edges, words, sections, spelling, title = self._hash(reading)

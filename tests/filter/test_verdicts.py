@@ -1,7 +1,9 @@
+import math
 import re
 
 import pytest
 
+from spamd.bayes import Bernoulli
 from spamd.filter.explaining import explain
 from spamd.filter.verdict import Verdict
 from spamd.protocols.marking import verdict_headers
@@ -106,3 +108,14 @@ def test_clues_in_japanese_are_phrases_between_punctuation(make_filter):
     trained.learn(raw, True)
     explanation = explain(trained.judge, trained.judge.read(raw), trained.score(raw))
     assert [text for text, _ in explanation.passages][:2] == ["今すぐ無料で登録。", "現金を受け取る、"]
+
+
+def test_traits_add_the_log_odds_of_the_librarys_bernoulli_model(make_filter):
+    trained, rows = make_filter(each=0), []
+    for n in range(60):
+        raw = spam(n).replace(b"To: ", b"Reply-To: x@other.example\nCc: ", n % 4 // 2) if n % 2 else ham(n)
+        trained.learn(raw, n % 2)
+        rows.append([trained.judge.read(raw).tokens.traits >> bit & 1 for bit in range(8)])
+    assert rows[:4:3] == [[1, 1, 1, 0, 0, 0, 0, 0], [1, 0, 1, 1, 0, 0, 0, 0]]
+    [[for_ham, for_spam]] = Bernoulli(alpha=1).partial_fit(rows, [0, 1] * 30).predict_proba([rows[3]])
+    assert trained.judge.memory.classifier.trait_log_odds(0b1101) == pytest.approx(0.3 * math.log(for_spam / for_ham))
