@@ -25,6 +25,7 @@ from spamd.store.reports import History, Label, Receipt, Selection, Status
 from spamd.store.sqlite import SqliteJournal
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log, log_fault, quoted, write
+from spamd.tokens.packing import unpack
 
 INLINE_BYTES = LARGEST_KEPT  # A larger message is read on a thread, so that it does not hold up the rest.
 UNSCANNED = Verdict("unsure", 0.0, 0.0, "UNSCANNED")
@@ -42,6 +43,11 @@ async def assemble(chunks: list[bytes]) -> bytes:
     raw = b"".join(chunks) if sum(map(len, chunks)) <= INLINE_BYTES else await asyncio.to_thread(b"".join, chunks)
     chunks.clear()
     return raw
+
+
+def _count_correction(outcome: str, verdict: str, rule: str, label: Label) -> None:
+    if outcome != "duplicate" and rule != "NOT_READY" and (verdict == "spam") != (label == "spam"):
+        metrics.corrections.add("missed_spam" if label == "spam" else "lost_ham")
 
 
 class Filter:
@@ -111,19 +117,30 @@ class Filter:
         with self._pending(1):
             message, before = await _politely(partial(self._judged, Envelope(source, teacher)), raw)
             sample = await _politely(lambda _: message.sample(personal=bool(teacher)), raw)
-            [outcome] = await self.learn_samples([sample], label, teacher, source)
-        if outcome != "duplicate" and before.rule != "NOT_READY" and (before.label == "spam") != (label == "spam"):
-            metrics.corrections.add("missed_spam" if label == "spam" else "lost_ham")
+            [outcome] = await self._learn_samples([sample], label, teacher, source)
+        _count_correction(outcome, before.label, before.rule, label)
         return Receipt(outcome, before.log_odds, self.judge.log_odds(message, self.judge.names.user(teacher)))
+
+    async def learn_recent(self, recent_id: str, label: Label, teacher: str) -> Receipt:
+        if not (self.settings.recent_verdicts and (found := self.recent.find(recent_id))):
+            raise BadInput("That message is no longer in memory. Teach it from the mailbox instead.")
+        summary, content = found
+        if isinstance(content, bytes):
+            return await self.learn(content, label, teacher, "console")
+        log_odds = partial(self.memory.classifier.log_odds, *unpack(content.tokens))
+        before = log_odds()
+        [outcome] = await self._learn_samples([content], label, teacher, "console")
+        _count_correction(outcome, summary.verdict, summary.rule, label)
+        return Receipt(outcome, before, log_odds())
 
     async def learn_batch(self, raws: Sequence[bytes], label: Label, teacher: str, source: str) -> list[Any]:
         """Teach part of a bulk import in one commit. Returns the outcomes; none counts as a correction."""
         personal = bool(teacher)
         with self._pending(len(raws)):
             samples = await self._each(lambda raw: self.judge.read(raw).sample(personal=personal), raws)
-            return await self.learn_samples(samples, label, teacher, source)
+            return await self._learn_samples(samples, label, teacher, source)
 
-    async def learn_samples(self, samples: list[Sample], label: Label, teacher: str, source: str) -> list[Any]:
+    async def _learn_samples(self, samples: list[Sample], label: Label, teacher: str, source: str) -> list[Any]:
         request = requests.Learn(samples, LABELS.index(label), teacher, source)
         return await self._learner.ask(request, list[str])
 

@@ -12,7 +12,6 @@ from spamd.errors import BadInput, NotAllowed, SpamdError, TooLarge
 from spamd.filter.overview import overview
 from spamd.filter.service import Filter
 from spamd.filter.verdict import Envelope, Verdict
-from spamd.store.lesson import Sample
 from spamd.store.reports import Label, Selection
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log_fault
@@ -101,13 +100,6 @@ def _selection(call: Call) -> Selection:
         raise BadInput(f"Bad selection: {error}.") from None
 
 
-def _recent_content(call: Call) -> bytes | Sample:
-    content = call.service.recent.content(call.parameters.get("id", ""))
-    if content is None or not call.service.settings.recent_verdicts:
-        raise BadInput("That message is no longer in memory. Teach it from the mailbox instead.")
-    return content
-
-
 async def _check(call: Call) -> Any:
     return _verdict(await call.service.scan(call.body, _envelope(call)))
 
@@ -164,10 +156,7 @@ async def _recent(call: Call) -> Any:
 
 
 async def _learn_recent(label: Label, call: Call) -> Any:
-    content = _recent_content(call)
-    if isinstance(content, bytes):
-        return await call.service.learn(content, label, _teacher(call), "console")
-    return {"outcome": (await call.service.learn_samples([content], label, _teacher(call), "console"))[0]}
+    return await call.service.learn_recent(call.parameters.get("id", ""), label, _teacher(call))
 
 
 OPERATIONS = {

@@ -17,6 +17,6 @@ def test_the_ring_keeps_the_newest_messages_whole_and_forgets_the_rest(make_filt
     numbers = [int(row.subject[5:-1]) for row in rows]
     assert (numbers[:8], numbers) == (list(range(119, 111, -1)), sorted(numbers, reverse=True))
     for n, row in zip(numbers, rows, strict=True):
-        assert recent.content(row.id) == (sent[n] if row.is_whole else judge.read(sent[n]).rough_sample())
-    assert (recent.content(first), recent.content("0-1"), recent.content("nonsense")) == (None, None, None)
+        assert recent.find(row.id)[1] == (sent[n] if row.is_whole else judge.read(sent[n]).rough_sample())
+    assert (recent.find(first), recent.find("0-1"), Recent(2).find(rows[0].id)) == (None, None, None)
     assert [row.subject for row in recent.search("NOTE 117.", 10)] == ["note 117."]

@@ -85,6 +85,15 @@ def test_what_is_not_http_is_refused(daemon, data, status):
         assert read_to_end(link).split()[1] == status
 
 
+def test_a_recent_message_too_large_to_keep_is_still_taught_and_counted(start_daemon):
+    daemon = start_daemon()
+    train(daemon)
+    daemon.call("/v1/check", ham(1) + b"\n" * 2_000_000)
+    receipt = daemon.call(f"/v1/recent/learn/spam?id={daemon.call('/v1/recent')['verdicts'][0]['id']}", b"")
+    assert (receipt["outcome"], receipt["after"] > receipt["before"]) == ("learned", True)
+    assert daemon.metric('spamd_corrections_total{kind="missed_spam"}') == 1
+
+
 def test_a_backup_streams_whole(daemon, tmp_path):
     (tmp_path / "backup").write_bytes(daemon.request("GET", "/v1/backup")[1])
     assert backup.check(tmp_path / "backup") == daemon.call("/v1/verify")["lessons"] == 60
