@@ -2,7 +2,11 @@
 
 import gc
 import os
+import signal
 import sys
+
+from spamd.cli.shortcut import run_plain
+from spamd.errors import SpamdError
 
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
@@ -12,6 +16,38 @@ def main() -> None:
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     gc.disable()  # Until the command is loaded. Imports make no garbage, and looking for it slows every hook.
-    from spamd.cli.group import run
+    sys.exit(_exit_code(sys.argv[1:]))
 
-    sys.exit(run(sys.argv[1:]))
+
+def _exit_code(arguments: list[str]) -> int:
+    """Exit code 1 means spam, so no failure may end with it, as Python's would."""
+    try:
+        try:
+            if run_plain(arguments):
+                return os.EX_OK
+            from spamd.cli.group import run
+
+            return run(arguments)
+        finally:
+            sys.stdout.flush()
+    except SpamdError as error:
+        return _failure(str(error), error.exit_code)
+    except KeyboardInterrupt:
+        return 128 + signal.SIGINT
+    except OSError as error:
+        # Python would try to flush again as it exits, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        if isinstance(error, BrokenPipeError):
+            return 128 + signal.SIGPIPE
+        place = f"{error.filename}: " if error.filename else ""
+        return _failure(f"{place}{error.strerror or error}", os.EX_IOERR)
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        return os.EX_SOFTWARE
+
+
+def _failure(cause: str, code: int) -> int:
+    from spamd.cli.output import warn
+
+    warn(cause)
+    return code

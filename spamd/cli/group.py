@@ -1,16 +1,12 @@
 """The group of commands. Command NAME is `command` in spamd/cli/NAME.py, which is imported only when it runs."""
 
-import gc
 import os
-import signal
-import sys
 from importlib import import_module
 
 import click
 
 from spamd import __version__
-from spamd.cli.output import warn
-from spamd.errors import SpamdError
+from spamd.cli.shortcut import imports_are_done
 
 _COMMANDS = {
     "Filter": {
@@ -47,8 +43,7 @@ class _LazyGroup(click.Group):
             return None
         command: click.Command = import_module(f"spamd.cli.{cmd_name}").command
         command.name = cmd_name
-        gc.freeze()
-        gc.enable()
+        imports_are_done()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
@@ -67,31 +62,15 @@ def _spamd() -> None:
 
 
 def run(arguments: list[str]) -> int:
-    """Exit code 1 means spam, so no failure may end with it, as click's and Python's would."""
+    """Click's own `main` would exit with 1, which means spam."""
     try:
-        try:
-            with _spamd.make_context("spamd", arguments) as context:
-                _spamd.invoke(context)
-        finally:
-            sys.stdout.flush()
+        with _spamd.make_context("spamd", arguments) as context:
+            _spamd.invoke(context)
     except click.exceptions.Exit as ending:
         return ending.exit_code
     except click.ClickException as error:
         error.show()
         return os.EX_USAGE
-    except SpamdError as error:
-        warn(str(error))
-        return error.exit_code
-    except (KeyboardInterrupt, click.Abort):
-        return 128 + signal.SIGINT
-    except OSError as error:
-        # Python would try to flush again as it exits, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        if isinstance(error, BrokenPipeError):
-            return 128 + signal.SIGPIPE
-        warn(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error))
-        return os.EX_IOERR
-    except Exception:
-        sys.excepthook(*sys.exc_info())
-        return os.EX_SOFTWARE
+    except click.Abort:
+        raise KeyboardInterrupt from None
     return os.EX_OK

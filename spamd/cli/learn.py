@@ -1,17 +1,11 @@
 """spamd learn"""
 
-from contextlib import ExitStack, suppress
-from itertools import chain
+from typing import Any
 
 import click
 
-from spamd.cli.client import Client
-from spamd.cli.messages import answers, peek, read_paths
+from spamd.cli.learning import learn
 from spamd.cli.options import config_option, json_option, paths_argument, user_option
-from spamd.cli.tally import Tally
-from spamd.errors import SpamdError
-from spamd.mail.mailboxes import total_bytes
-from spamd.settings.loading import load
 
 
 @click.command()
@@ -24,17 +18,7 @@ from spamd.settings.loading import load
 @click.option("--all", "from_start", is_flag=True, help="Read IMAP folders from the start, not only their new mail.")
 @json_option
 @config_option
-def command(
-    label: str,
-    paths: tuple[str, ...],
-    user: str | None,
-    dry_run: bool,
-    password_file: str | None,
-    ca_file: str | None,
-    from_start: bool,
-    as_json: bool,
-    config: str | None,
-) -> None:
+def command(**arguments: Any) -> None:
     """Teach messages as ham (wanted mail) or spam.
 
     PATH is a message, an mbox (gzipped too), a Maildir, a folder of messages, or
@@ -47,40 +31,4 @@ def command(
       spamd learn ham ~/Maildir archive.mbox.gz
       spamd learn spam imaps://sales@mail.example.org/Junk
     """
-    settings = load(config)
-    client, limit = Client(settings), settings.max_message_bytes
-    urls = [path for path in paths if path.lower().startswith(("imap://", "imaps://"))]
-    files = [path for path in paths if path not in urls]
-    items = read_paths(files, limit) if files or not urls else iter(())
-    with ExitStack() as stack:
-        folders = []
-        if urls:
-            from spamd.cli.imap_folders import Bookmarks, open_folders  # TLS is slow to import.
-
-            bookmarks = Bookmarks(settings, label, user, from_start=from_start, dry_run=dry_run)
-            folders = stack.enter_context(open_folders(urls, password_file, ca_file, bookmarks))
-        are_several, items = peek(chain(items, *(folder.messages(limit) for folder in folders)))
-
-        def size() -> int:
-            return sum(map(total_bytes, files)) + sum(folder.total_bytes() for folder in folders)
-
-        if dry_run:
-            tally = Tally("readable", as_json=as_json)
-            results = ((item, {"outcome": "readable"} if item.raw else {}) for item in items)
-            tally.run(results, size if are_several else None)
-        else:
-            tally = Tally("learned", "relabelled", "duplicate", as_json=as_json)
-            tally.run(answers(client, f"learn/{label}", items, user), size if are_several else None)
-            for folder in folders:
-                folder.advance()
-    tally.require_a_message()
-    if dry_run and not as_json:
-        click.echo("This was a dry run: nothing was taught.", err=True)
-    elif are_several and not as_json:
-        _say_what_is_needed(client)
-
-
-def _say_what_is_needed(client: Client) -> None:
-    with suppress(SpamdError):  # Only the administrator may ask, and the lessons are safe either way.
-        if needs := [f"{count} more {label}" for label, count in client.call("status")["needs"].items() if count]:
-            click.echo(f"The model needs {' and '.join(needs)} before it calls anything spam.", err=True)
+    learn(**arguments)

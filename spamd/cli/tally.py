@@ -36,7 +36,7 @@ class Tally:
             raise BadInput("No message could be read.")
 
     def _print(self) -> None:
-        receipt = self._last if sum(self.counts.values()) == 1 else {}
+        receipt = self._last if sum(self.counts.values()) == 1 and "readable" not in self.counts else {}
         if self._as_json:
             print_json(self.counts | receipt)
             return

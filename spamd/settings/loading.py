@@ -5,6 +5,7 @@ import os
 from spamd.errors import ConfigError
 from spamd.settings.addresses import settle_addresses
 from spamd.settings.building import build
+from spamd.settings.document import parse
 from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings
 from spamd.settings.values import check_values
@@ -29,8 +30,6 @@ def load(given: str | None) -> Settings:
 
 
 def _read(path: str) -> Settings:
-    from spamd.settings.document import parse  # PyYAML is slow to import, and there may be no file.
-
     try:
         with open(path, "rb") as file:
             data = file.read()
