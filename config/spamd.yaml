@@ -24,7 +24,7 @@ listen:
   # An LMTP filter that passes mail to `relay`.
   lmtp: null
 
-# Next hop for smtp and lmtp: smtp://HOST:PORT or lmtp://HOST:PORT.
+# Next hop for smtp and lmtp: smtp://HOST:PORT, lmtp://HOST:PORT or lmtp:///SOCKET/PATH.
 relay: null
 
 # null is SQLite in state_dir; postgresql://... shares one model between nodes.

@@ -115,7 +115,8 @@ class Settings(Section):
         default_factory=Listen
     )
     relay: Annotated[
-        str | None, Meta(description="Next hop for smtp and lmtp: smtp://HOST:PORT or lmtp://HOST:PORT.")
+        str | None,
+        Meta(description="Next hop for smtp and lmtp: smtp://HOST:PORT, lmtp://HOST:PORT or lmtp:///SOCKET/PATH."),
     ] = None
     store: Annotated[
         str | None, Meta(description="null is SQLite in state_dir; postgresql://... shares one model between nodes.")
