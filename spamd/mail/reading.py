@@ -104,9 +104,10 @@ def _link(target: str) -> str:
 
 
 def _part_labels(parts: list[Part]) -> list[str]:
-    """Named parts come first, so that junk parts cannot push them out."""
+    """Named parts come first, so that junk parts cannot push them out. An unused alternative is no evidence."""
     named = [f"{part.content_type.decode()} {part.file_name}" for part in parts if part.file_name]
-    return named + [part.content_type.decode() for part in parts if not part.file_name]
+    unnamed = [part for part in parts if not part.file_name and (part.is_shown or not part.is_text)]
+    return named + [part.content_type.decode() for part in unnamed]
 
 
 def _one_per_line(items: Iterable[str], each: int, budget: int) -> bytes:

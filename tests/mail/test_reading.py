@@ -31,7 +31,7 @@ def test_each_field_holds_its_own_evidence():
     assert b"message-id: <1@example.org>\n" in found.headers
     assert found.text == b"win now"
     assert found.links == b"https://example.org/go\ncid:logo"
-    assert found.attachments == "application/pdf büro.pdf\ntext/plain\ntext/html".encode()
+    assert found.attachments == "application/pdf büro.pdf\ntext/html".encode()
     assert found.markup.endswith(b"<p align=center title><a href><img src>")
     assert not found.gtube
 
