@@ -140,7 +140,7 @@ def rewriting(data):
     assert header_values(marked.removeprefix(BOM), "subject")[0].startswith(TAG.encode())
     if b"x-spam-" not in data.lower():
         assert rewrite(data, ()) == (data[:offset], offset)
-    if BOM not in data[1:]:  # One that a deletion brings to the top would then count as a byte-order mark.
+    if BOM not in data:  # A deletion can bring one to the top, or leave one before the blank line.
         clean, _ = rewrite(data, ())
         assert rewrite(clean + data[offset:], ())[0] == clean
 

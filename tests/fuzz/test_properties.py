@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from tests.fuzz.properties import SEEDS, WORDS
+from spamd.mail.headers import BOM, header_values, rewrite
+from tests.fuzz.properties import OURS, SEEDS, WORDS
 
 
 def mutated(dice, data):
@@ -18,3 +19,10 @@ def test_the_property_holds_for_damaged_input(check):
     dice = random.Random(1)
     for _ in range(600):
         check(mutated(dice, dice.choice(SEEDS[check])))
+
+
+@pytest.mark.parametrize("data", [b"X-Spam-: a\r\n\xef\xbb\xbfX-Spam-a: b\r\n\t", b"\xef\xbb\xbf\n"])
+def test_rewriting_copes_with_stray_byte_order_marks(data):
+    head, _ = rewrite(data, OURS)
+    assert header_values(head.removeprefix(BOM), "x-spam-status") == [b"Ours,\tfolded"]
+    assert header_values(head.removeprefix(BOM), "x-spam-a") == []

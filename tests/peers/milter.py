@@ -27,13 +27,10 @@ def packet(command, payload=b""):
     return struct.pack(">I", len(payload) + 1) + command + payload
 
 
-class MilterClient:
-    def __init__(self, address, offer=(6, 0x1FF, 0x1FFFFF), client="192.0.2.1"):
+class Client:
+    def __init__(self, address):
         self.link = connect(address)
         self._replies = self.link.makefile("rb")
-        self.link.sendall(packet(b"O", struct.pack(">III", *offer)))
-        self.version, self.actions, self.flags = struct.unpack_from(">III", self.reply()[1])
-        self.greeting = self.play([(b"C", b"client.example.org\0" + b"4\0\31" + client.encode() + b"\0")])
 
     def __enter__(self):
         return self
@@ -41,6 +38,14 @@ class MilterClient:
     def __exit__(self, *_):
         self._replies.close()
         self.link.close()
+
+
+class MilterClient(Client):
+    def __init__(self, address, offer=(6, 0x1FF, 0x1FFFFF), client="192.0.2.1"):
+        super().__init__(address)
+        self.link.sendall(packet(b"O", struct.pack(">III", *offer)))
+        self.version, self.actions, self.flags = struct.unpack_from(">III", self.reply()[1])
+        self.greeting = self.play([(b"C", b"client.example.org\0" + b"4\0\31" + client.encode() + b"\0")])
 
     def reply(self):
         """Return a command and its payload; both are empty once the filter has hung up."""

@@ -7,7 +7,7 @@ import threading
 from collections import namedtuple
 from contextlib import suppress
 
-from tests.peers.milter import connect
+from tests.peers.milter import Client
 
 EXTENSIONS = ("PIPELINING", "SIZE", "8BITMIME", "SMTPUTF8", "DSN", "XFORWARD NAME ADDR PORT PROTO HELO IDENT SOURCE")
 Received = namedtuple("Received", "commands recipients data")
@@ -18,20 +18,13 @@ def stuffed(raw):
     return (b"\r\n" + raw).replace(b"\r\n.", b"\r\n..")[2:] + b".\r\n"
 
 
-class SmtpClient:
+class SmtpClient(Client):
     def __init__(self, address, lmtp=False):
-        self.link, self.lmtp = connect(address), lmtp
-        self._replies = self.link.makefile("rb")
+        super().__init__(address)
+        self.lmtp = lmtp
         self.greeting = self.reply()
         if self.greeting.startswith(b"220"):
             [self.extensions] = self.ask(b"LHLO client.example.org" if lmtp else b"EHLO client.example.org")
-
-    def __enter__(self):
-        return self
-
-    def __exit__(self, *_):
-        self._replies.close()
-        self.link.close()
 
     def reply(self):
         lines = [self._replies.readline()]
