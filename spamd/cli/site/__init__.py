@@ -1,0 +1,1 @@
+"""What `setup`, `doctor` and `spool` know about the host and its mail servers."""

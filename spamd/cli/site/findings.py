@@ -1,0 +1,12 @@
+"""What `spamd doctor` reports."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Finding(Struct, frozen=True):
+    level: Literal["ok", "warn", "fail"]
+    check: str
+    text: str
+    remedy: str | None = None  # None only when all is well.
