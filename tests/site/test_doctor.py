@@ -69,7 +69,7 @@ def test_it_says_what_training_is_missing(daemon):
     daemon.call(f"/v1/bulk/learn/spam?sizes={','.join(str(len(raw)) for raw in batch)}", b"".join(batch))
     with socket.socket(socket.AF_UNIX) as link:
         link.connect(str(daemon.socket))
-        link.sendall(b"TELL SPAMC/1.5\r\nUser: sales\r\nMessage-class: ham\r\nSet: local\r\n\r\n" + ham(1))
+        link.sendall(b"TELL SPAMC/1.5\r\nUser: front-desk\r\nMessage-class: ham\r\nSet: local\r\n\r\n" + ham(1))
         link.shutdown(socket.SHUT_WR)
         assert b"DidSet" in link.recv(100)
     faults = examine(daemon)

@@ -28,7 +28,8 @@ def write_units(daemon, folder):
 
 
 def analyze(*arguments):
-    result = subprocess.run([require("systemd-analyze"), *arguments], capture_output=True, text=True)
+    program = require("systemd-analyze", root=not Path("/run/systemd").exists())  # It would create that folder.
+    result = subprocess.run([program, *arguments], capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
     return result.stdout
 
