@@ -71,7 +71,7 @@ class _Supervisor:
         self._config, self._shared, self._workers = config, shared, workers
         self._learner = Child("learner", LEARNER, partial(learner.run, shared, LEARNER))
         self._children = [self._learner, *workers]
-        self._stopping = False
+        self._stopping, self._next_pat = False, 0.0
 
     def run(self) -> int:
         metrics.start_time.set(time.time())
@@ -111,7 +111,9 @@ class _Supervisor:
             self._wait(0.01)
 
     def _wait(self, seconds: float) -> None:
-        systemd.pat_watchdog()
+        if time.monotonic() >= self._next_pat:
+            systemd.pat_watchdog()
+            self._next_pat = time.monotonic() + _TICK_SECONDS / 2
         if received := signal.sigtimedwait(_SIGNALS, seconds):
             if received.si_signo in _STOP:
                 self._stopping = True

@@ -8,7 +8,7 @@ from contextlib import suppress
 def notify(*assignments: str) -> None:
     if path := os.environ.get("NOTIFY_SOCKET"):
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
-            link.setblocking(False)
+            link.settimeout(2)
             link.sendto("\n".join(assignments).encode(), "\0" + path[1:] if path[0] == "@" else path)
 
 

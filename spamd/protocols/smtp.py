@@ -21,7 +21,7 @@ from spamd.telemetry.log import log_fault
 
 _LINGER_SECONDS = 5
 _MOST_UNSENT_BYTES = 65536
-_VERBS = ("MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "XFORWARD")
+_VERBS = ("MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "XFORWARD", "XSCAN")
 _EXTENSIONS = ("PIPELINING", "8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES")
 _PIPELINED_RECIPIENTS = re.compile(rb"(?:RCPT [^\n]{0,1000}+\n){1,100}", re.I)
 _OK = b"250 2.0.0 Ok\r\n"
@@ -137,6 +137,12 @@ class _Connection(LeanSMTP):
 
     async def smtp_VRFY(self, arg: str) -> None:
         await self._say(b"252 2.0.0 Send some mail and see\r\n")
+
+    async def smtp_XSCAN(self, arg: str | None) -> None:
+        """Scan one line of text and relay nothing, so that `spamd doctor` can try this listener."""
+        body = (arg or "").encode(errors="surrogateescape")
+        verdict = self._service.scan_now(b"Subject: XSCAN\r\n\r\n" + body, Envelope(self._interface))
+        await self._say(f"250 2.0.0 {verdict.rule}\r\n".encode())
 
     async def smtp_XFORWARD(self, arg: str | None) -> None:
         if self._remote_address:

@@ -164,11 +164,15 @@ class _SpamcConnection(Connection):
         if b"local" in to_set and label not in (b"ham", b"spam"):
             raise ProtocolError("Message-class must be ham or spam")
         teacher, done = teacher_for(self.service, self.transport, request.text(b"user")), b""
+        # There is no outside service to tell, so "remote" is done whenever "local" is.
         if b"local" in to_set:
             receipt = await self.service.learn(raw, "spam" if label == b"spam" else "ham", teacher, self.interface)
-            done = b"" if receipt.outcome == "duplicate" else b"DidSet: local\r\n"
-        elif b"local" in to_remove and await self.service.forget([raw], teacher) == ["forgotten"]:
-            done = b"DidRemove: local\r\n"
+            is_done = receipt.outcome != "duplicate" or b"remote" in to_set | to_remove
+        else:
+            is_done = b"local" in to_remove and await self.service.forget([raw], teacher) == ["forgotten"]
+        for name, targets in (b"DidSet", to_set), (b"DidRemove", to_remove):
+            if targets and is_done:
+                done += b"%b: %b\r\n" % (name, b",".join(sorted(targets)))
         self._finish(wire.OK + done + b"\r\n")
 
     async def _call(self, request: Request, raw: bytes) -> None:

@@ -53,7 +53,7 @@ def test_it_tries_every_listener_without_delivering_or_teaching(start_daemon):
     finally:
         next_hop.stop()
     assert result.returncode == 0 and all(line.startswith(b"ok") for line in result.stdout.splitlines()), result.stdout
-    for interface in "socket", "spamc", "milter", "http":
+    for interface in "socket", "spamc", "milter", "http", "smtp", "lmtp":
         assert daemon.metric(f'spamd_messages_total{{interface="{interface}",verdict="spam"}}') == 1
     assert next_hop.handler.recipients == 0 and daemon.call("/v1/status")["digest"] == digest
 

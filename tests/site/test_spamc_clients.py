@@ -128,8 +128,8 @@ def test_teaching_over_the_socket(daemon):
     assert tell("-L spam") == (True, "REPORTED_SPAM")
     assert tell("-L spam") == (False, "REPORTED_SPAM")
     assert tell("-L ham") == (True, "REPORTED_HAM")
-    assert tell("-C report")[1] == "REPORTED_SPAM"
-    assert tell("-C revoke")[1] == "REPORTED_HAM"
+    assert tell("-C report") == (True, "REPORTED_SPAM")
+    assert tell("-C revoke") == (True, "REPORTED_HAM")
     assert tell("-L forget") == (True, "LOOKS_HAM")
     assert tell("-L forget") == (False, "LOOKS_HAM")
 

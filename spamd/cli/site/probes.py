@@ -74,11 +74,10 @@ def relay(settings: Settings) -> Iterator[Finding]:
 
 def _probe(name: str, address: Address | str, settings: Settings) -> str:
     if name in ("smtp", "lmtp"):
-        # Any message would be passed on to the next hop, so this stops short of a recipient.
         with _greeted(name, address) as session:
+            reply = session.docmd("XSCAN", GTUBE)[1]  # A real message would be delivered.
             _expect_success(*session.mail(""))
-        return "opens a delivery to the next hop (GTUBE is not sent, since it would be delivered)"
-    if name == "milter":
+    elif name == "milter":
         reply = _milter(address)
     elif name == "http":
         reply = _http(address, settings)
