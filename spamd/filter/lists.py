@@ -14,7 +14,7 @@ from spamd.settings.schema import Lists, Policy
 from spamd.store.reports import SITE
 
 _LONGEST_HEADER = 4000
-_QUOTED_OR_COMMENT = re.compile(r'"(?:[^"\\]|\\.)*+"|\((?:[^()\\]|\\.|\([^()]*+\))*+\)')
+_QUOTED_OR_COMMENT = re.compile(r'"(?>[^"\\]|\\.)*+"|\((?>[^()\\]|\\.|\([^()]*+\))*+\)')
 _PASSES = (
     re.compile(r"\s*dmarc\s*=\s*pass\b.*?\sheader\.from=(?:[^\s@]*@)?(\S+)", re.S),
     re.compile(r"\s*dkim\s*=\s*pass\b.*?\sheader\.(?:d=|i=[^\s@]*@)(\S+)", re.S),

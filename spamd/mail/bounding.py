@@ -30,19 +30,19 @@ _RENAMED = {b"<": b"<x-", b"</": b"</x-"}
 _SPACE = r" \t\n\r\f"
 _ATTRIBUTE = (
     rf"""[{_SPACE}/]*+[^{_SPACE}/>][^{_SPACE}/>=]*+"""
-    rf"""(?:[{_SPACE}]*+=[{_SPACE}]*+(?:"[^"]*+"?|'[^']*+'?|[^{_SPACE}>]*+))?+"""
+    rf"""(?>[{_SPACE}]*+=[{_SPACE}]*+(?:"[^"]*+"?|'[^']*+'?|[^{_SPACE}>]*+))?+"""
 )
 _TOKEN = re.compile(
-    r"<(?:!--(?:-?>|(?:[^-]++|-(?!-!?>))*+(?:--!?>)?)"
-    r"|(?P<raw>(?i:style|script|title))(?=[\s/>])[^>]*+>?(?P<inside>(?:[^<]++|<(?!/(?i:(?P=raw))))*+)[^>]*+>?"
-    rf"|(?P<tag>(?P<name>/?[a-zA-Z][^{_SPACE}/>]*+)(?:{_ATTRIBUTE}){{0,{MAX_ATTRIBUTES}}}+)(?:{_ATTRIBUTE})*+[^>]*+>?"
+    r"<(?:!--(?:-?>|(?>[^-]++|-(?!-!?>))*+(?:--!?>)?)"
+    r"|(?P<raw>(?i:style|script|title))(?=[\s/>])[^>]*+>?(?P<inside>(?>[^<]++|<(?!/(?i:(?P=raw))))*+)[^>]*+>?"
+    rf"|(?P<tag>(?P<name>/?[a-zA-Z][^{_SPACE}/>]*+)(?>{_ATTRIBUTE}){{0,{MAX_ATTRIBUTES}}}+)(?>{_ATTRIBUTE})*+[^>]*+>?"
     r"|[!?/][^>]*+>?)",
 )
 # Any "<" may start a tag, so this tries them all. It finds a tag that is malformed or has too many attributes.
 _CROWDED_TAG = re.compile(
     (
-        rf"""</?+[a-zA-Z](?![^<>"']{{0,{2 * MAX_ATTRIBUTES}}}+>|[^{_SPACE}/<>]*+(?:[{_SPACE}/]*+[^{_SPACE}/<>=]++"""
-        rf"""(?:[{_SPACE}]*+=[{_SPACE}]*+(?:"[^"]*+"|'[^']*+'|(?!["'])[^{_SPACE}<>]*+)|(?![{_SPACE}]*+=)))"""
+        rf"""</?+[a-zA-Z](?![^<>"']{{0,{2 * MAX_ATTRIBUTES}}}+>|[^{_SPACE}/<>]*+(?>[{_SPACE}/]*+[^{_SPACE}/<>=]++"""
+        rf"""(?>[{_SPACE}]*+=[{_SPACE}]*+(?:"[^"]*+"|'[^']*+'|(?!["'])[^{_SPACE}<>]*+)|(?![{_SPACE}]*+=)))"""
         rf"""{{0,{MAX_ATTRIBUTES}}}+[{_SPACE}/]*+>)"""
     ).encode()
 )

@@ -32,7 +32,7 @@ _NOT_BASE64 = bytes(byte for byte in range(256) if not re.match(rb"[A-Za-z0-9+/=
 _FOOTER = re.compile(rb"\n(?:--|__|\n.*? )(?!(?s:.*)\n[A-Za-z0-9+/]{40})")
 _FOOTER_BYTES = 1000
 _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
-_PARAMETER = re.compile(rb"""([\w-]++)(?:\*(\d{1,3}))?(\*?)\s*+=\s*+(?:"((?:[^"\\]|\\.)*+)"?|([^;]*+))|[\w-]++""")
+_PARAMETER = re.compile(rb"""([\w-]++)(?:\*(\d{1,3}))?(\*?)\s*+=\s*+(?:"((?>[^"\\]|\\.)*+)"?|([^;]*+))|[\w-]++""")
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]{1,60}+)[^?\s]{0,20}+\?([bBqQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
 
 

@@ -7,17 +7,17 @@ from functools import lru_cache
 MAX_REWRITTEN_BYTES = 2 << 20
 BOM = b"\xef\xbb\xbf"
 BLANK_LINE = re.compile(rb"\n\r?\n")
-_FIELD_VALUE = rb"[^\n]*+(?:\n[ \t][^\n]*+)*+"
+_FIELD_VALUE = rb"[^\n]*+(?>\n[ \t][^\n]*+)*+"
 _VERDICT_NAME = rb"x-spam-(?!prev-)"
 _VERDICT_FIELD = _VERDICT_NAME + rb"[!-9;-~]*+[ \t]*+:" + _FIELD_VALUE
-_VERDICT_LINES = re.compile(rb"\n(?:\r*+" + _VERDICT_FIELD + rb"\n?)++", re.I)
+_VERDICT_LINES = re.compile(rb"\n(?>\r*+" + _VERDICT_FIELD + rb"\n?)++", re.I)
 # Some mail software ends a line at a bare CR, so a verdict may hide behind one.
 _VERDICT_BEHIND_CR = re.compile(rb"\r" + _VERDICT_FIELD, re.I)
 _MAX_SUBJECTS = 10
 _VERDICT_HEADER = re.compile(_VERDICT_NAME, re.I)
 # What stays above our headers. A line that starts with white space would otherwise continue the last of them.
 _PREAMBLE = re.compile(
-    rb"(?:From (?![ \t]*:)[^\n]*+\n)?(?:(?i:return-path)[ \t]*:[^\n]*+\n)?(?:[ \t][^\n]*+(?:\n|\Z))*+"
+    rb"(?:From (?![ \t]*:)[^\n]*+\n)?(?:(?i:return-path)[ \t]*:[^\n]*+\n)?(?>[ \t][^\n]*+(?:\n|\Z))*+"
 )
 
 

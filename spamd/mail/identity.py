@@ -21,7 +21,7 @@ _LONGEST_EMPTY_PAGE = 4000
 _RECIPIENTS = 4
 
 _IDENTIFYING_HEADERS = frozenset({b"message-id", b"date", b"to", b"cc", b"from", b"reply-to"})
-_ADDRESS = re.compile(rb"(?<![\w.+=-])[\w.+=-]{1,64}+@[\w-]++(?:\.[\w-]++)++")
+_ADDRESS = re.compile(rb"(?<![\w.+=-])[\w.+=-]{1,64}+@[\w-]++(?>\.[\w-]++)++")
 _MARKUP = re.compile(rb"<(style|title)\b[^<]*+|<[^<>]*+>|&#?\w++;", re.I)
 _TARGET = re.compile(rb"href|src", re.I)
 

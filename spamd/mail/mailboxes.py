@@ -159,10 +159,17 @@ class _Counted:
         return count
 
 
+def _with_lf(chunk: bytes) -> bytes:
+    return chunk.replace(b"\r", b"\n")
+
+
 def _split(
     origin: str, start: bytes, read: Callable[[int], bytes], max_bytes: int, may_be_mbox: bool
 ) -> Iterator[Item]:
     """Yield at least one item, holding no more than one message and one chunk in memory."""
+    if b"\n" not in start and b"\r" in start:  # Saved with a lone CR after each line.
+        yield from _split(origin, _with_lf(start), lambda size: _with_lf(read(size)), max_bytes, may_be_mbox)
+        return
     first_line = re.match(_MBOX_START, start) if may_be_mbox else None
     separator = re.compile(_SEPARATOR) if first_line else None
     buffer = bytearray(start)

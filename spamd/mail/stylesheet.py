@@ -17,8 +17,8 @@ _UNCONDITIONAL = re.compile(
 _MATTERS = re.compile(
     r"color|background|font(?!-[fw])|display|visibility|opacity|overflow|position|indent|:\s*-|clip|scale"
 )
-_COMPOUND = r"(?:\*|[.#]?[\w-]++){1,8}+"
-_SELECTOR = re.compile(rf"((?:{_COMPOUND}[\s>]++){{0,8}}+)({_COMPOUND})")
+_COMPOUND = r"(?>\*|[.#]?[\w-]++){1,8}+"
+_SELECTOR = re.compile(rf"((?>{_COMPOUND}[\s>]++){{0,8}}+)({_COMPOUND})")
 _NAME = re.compile(r"[.#]?[\w-]+|\*")
 
 

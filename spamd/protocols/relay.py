@@ -21,8 +21,8 @@ _IDLE_SECONDS = 2  # An idle connection takes up one of the next hop's few proce
 _REUSE_SECONDS = 300
 _TICK_SECONDS = 0.25
 _MOST_UNREAD_BYTES = 1 << 20
-_REPLY = re.compile(rb"(?:[2-5]\d\d-[^\n]*+\n)*+[2-5]\d\d(?: [^\n]*+|\r)?\n")
-_REPLY_SO_FAR = re.compile(rb"(?:[2-5]\d\d-[^\n]*+\n)*+[^\n]*+")
+_REPLY = re.compile(rb"(?>[2-5]\d\d-[^\n]*+\n)*+[2-5]\d\d(?: [^\n]*+|\r)?\n")
+_REPLY_SO_FAR = re.compile(rb"(?>[2-5]\d\d-[^\n]*+\n)*+[^\n]*+")
 
 
 class RelayError(TryLater):

@@ -11,8 +11,8 @@ FORWARDED_ATTRIBUTES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURC
 
 _PIECE_BYTES = 256 << 10
 _LONGEST_XFORWARD = 500
-_QUOTED = r'"(?:[^"\\]|\\.)*+"?'
-_PATH = re.compile(rf"(FROM|TO):\s*+((?:<(?:{_QUOTED}|[^>])*+>?|{_QUOTED}|\S)++)(.*)", re.I | re.A)
+_QUOTED = r'"(?>[^"\\]|\\.)*+"?'
+_PATH = re.compile(rf"(FROM|TO):\s*+((?><(?>{_QUOTED}|[^>])*+>?|{_QUOTED}|\S)++)(.*)", re.I | re.A)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _XTEXT = re.compile(r"\+([0-9A-Fa-f]{2})")
 _EXTENSION_FOR = {

@@ -123,3 +123,9 @@ def test_a_bad_index_line_is_refused_by_number(tmp_path):
 def test_importing_loads_no_heavy_library():
     script = "import sys, spamd.mail.mailboxes; sys.exit(bool({'gzip', 'msgspec', 'selectolax'} & set(sys.modules)))"
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+def test_an_mbox_saved_with_lone_carriage_returns_reads_like_a_clean_one(tmp_path):
+    (tmp_path / "box").write_bytes(b"From a Mon 09:00\rSubject: one\r\rx\r\rFrom b Mon 09:00\rSubject: two\r\ry\r\r")
+    raws = [item.raw for item in read_messages(str(tmp_path / "box"), 1000)]
+    assert raws == [b"Subject: one\n\nx\n", b"Subject: two\n\ny\n"]
