@@ -28,11 +28,16 @@ def personal_log_odds(
     same_sender = lessons["sender"] == message["sender"]
     nearness = shared + _SAME_SENDER * same_sender
     # A copy of good mail whose links lead elsewhere is how phishing is made.
-    genuine = same_sender & ((shared < _COPY) | (lessons["hosts"] == message["hosts"]))
+    relinked = (shared >= _COPY) & (lessons["hosts"] != message["hosts"])
+    genuine = same_sender & ~relinked
     spam = float(nearness.max(where=labels == SPAM, initial=0))
     ham = float(nearness.max(where=(labels == HAM) & genuine, initial=0))
     any_ham = float(nearness.max(where=labels == HAM, initial=0))
     if spam > any_ham:
+        if site < 0:
+            # Reporting such a copy must not condemn the original, so that takes a second report.
+            second = np.sort(np.append(nearness[labels == SPAM], 0))[-2]
+            spam = float(nearness.max(where=(labels == SPAM) & ~relinked, initial=second))
         return _pull(spam, any_ham) * max(0.0, threshold + _PAST_THRESHOLD - site)
     return _pull(ham, spam) * min(0.0, _HAM_TARGET - site)
 

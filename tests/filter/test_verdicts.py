@@ -119,3 +119,19 @@ def test_traits_add_the_log_odds_of_the_librarys_bernoulli_model(make_filter):
     assert rows[:4:3] == [[1, 1, 1, 0, 0, 0, 0, 0], [1, 0, 1, 1, 0, 0, 0, 0]]
     [[for_ham, for_spam]] = Bernoulli(alpha=1).partial_fit(rows, [0, 1] * 30).predict_proba([rows[3]])
     assert trained.judge.memory.classifier.trait_log_odds(0b1101) == pytest.approx(0.3 * math.log(for_spam / for_ham))
+
+
+def test_reporting_a_forged_copy_spares_the_genuine_mail(make_filter):
+    trained, genuine = make_filter(), ham(1) + b"Sign in at http://bank.example/account\n"
+    trained.learn(genuine.replace(b"bank.example", b"b4nk.example"), True, "sales")
+    assert trained.score(genuine, "sales").label != "spam"
+
+
+@pytest.mark.parametrize("hosts", [[b"news", b"news"], [b"first", b"second", b"third"]])
+def test_a_newsletter_takes_one_report_or_two_if_its_links_vary(make_filter, hosts):
+    trained = make_filter()
+    *reported, following = (ham(1) + b"Issue %d: http://%b.example/\n" % pair for pair in enumerate(hosts))
+    for issue in reported:
+        trained.learn(issue, True, "sales")
+    assert trained.score(following, "sales").label == "spam"
+    assert trained.score(following, "support").label != "spam"
