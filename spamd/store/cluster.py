@@ -6,10 +6,12 @@ The copy lets a node scan while the database is down, and gives it the tokens of
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from spamd.errors import StoreDamaged
 from spamd.store.journal import CHUNK, Journal, chunks
 from spamd.store.memory import Memory
 from spamd.store.snapshot import Snapshot
 from spamd.store.store import Change, Store
+from spamd.telemetry.log import log
 
 
 class ClusterStore(Store):
@@ -35,12 +37,16 @@ class ClusterStore(Store):
     def _catch_up(self) -> None:
         head = self.shared.head()
         if head[0] != self.model.key:
+            if self.ledger.lessons and not self.shared.ids():
+                raise self._emptied()
             self._start_over(head[0])
         if head != self.journal.head():
             self._fetch(self.shared.ids(after=self.ledger.newest()))
         if head != self.journal.head():
             # Lessons were removed, or the database has gone back in time.
             shared_ids = set(self.shared.ids())
+            if head[1] and not shared_ids:  # An undo of everything would have left no stamp.
+                raise self._emptied()
             with super().changing():
                 self.apply([], [lesson for lesson in self.ledger.lessons.values() if lesson.id not in shared_ids])
             self._fetch(sorted(shared_ids - self.ledger.lessons.keys()))
@@ -55,7 +61,17 @@ class ClusterStore(Store):
             with super().changing():
                 self.apply(list(self.shared.records(chunk)), [])
 
+    def _emptied(self) -> StoreDamaged:
+        """The nodes' copies may now be the only ones, so they are kept."""
+        return StoreDamaged(
+            f"{self.shared.name} has lost its lessons, so this node scans with its own copy. To put that back, run "
+            "`spamd backup FILE` here, stop the node and run `spamd restore FILE`. "
+            f"To start afresh, stop every node and delete its {self.journal.name}."
+        )
+
     def _start_over(self, key: bytes) -> None:
+        if self.ledger.lessons:
+            log("store_replaced", cause="the database holds another store", discarded=len(self.ledger.lessons))
         self.on_progress(False)
         with self.journal.writing():
             self.journal.clear(key)

@@ -76,6 +76,24 @@ def test_a_running_node_follows_a_restore_from_another_store(pair, tmp_path):
     assert (second.digest, second.verdict(spam(1))) == (other.digest, other.verdict(spam(1)))
 
 
+@pytest.mark.parametrize("verb", ["DROP TABLE spamd_meta,", "UPDATE spamd_meta SET stamp = 1; TRUNCATE"])
+def test_nodes_keep_their_lessons_when_the_database_is_emptied(pair, postgres, tmp_path, verb):
+    first, second = pair
+    first.train()
+    second.keeper.tick()
+    digest = first.digest
+    postgres.run(f"{verb} spamd_lessons, spamd_tokens", first.settings.store.rpartition("/")[2])
+    second.restart()
+    with pytest.raises(TryLater, match="has lost its lessons"):
+        second.learn(ham(1), "ham")
+    assert (second.digest, second.memory.is_current[0]) == (digest, 1)
+    saved = second.back_up(tmp_path / "backup")
+    second.stop()
+    restore(second.settings, saved, replace=False)
+    assert Node(tmp_path / "third", first.settings.store).digest == digest
+    assert first.learn(ham(1), "ham") == "learned"
+
+
 def test_a_multi_host_url_skips_a_dead_host(pair, tmp_path):
     pair[0].train(5)
     url = pair[0].settings.store.replace("@", f"@127.0.0.1:{free_port()},")
