@@ -45,9 +45,10 @@ class _Column:
     def may_hold(self, value: int) -> bool:
         return self._buckets[value % _BUCKETS] != 0
 
-    def clear(self, rows: int) -> None:
-        self.values[:rows] = 0
-        np.asarray(self._buckets)[:] = 0
+    def recount(self, rows: int) -> None:
+        values = self.values[:rows]
+        counts = np.bincount(values[values != 0] % _BUCKETS, minlength=_BUCKETS)
+        np.copyto(buckets := np.asarray(self._buckets), counts, where=buckets != counts)
 
 
 class LessonIndex:
@@ -74,10 +75,16 @@ class LessonIndex:
         self._headings.set(row, 0)
         self._owners.set(row, 0)
 
-    def clear(self) -> None:
-        self._headings.clear(self._extent[0])
-        self._owners.clear(self._extent[0])
-        self._extent[0] = 0
+    def retain(self, wanted: set[int]) -> tuple[dict[int, int], list[int]]:
+        """Take over from an earlier writer. Return the rows that it gave to wanted ids, and free all the others."""
+        extent = self._extent[0]
+        used = self._owners.values[:extent].nonzero()[0]
+        kept = {i: row for i, row in zip(self.rows["id"][used].tolist(), used.tolist(), strict=True) if i in wanted}
+        free = sorted(set(range(extent)) - set(kept.values()), reverse=True)
+        for column in (self._headings, self._owners):
+            column.values[free] = 0
+            column.recount(extent)  # The writer may have been killed halfway through a row.
+        return kept, free
 
     def with_heading(self, heading: int) -> NDArray[np.intp] | None:
         return self._find(self._headings, heading + 1)

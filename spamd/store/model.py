@@ -26,7 +26,6 @@ class Model:
         self.by_teacher: Counter[tuple[str, int]] = Counter()  # Those weights by user and label.
         self.by_label = [0, 0]
         self._placed: dict[int, tuple[int, Lesson]] = {}  # Each active lesson, with its row in the index.
-        self._free_rows: list[int] = []
         self._digest = ""
 
         aside = Classifier(counts, totals)
@@ -35,7 +34,10 @@ class Model:
             self._reweigh(lesson, aside)
         memory.key[:] = key
         memory.counts[:], memory.totals[:] = counts, totals
-        memory.index.clear()
+        # Reports must hold while a learner is replaced, so their rows stay where they are.
+        kept, self._free_rows = memory.index.retain(ledger.active)
+        for lesson_id, row in kept.items():
+            self._place(row, ledger.lessons[lesson_id])
         ledger.changed = set(ledger.active)
         self.settle()
 
@@ -53,9 +55,7 @@ class Model:
             elif lesson_id in ledger.active:
                 lesson = ledger.lessons[lesson_id]
                 self._reweigh(lesson, self.memory.classifier)
-                row = self._free_rows.pop() if self._free_rows else len(self._placed)
-                self.memory.index.put(row, lesson, owner_code(lesson.teacher))
-                self._placed[lesson_id] = row, lesson
+                self._place(self._free_rows.pop() if self._free_rows else len(self._placed), lesson)
         if ledger.changed:
             ledger.changed.clear()
             self._digest = ""
@@ -79,6 +79,10 @@ class Model:
     def fill(self) -> float:
         sample = self.memory.counts[: 1 << 16].view(np.uint64)  # Hashes fall evenly, so a part tells of the whole.
         return int(np.count_nonzero(sample)) / len(sample)
+
+    def _place(self, row: int, lesson: Lesson) -> None:
+        self.memory.index.put(row, lesson, owner_code(lesson.teacher))
+        self._placed[lesson.id] = row, lesson
 
     def _reweigh(self, lesson: Lesson, classifier: Classifier) -> None:
         weight = self.ledger.weight(lesson.id)

@@ -27,6 +27,13 @@ def new_key() -> bytes:
     return secrets.token_bytes(KEY_BYTES)
 
 
+def _inode(path: Path | None) -> int | None:
+    try:
+        return path.stat().st_ino if path else None
+    except OSError:
+        return None
+
+
 class SqliteJournal(Journal):
     ID_TYPE = "INTEGER"
 
@@ -38,6 +45,7 @@ class SqliteJournal(Journal):
             self._db = sqlite3.connect(target, uri=True, isolation_level=None, check_same_thread=False)
         except sqlite3.Error as error:
             raise self._failure(error) from None
+        self._path, self._inode = path, _inode(path)
         for pragma in _PRAGMAS:
             self.query(f"PRAGMA {pragma}")
 
@@ -79,6 +87,8 @@ class SqliteJournal(Journal):
         return self._transaction("BEGIN")
 
     def writing(self) -> AbstractContextManager[None]:
+        if _inode(self._path) != self._inode:  # SQLite would go on writing to a file that vanishes when we stop.
+            raise self.damaged("it was deleted or replaced while in use")
         return self._transaction("BEGIN IMMEDIATE")
 
     def close(self) -> None:

@@ -12,7 +12,7 @@ from spamd.store.history import select, summarise
 from spamd.store.journal import CHUNK, Journal
 from spamd.store.ledger import Ledger
 from spamd.store.lesson import Lesson, Record, Sample, pack_numbers
-from spamd.store.memory import Memory
+from spamd.store.memory import Memory, owner_code
 from spamd.store.model import Model
 from spamd.store.reports import SITE, History, Selection
 from spamd.store.snapshot import Snapshot
@@ -79,7 +79,8 @@ class Store:
         self, sample: Sample, label: int, teacher: str, source: str
     ) -> Literal["learned", "relabelled", "duplicate"]:
         earlier = self.ledger.current(sample.identity, teacher)
-        if earlier and earlier.label == label:
+        # A repeated import must change nothing, whatever it contradicts.
+        if earlier and earlier.label == label and (source == "import" or not self._is_overruled(earlier)):
             return "duplicate"
         excess = min(self.ledger.sizes[label] + 1 - self.cap, _MOST_EVICTIONS)
         evicts = self.ledger.to_evict(label, excess) if excess > 0 else []
@@ -141,6 +142,13 @@ class Store:
 
     def follow(self) -> None:
         """Take in what other nodes have written. A single node has none."""
+
+    def _is_overruled(self, lesson: Lesson) -> bool:
+        """Whether its user has since given another copy of the message the other label."""
+        index = self.memory.index
+        if not lesson.fingerprint or (rows := index.with_heading(lesson.heading)) is None:
+            return False
+        return index.reported_label(rows, lesson.fingerprint, owner_code(lesson.teacher)) != lesson.label
 
     def _tokens(self, lesson: Lesson) -> bytes:
         return self._tokens_in_flight.get(lesson.id) or self.journal.tokens(lesson)
