@@ -90,7 +90,9 @@ def _selection(call: Call) -> Selection:
         fields["ids"] = fields["ids"].split(",")
     if fields.get("user") == "":  # More likely an unset variable than a wish to undo all of the site's lessons.
         raise BadInput("`user` is empty. Name a user, or pass site=1 for the administrator's lessons.")
-    if call.parameters.get("site") in ("1", "true"):
+    if (site := call.parameters.get("site", "0").lower()) not in ("0", "false", "1", "true"):
+        raise BadInput("`site` must be 1 or 0.")  # Ignoring it would select everyone's lessons.
+    if site in ("1", "true"):
         if "user" in fields:
             raise BadInput("Pass `user` or `site`, not both.")
         fields["user"] = ""

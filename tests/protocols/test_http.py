@@ -108,3 +108,11 @@ def test_the_parser_gives_the_same_events_however_input_is_split():
             parser.feed(data[start:end])
         assert [event for event in parser.events if not isinstance(event, bytes)] == [request, http_wire.End] * 2
         assert b"".join(event for event in parser.events if isinstance(event, bytes)) == b"xyzxyz"
+
+
+def test_undoing_the_sites_lessons_never_takes_the_users_too(start_daemon):
+    daemon = start_daemon()
+    daemon.call("/v1/learn/spam", spam(1))
+    daemon.call("/v1/learn/spam?user=sales", spam(2))
+    assert daemon.request("POST", "/v1/undo?site=yes&since=0", b"")[0] == 400
+    assert daemon.call("/v1/undo?site=True&since=0", b"")["total"] == 1
