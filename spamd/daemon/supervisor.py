@@ -61,6 +61,8 @@ def _token(path: Path) -> str:
         if not (path.exists() and path.read_text("utf-8-sig").strip()):
             with replacing(path) as draft:
                 draft.write_text(secrets.token_urlsafe(32) + "\n")
+        elif (found := path.stat()).st_uid == os.geteuid() and found.st_mode & 0o007:
+            path.chmod(0o600)  # Written by hand, or copied without its mode.
         return path.read_text("utf-8-sig").strip()
     except (OSError, ValueError) as error:
         raise ConfigError(f"Cannot use the token file {path}: {error}") from None

@@ -1,5 +1,6 @@
 """Where a node's files are, and how its store is opened from them."""
 
+from contextlib import suppress
 from pathlib import Path
 
 from spamd.errors import ConfigError, StoreDamaged
@@ -26,8 +27,11 @@ def snapshot_path(settings: Settings) -> Path:
 
 
 def store_bytes(settings: Settings) -> int:
-    journal = journal_path(settings)
-    return sum(path.stat().st_size for path in journal.parent.glob(f"{journal.stem}.*"))
+    journal, total = journal_path(settings), 0
+    for file in journal.parent.glob(f"{journal.stem}.*"):
+        with suppress(OSError):  # Such as an administrator's copy, moved away just now.
+            total += file.stat().st_size
+    return total
 
 
 def shared_journal(url: str, patience_seconds: float = 8) -> Journal:
@@ -45,6 +49,10 @@ def open_journal(settings: Settings) -> SqliteJournal:
             raise StoreDamaged(f"{path} is missing. Restore a backup, or delete {counts} to start afresh.")
         with SqliteJournal.creating(path, NO_KEY if settings.store else new_key()):
             pass
+    for file in (path, counts, Path(f"{path}-wal"), Path(f"{path}-shm")):
+        with suppress(OSError):
+            if file.stat().st_mode & 0o077:  # Copied here without its mode.
+                file.chmod(0o600)
     journal = SqliteJournal(path)
     if path.stat().st_size < _VERIFIED_AT_START_BYTES:
         journal.verify()
