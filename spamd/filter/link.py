@@ -11,6 +11,7 @@ from spamd import errors
 from spamd.errors import TryLater
 from spamd.store.requests import Request, frame, take_frames
 
+_MOST_UNSENT_BYTES = 64 << 20
 T = TypeVar("T")
 
 
@@ -48,10 +49,16 @@ class LearnerLink:
         try:
             async with asyncio.timeout(seconds):
                 connection = await self._connected()
+                # Requests that timed out stay in this buffer for as long as no learner reads it.
+                if connection.transport.get_write_buffer_size() > _MOST_UNSENT_BYTES:
+                    raise TimeoutError
                 number = next(self._numbers)
                 answer = connection.waiting[number] = asyncio.get_running_loop().create_future()
                 connection.transport.write(frame((number, request)))
-                return msgspec.convert(await answer, kind)
+                try:
+                    return msgspec.convert(await answer, kind)
+                finally:
+                    connection.waiting.pop(number, None)
         except TimeoutError:
             raise TryLater("The learner is too busy to answer. Try again.") from None
         except OSError as error:
