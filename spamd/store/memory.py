@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from spamd.bayes.classifier import TOTALS_SHAPE, Classifier
+from spamd.bayes.classifier import SPAM, TOTALS_SHAPE, Classifier
 from spamd.store.lesson import Lesson
+from spamd.store.reports import SITE
 from spamd.store.sqlite import KEY_BYTES
 from spamd.tokens.sketch import SKETCH
 
@@ -97,6 +98,12 @@ class LessonIndex:
         rows = self.rows.take(candidates[self._owners.values.take(candidates) == owner])
         rows = rows[rows["fingerprint"] == fingerprint]
         return int(rows["label"][rows["id"].argmax()]) if len(rows) else None
+
+    def spam_reporters(self, sketch: bytes) -> set[int]:
+        """The users who have called this sender's mail spam."""
+        sender = np.frombuffer(sketch, SKETCH)["sender"][0]
+        rows = (self.sketches["sender"][: self._extent[0]] == sender).nonzero()[0]
+        return set(self._owners.values[rows[self.rows["label"][rows] == SPAM]].tolist()) - {0, owner_code(SITE)}
 
     def _find(self, column: _Column, value: int) -> NDArray[np.intp] | None:
         if not column.may_hold(value):

@@ -86,7 +86,7 @@ class Store:
         evicts = self.ledger.to_evict(label, excess) if excess > 0 else []
         self.evictions += len(evicts)
         lesson_id = max(self._last_id + 1, time.time_ns() // 1000)
-        weight, disputed = self._teaching.weigh(sample.tokens, label, teacher, earlier)
+        weight, disputed = self._teaching.weigh(sample, label, teacher, earlier)
         lesson = Lesson(
             id=lesson_id,
             identity=sample.identity,

@@ -4,7 +4,8 @@ import zlib
 from collections.abc import Callable
 
 from spamd.bayes.classifier import HAM, LEAST_WEIGHT, NEW_LESSON, REHEARSAL, SPAM, UNIT, is_ready
-from spamd.store.lesson import Lesson, pack_numbers
+from spamd.store.lesson import Lesson, Sample, pack_numbers
+from spamd.store.memory import owner_code
 from spamd.store.model import Model
 from spamd.store.reports import SITE
 from spamd.tokens.packing import unpack
@@ -27,9 +28,9 @@ class Teaching:
     def __init__(self, model: Model, tokens: Callable[[Lesson], bytes]) -> None:
         self._model, self._tokens = model, tokens
 
-    def weigh(self, tokens: bytes, label: int, teacher: str, replaced: Lesson | None) -> tuple[int, bool]:
+    def weigh(self, sample: Sample, label: int, teacher: str, replaced: Lesson | None) -> tuple[int, bool]:
         """Return the weight, and whether the report is disputed."""
-        classifier = self._model.memory.classifier
+        classifier, tokens = self._model.memory.classifier, sample.tokens
         if replaced and (held := self._model.ledger.weight(replaced.id)):
             # A message's old label must not make the model doubt its new one.
             hashes = unpack(self._tokens(replaced)).values
@@ -39,7 +40,13 @@ class Teaching:
         else:
             log_odds = classifier.log_odds(*unpack(tokens))
         weight = min(max(LEAST_WEIGHT, NEW_LESSON.weight(log_odds, label)), self._room(teacher, label))
-        return weight, label == SPAM and log_odds < _DISPUTED_BELOW and is_ready(*self._model.memory.taught)
+        disputed = label == SPAM and log_odds < _DISPUTED_BELOW and is_ready(*self._model.memory.taught)
+        if disputed and teacher != SITE and not self._is_founder(teacher):
+            # One user's dislike of a newsletter must not take it from the rest.
+            reporters = self._model.memory.index.spam_reporters(sample.sketch)
+            if not reporters - {owner_code(teacher)}:
+                weight = 0
+        return weight, disputed
 
     def rehearse(self, cause: Lesson) -> bytes:
         """Top up older lessons that the model, having learned `cause`, no longer gets right."""
@@ -62,10 +69,17 @@ class Teaching:
         if teacher == SITE:
             return UNIT
         model = self._model
-        others = [model.by_label[each] - model.by_teacher[teacher, each] for each in (HAM, SPAM)]
-        founders_share = _FOUNDERS_SHARE - 5 * sum(others)
         # Someone whose junk is mostly good mail to everyone else teaches only their own layer.
-        if label == SPAM and founders_share < _FOUNDERS_SHARE // 2 and model.ledger.strikes(teacher) > _MOST_STRIKES:
+        if label == SPAM and model.ledger.strikes(teacher) > _MOST_STRIKES and not self._is_founder(teacher):
             return 0
-        share = max(_LEAST_SHARE, int(_PART_OF_OTHERS * others[label]), founders_share)
+        share = max(_LEAST_SHARE, int(_PART_OF_OTHERS * self._others(teacher, label)), self._founders_share(teacher))
         return max(0, share - model.by_teacher[teacher, label])
+
+    def _others(self, teacher: str, label: int) -> int:
+        return self._model.by_label[label] - self._model.by_teacher[teacher, label]
+
+    def _founders_share(self, teacher: str) -> int:
+        return _FOUNDERS_SHARE - 5 * (self._others(teacher, HAM) + self._others(teacher, SPAM))
+
+    def _is_founder(self, teacher: str) -> bool:
+        return self._founders_share(teacher) >= _FOUNDERS_SHARE // 2
