@@ -1,6 +1,7 @@
 """Fork, watch and stop one child process."""
 
 import ctypes
+import gc
 import os
 import signal
 import time
@@ -16,6 +17,7 @@ from spamd.telemetry import cells
 from spamd.telemetry.log import write
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 class Child:
@@ -56,6 +58,11 @@ class Child:
         libc.prctl(_PR_SET_NAME, f"spamd-{self.role}".encode())
         if os.getppid() != parent:
             return os.EX_OK
+        # Each scan frees all that it allocated. Returning that to the kernel, or searching it for cycles, is waste.
+        if hasattr(libc, "mallopt"):
+            libc.mallopt(_M_MMAP_THRESHOLD, 2 << 20)
+            libc.mallopt(_M_TRIM_THRESHOLD, 4 << 20)
+        gc.set_threshold(10_000)
         cells.claim_row(1 + self.slot)
         try:
             # Not `uvloop.run`, which waits for threads and tasks that no longer matter.

@@ -14,6 +14,7 @@ from spamd.daemon.shared import Shared
 from spamd.filter.link import LearnerLink
 from spamd.filter.service import Filter
 from spamd.protocols.gate import Gate
+from spamd.protocols.spamc_express import ExpressServer
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log, log_fault
 
@@ -56,8 +57,11 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
     loop.add_signal_handler(signal.SIGHUP, reload)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM, signal.SIGHUP])
-    servers = []
+    servers: list[asyncio.Server | ExpressServer] = []
     for interface in sorted(sockets, key="http".__eq__):  # An open HTTP port promises that the rest are serving.
+        if interface == "spamc" and sockets[interface].family != socket.AF_UNIX:
+            servers.append(ExpressServer(service, gate, sockets[interface]))
+            continue
         factory = listener(interface)(service, gate, interface)
         # uvloop would unlink a Unix socket that `create_unix_server` gave it, though other workers still serve it.
         servers.append(await loop.create_server(factory, sock=sockets[interface], backlog=socket.SOMAXCONN))
@@ -69,4 +73,5 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     await asyncio.sleep(0.05)  # Clients that have already connected get their turn.
     for server in servers:
         server.close()
+    await asyncio.sleep(0.01)  # Until the last of them are known to the gate.
     await gate.drain(DRAIN_SECONDS)

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from spamd.bayes.classifier import SPAM, is_ready, spam_threshold
 from spamd.filter.lists import SenderLists
@@ -59,7 +60,7 @@ class Message:
         return Sample(self._key, identity.message, identity.fingerprint, heading, sketched, tokens)
 
 
-class Scale(NamedTuple):
+class Scale(Struct):
     threshold: float  # The log-odds that are worth SPAM_SCORE points.
     ready: bool
 

@@ -13,7 +13,13 @@ from spamd.protocols.gate import Gate
 
 _LINGER_SECONDS = 5
 _BUSY = "spamd is busy or stopping. Try again."
-_tasks: set[asyncio.Task[None]] = set()
+_tasks: set[asyncio.Task[object]] = set()
+
+
+def spawn(work: Coroutine[Any, Any, object]) -> None:
+    task = asyncio.get_running_loop().create_task(work)
+    _tasks.add(task)
+    task.add_done_callback(_tasks.discard)
 
 
 class Connection(asyncio.Protocol):
@@ -61,11 +67,6 @@ class Connection(asyncio.Protocol):
     def reserve(self, size: int) -> None:
         if not self.gate.hold(self, size):
             raise TryLater(_BUSY)
-
-    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
-        task = asyncio.get_running_loop().create_task(work)
-        _tasks.add(task)
-        task.add_done_callback(_tasks.discard)
 
     async def send(self, *pieces: bytes) -> None:
         """Write, and wait until the client has taken it."""

@@ -25,9 +25,13 @@ class Gate:
         self._held: dict[Client, int] = {}
         self._buffered = 0
 
+    @property
+    def is_full(self) -> bool:
+        return len(self._held) >= self.limits.connections
+
     def admit(self, client: Client) -> bool:
         """Register a new connection, unless there are too many."""
-        if len(self._held) >= self.limits.connections:
+        if self.is_full:
             metrics.refusals.add("connections")
             return False
         self._held[client] = 0

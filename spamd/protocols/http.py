@@ -12,7 +12,7 @@ from spamd.errors import SpamdError
 from spamd.filter.service import Filter, assemble
 from spamd.protocols import api
 from spamd.protocols import http_wire as wire
-from spamd.protocols.connection import Connection
+from spamd.protocols.connection import Connection, spawn
 from spamd.protocols.console import console_file
 from spamd.protocols.gate import Gate
 from spamd.protocols.http_wire import JSON, HttpError, Request
@@ -81,7 +81,7 @@ class _HttpConnection(Connection):
                 self._begin(event)
             elif self._request:
                 self._is_answering = True
-                self.spawn(self._answer(self._request))
+                spawn(self._answer(self._request))
 
     def _begin(self, request: Request) -> None:
         """Refuse what can be refused before the body is sent."""

@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Mapping
 from http import HTTPStatus
+from typing import cast
 
 import httptools
 import msgspec
@@ -64,20 +65,34 @@ class Parser:
     def __init__(self) -> None:
         self.events: deque[Event] = deque()
         self._callbacks = _Callbacks(self.events.append)
-        self._fruitless = 0
+        self._fruitless, self._has_declined = 0, False
 
     def feed(self, data: bytes) -> None:
         """Add to `events`. Raises BadInput for what is not HTTP."""
         waiting = len(self.events)
         try:
             self._callbacks.parser.feed_data(data)
-        except httptools.HttpParserUpgrade:
-            raise BadInput("This port speaks only HTTP/1.1. Send no Upgrade header.") from None
+        except httptools.HttpParserUpgrade as upgrade:
+            self._decline_upgrade(data[upgrade.args[0] :])
         except httptools.HttpParserError:
             raise BadInput("The request is not valid HTTP.") from None
         self._fruitless = self._fruitless + len(data) if len(self.events) == waiting else 0
         if self._fruitless > LONGEST_HEAD:
             raise TooLarge(f"The request's headers are longer than {LONGEST_HEAD} bytes.")
+
+    def _decline_upgrade(self, rest: bytes) -> None:
+        """Some clients offer HTTP/2 unasked, and httptools then skips the body. So it is read again without that."""
+        _, request = self.events.pop(), cast(Request, self.events.pop())
+        if request.headers.pop(b"upgrade", None) is None or self._has_declined:
+            raise BadInput("This port speaks only HTTP/1.1.")
+        self.close()
+        self._callbacks, self._has_declined = _Callbacks(self.events.append), True
+        lines = [
+            f"{request.method} {request.path}?{request.query} HTTP/1.1".encode(),
+            *map(b": ".join, request.headers.items()),
+        ]
+        self.feed(b"\r\n".join([*lines, b"", rest]))
+        self._has_declined = False
 
     def close(self) -> None:
         del self._callbacks.parser  # It refers back to its callbacks, and would wait for the garbage collector.

@@ -11,33 +11,42 @@ import msgspec
 from spamd.errors import NotAllowed, SpamdError, TooLarge
 from spamd.filter.service import INLINE_BYTES, Filter, assemble
 from spamd.filter.verdict import Envelope
-from spamd.mail.headers import body_start
 from spamd.protocols import api
 from spamd.protocols import spamc_wire as wire
-from spamd.protocols.connection import Connection
+from spamd.protocols.connection import Connection, spawn
 from spamd.protocols.gate import Gate
-from spamd.protocols.marking import mark
 from spamd.protocols.peers import peer_uid, teacher_for
 from spamd.protocols.spamc_wire import ProtocolError, Request
 
-_RETURNS_MESSAGE = (b"PROCESS", b"HEADERS")
 _LARGEST_RETURNED = 256 << 20  # As much as spamc can send. Oversize mail must be held whole to be given back.
 
 
 def listener(service: Filter, gate: Gate, interface: str) -> Callable[[], asyncio.Protocol]:
-    return partial(_SpamcConnection, service, gate, interface)
+    return partial(SpamcConnection, service, gate, interface)
 
 
-class _SpamcConnection(Connection):
+class SpamcConnection(Connection):
     _request: Request | None = None
     _head = b""
     _received = 0
     _is_complete = False  # Nothing more is read once this is set.
 
+    def __init__(self, service: Filter, gate: Gate, interface: str, received: bytes = b"", unsent: bytes = b"") -> None:
+        """The express server may have read the start of the request, or answered it and written only a part."""
+        super().__init__(service, gate, interface)
+        self._early, self._unsent = received, unsent
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        super().connection_made(transport)
+        if self._unsent and not self.has_failed:
+            self._finish(self._unsent)
+        elif self._early:
+            self.data_received(self._early)
+
     @property
     def busy(self) -> bool:
         # A client that has only just connected is about to send.
-        return not self.has_failed and (bool(self._head) or time.monotonic() - self.active_at < 1)
+        return not self.has_failed and (bool(self._head or self._unsent) or time.monotonic() - self.active_at < 1)
 
     @property
     def owes_reply(self) -> bool:
@@ -60,10 +69,6 @@ class _SpamcConnection(Connection):
                 if request.verb not in wire.VERBS:
                     self._finish(wire.PONG if request.verb == b"PING" else b"")
                     return
-                if request.length == len(data) and request.verb == b"CHECK" and self._is_plain(request, data):
-                    verdict = self.service.scan_now(data, wire.envelope_of(self.interface, request, data))
-                    self._finish(wire.verdict_head(request, verdict))
-                    return
             self._take(request, data)
         except SpamdError as error:
             self.fail(error)
@@ -79,10 +84,6 @@ class _SpamcConnection(Connection):
                 return False
         return True  # spamc and Exim close their half, then wait for the reply.
 
-    def _is_plain(self, request: Request, raw: bytes) -> bool:
-        small = len(raw) <= INLINE_BYTES and len(raw) <= self.service.settings.max_message_bytes
-        return small and b"compress" not in request.headers
-
     def _take(self, request: Request, data: bytes) -> None:
         self.active_at = time.monotonic()
         if request.length is not None and (excess := self._received + len(data) - request.length) > 0:
@@ -93,7 +94,7 @@ class _SpamcConnection(Connection):
         size, limit = request.length or self._received, self.service.settings.max_message_bytes
         if size > limit and request.verb in (b"TELL", b"CALL"):
             raise api.too_large(self.service)
-        if size > limit and request.verb not in _RETURNS_MESSAGE:
+        if size > limit and request.verb not in wire.RETURNS_MESSAGE:
             self.chunks.clear()  # It passes unscanned, so only its end matters.
             self.gate.release(self)
         elif size > max(limit, _LARGEST_RETURNED):
@@ -106,17 +107,17 @@ class _SpamcConnection(Connection):
 
     def _start(self, request: Request) -> None:
         self._is_complete = True
-        self.spawn(self._answer(request))
+        spawn(self._answer(request))
 
     async def _answer(self, request: Request) -> None:
         try:
             raw, limit = await assemble(self.chunks), self.service.settings.max_message_bytes
             is_oversize = self._received > limit
             if b"compress" in request.headers and (raw or not is_oversize):
-                most = max(limit, _LARGEST_RETURNED) if request.verb in _RETURNS_MESSAGE else limit
+                most = max(limit, _LARGEST_RETURNED) if request.verb in wire.RETURNS_MESSAGE else limit
                 raw = await self._inflate(request, raw, most)
                 is_oversize = len(raw) > limit
-                if len(raw) > most and request.verb in (*_RETURNS_MESSAGE, b"TELL", b"CALL"):
+                if len(raw) > most and request.verb in (*wire.RETURNS_MESSAGE, b"TELL", b"CALL"):
                     raise api.too_large(self.service)
             if request.verb == b"TELL":
                 await self._tell(request, raw)
@@ -143,15 +144,7 @@ class _SpamcConnection(Connection):
             verdict, explanation = await service.scan_and_explain(raw, envelope)
         else:
             verdict = await service.scan(raw, envelope)
-        body: list[bytes | memoryview] = []
-        if verb in _RETURNS_MESSAGE:
-            head, rest = mark(raw, verdict, service.settings.policy.subject_tag)
-            body = [head, memoryview(raw)[rest : body_start(raw) if verb == b"HEADERS" else None]]
-        elif verb == b"SYMBOLS":
-            body = [verdict.rule.encode() + (b"\r\n" if request.is_old else b"")]
-        elif verb == b"REPORT" or (verb == b"REPORT_IFSPAM" and verdict.label == "spam"):
-            body = [wire.report(verdict, explanation)]
-        self._finish(wire.verdict_head(request, verdict, None if verb == b"CHECK" else sum(map(len, body))), *body)
+        self._finish(*wire.scan_reply(request, raw, verdict, explanation, service.settings.policy.subject_tag))
 
     async def _tell(self, request: Request, raw: bytes) -> None:
         to_set, to_remove = (
@@ -183,7 +176,9 @@ class _SpamcConnection(Connection):
         if not (operation := api.OPERATIONS.get(name)):
             raise ProtocolError("Unknown operation. Is the daemon older than this command? Restart it")
         if operation.for_administrator and not api.has_token(self.service, request.text(b"token") or ""):
-            raise NotAllowed("This needs the token in state_dir. Run it as root or as the daemon's account.")
+            raise NotAllowed(
+                "This needs state_dir/token. Run it as root or as the daemon's account, or if the file is gone, restart spamd."
+            )
         teacher = partial(teacher_for, self.service, self.transport)
         parameters = dict(parse_qsl(query, keep_blank_values=True))
         result = await operation.perform(api.Call(self.service, self.interface, "cli", parameters, raw, teacher))

@@ -5,11 +5,14 @@ import zlib
 
 from spamd.errors import BadInput, SpamdError
 from spamd.filter.verdict import SPAM_SCORE, Envelope, Explanation, Verdict
+from spamd.mail.headers import body_start
+from spamd.protocols.marking import mark
 
 LONGEST_HEAD = 16384
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 PONG = b"SPAMD/1.5 0 PONG\r\n"
 VERBS = {b"CHECK", b"SYMBOLS", b"REPORT", b"REPORT_IFSPAM", b"PROCESS", b"HEADERS", b"TELL", b"CALL"}
+RETURNS_MESSAGE = (b"PROCESS", b"HEADERS")
 _BARE_VERBS = (b"PING", b"SKIP")
 _REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
@@ -87,18 +90,35 @@ def envelope_of(interface: str, request: Request, raw: bytes) -> Envelope:
     return Envelope(interface, request.text(b"user"), sender, [*filter(None, map(str.strip, recipients.split(",")))])
 
 
-def verdict_head(request: Request, verdict: Verdict, length: int | None = None) -> bytes:
+def scan_reply(
+    request: Request, raw: bytes, verdict: Verdict, explanation: Explanation | None, subject_tag: str
+) -> list[bytes | memoryview]:
+    verb = request.verb
+    if verb == b"CHECK":
+        return [_verdict_head(request, verdict, None)]
+    body: list[bytes | memoryview] = []
+    if verb in RETURNS_MESSAGE:
+        head, rest = mark(raw, verdict, subject_tag)
+        body = [head, memoryview(raw)[rest : body_start(raw) if verb == b"HEADERS" else None]]
+    elif verb == b"SYMBOLS":
+        body = [verdict.rule.encode() + (b"\r\n" if request.is_old else b"")]
+    elif verb == b"REPORT" or verdict.label == "spam":
+        body = [_report(verdict, explanation)]
+    return [_verdict_head(request, verdict, sum(map(len, body))), *body]
+
+
+def _verdict_head(request: Request, verdict: Verdict, length: int | None) -> bytes:
     """Clients before 1.3, Exim among them, understand only one header."""
     spam = b"Spam: %b ; %.1f / %.1f\r\n" % (b"True" if verdict.label == "spam" else b"False", verdict.score, SPAM_SCORE)
     if length is None:
         return OK + spam + b"\r\n"
     size = b"Content-length: %d\r\n" % length
     if request.is_old:
-        return OK + (size if request.verb in (b"PROCESS", b"HEADERS") else spam) + b"\r\n"
+        return OK + (size if request.verb in RETURNS_MESSAGE else spam) + b"\r\n"
     return OK + size + spam + b"\r\n"
 
 
-def report(verdict: Verdict, explanation: Explanation | None) -> bytes:
+def _report(verdict: Verdict, explanation: Explanation | None) -> bytes:
     """Short and ASCII, since Exim puts it in a header."""
     lines = [f"{verdict.label}: {verdict.score:.1f} points, {SPAM_SCORE:.1f} required ({verdict.rule})"]
     if explanation:

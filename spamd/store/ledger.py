@@ -3,7 +3,7 @@
 from bisect import bisect_left, insort
 from collections import Counter
 
-from spamd.bayes.classifier import SPAM, UNIT
+from spamd.bayes.classifier import UNIT
 from spamd.store.lesson import Lesson, unpack_numbers
 from spamd.store.reports import SITE
 
@@ -31,7 +31,7 @@ class Ledger:
         self._versions: dict[tuple[bytes, str], list[int]] = {}
         self._evictors: dict[int, list[int]] = {}
         self._received: Counter[int] = Counter()
-        self._disputes: Counter[str] = Counter()
+        self._disputes: Counter[tuple[str, int]] = Counter()
         self._by_teacher: tuple[dict[str, list[int]], dict[str, list[int]]] = ({}, {})
 
     def add(self, lesson: Lesson) -> None:
@@ -88,9 +88,9 @@ class Ledger:
     def was_evicted(self, lesson_id: int) -> bool:
         return lesson_id in self._evictors
 
-    def strikes(self, teacher: str) -> int:
-        """By how many a user's disputed reports of spam outnumber the rest."""
-        return 2 * self._disputes[teacher] - len(self._by_teacher[SPAM].get(teacher, ()))
+    def strikes(self, teacher: str, label: int) -> int:
+        """By how many a user's disputed reports of one label outnumber the rest."""
+        return 2 * self._disputes[teacher, label] - len(self._by_teacher[label].get(teacher, ()))
 
     def teachers(self) -> set[str]:
         return {*self._by_teacher[0], *self._by_teacher[1]}
@@ -126,7 +126,7 @@ class Ledger:
         self.changed.add(lesson.id)
         self.sizes[lesson.label] += sign
         if lesson.disputed:
-            self._disputes[lesson.teacher] += sign
+            self._disputes[lesson.teacher, lesson.label] += sign
         if lesson.weight:
             update(self.teaching[lesson.label], lesson.id)
         own = self._by_teacher[lesson.label].setdefault(lesson.teacher, [])

@@ -34,7 +34,7 @@ class Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
     heading: int
     sketch: bytes  # Empty for the site's lessons.
     weight: int  # Its own, before any top-up.
-    disputed: int  # 1 if it calls spam what the model took for ham.
+    disputed: int  # 1 if a ready model firmly gave the other label.
     top_ups: bytes  # Numbers, in pairs: a rehearsed lesson's id and the weight added to it.
     evicts: bytes  # Numbers: the ids of lessons that made room for this one.
     tokens_crc: int

@@ -19,9 +19,9 @@ _LEAST_SHARE = 40 * UNIT
 _PART_OF_OTHERS = 0.25
 _FOUNDERS_SHARE = 200 * UNIT  # Less five times all that others have taught.
 
-# A report of spam is disputed if a ready model gave the message log-odds below this.
-_DISPUTED_BELOW = -1.0
-_MOST_STRIKES = 4
+# For ham and for spam. A report is disputed if a ready model gave the other label more log-odds than this.
+_DISPUTED_BEYOND = (2.5, 1.0)
+_MOST_STRIKES = (8, 4)
 
 
 class Teaching:
@@ -40,8 +40,9 @@ class Teaching:
         else:
             log_odds = classifier.log_odds(*unpack(tokens))
         weight = min(max(LEAST_WEIGHT, NEW_LESSON.weight(log_odds, label)), self._room(teacher, label))
-        disputed = label == SPAM and log_odds < _DISPUTED_BELOW and is_ready(*self._model.memory.taught)
-        if disputed and teacher != SITE and not self._is_founder(teacher):
+        disagreement = log_odds if label == HAM else -log_odds
+        disputed = disagreement > _DISPUTED_BEYOND[label] and is_ready(*self._model.memory.taught)
+        if disputed and label == SPAM and teacher != SITE and not self._is_founder(teacher):
             # One user's dislike of a newsletter must not take it from the rest.
             reporters = self._model.memory.index.spam_reporters(sample.sketch)
             if not reporters - {owner_code(teacher)}:
@@ -69,8 +70,8 @@ class Teaching:
         if teacher == SITE:
             return UNIT
         model = self._model
-        # Someone whose junk is mostly good mail to everyone else teaches only their own layer.
-        if label == SPAM and model.ledger.strikes(teacher) > _MOST_STRIKES and not self._is_founder(teacher):
+        # Someone who mostly contradicts everyone else teaches only their own layer.
+        if model.ledger.strikes(teacher, label) > _MOST_STRIKES[label] and not self._is_founder(teacher):
             return 0
         share = max(_LEAST_SHARE, int(_PART_OF_OTHERS * self._others(teacher, label)), self._founders_share(teacher))
         return max(0, share - model.by_teacher[teacher, label])

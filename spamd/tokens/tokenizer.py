@@ -8,6 +8,8 @@ from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from spamd.mail.reading import Reading
@@ -50,7 +52,7 @@ class Occurrences(NamedTuple):
     ends: NDArray[np.intp]
 
 
-class _Hashed(NamedTuple):
+class _Hashed(Struct, gc=False):
     source: bytes
     values: NDArray[np.uint32]
     edges: NDArray[np.intp]  # Where each run of letters, marks or spaces starts.
@@ -82,7 +84,7 @@ class Tokenizer:
         return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist(), traits_of(reading))
 
     def locate(self, reading: Reading) -> Occurrences:
-        source, values, edges, words, sections, spelling, title = self._hash(reading)
+        source, values, edges, words, sections, spelling, title = astuple(self._hash(reading))
         starts, ends = edges[words], edges[words + 1]
         spelling = spelling + sections[3]
         titles = np.arange(title.start, title.stop)

@@ -120,8 +120,10 @@ def test_a_worker_that_runs_out_of_descriptors_recovers(daemon):
     baseline = descriptors(worker)
     resource.prlimit(worker, resource.RLIMIT_NOFILE, (baseline + 10,) * 2)
     links = [connect(daemon.ports["spamc"]) for _ in range(60)]
+    for link in links:
+        link.sendall(b"C")
     wait_until(lambda: descriptors(worker) >= baseline + 9)
-    links[0].sendall(request("CHECK", GTUBE))
+    links[0].sendall(request("CHECK", GTUBE)[1:])
     assert read_to_end(links[0]) == SPAM_REPLY
     for link in links:
         link.close()

@@ -116,3 +116,8 @@ def test_undoing_the_sites_lessons_never_takes_the_users_too(start_daemon):
     daemon.call("/v1/learn/spam?user=sales", spam(2))
     assert daemon.request("POST", "/v1/undo?site=yes&since=0", b"")[0] == 400
     assert daemon.call("/v1/undo?site=True&since=0", b"")["total"] == 1
+
+
+def test_an_offer_of_http_2_is_passed_over(daemon):
+    offer = "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", f"Content-Length: {len(GTUBE)}"
+    assert b'"rule":"GTUBE"' in exchange(daemon.ports["http"], post(daemon, "/v1/check", GTUBE, *offer))

@@ -1,5 +1,7 @@
 """The protocol's bytes. Real clients are in tests/site."""
 
+import socket
+
 import pytest
 
 from spamd.protocols.spamc_wire import envelope_of, parse_head
@@ -75,3 +77,15 @@ def test_only_the_envelope_that_the_mail_server_put_first_is_believed():
     assert (envelope.sender, envelope.recipients) == ("a@example.org", ["b@example.org", "c@example.org"])
     for raw in (b"Received: x\nX-Envelope-To: forged@example.org\n", b"X-Envelope-To: forged@example.org\n"):
         assert not envelope_of("spamc", head, raw).recipients
+
+
+@pytest.mark.parametrize("verb", ["CHECK", "SYMBOLS", "PROCESS", "HEADERS", "REPORT"])
+@pytest.mark.parametrize("lines", [0, 10_000, 100_000])
+def test_the_tcp_port_answers_as_the_socket_does_even_to_a_slow_reader(daemon, verb, lines):
+    data = request(verb, GTUBE + b"text\n" * lines)
+    with socket.socket() as link:
+        link.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1024)
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_MAXSEG, 536)  # So that the daemon's first write is cut short.
+        link.connect(("127.0.0.1", daemon.ports["spamc"]))
+        link.sendall(data)
+        assert read_to_end(link) == exchange(daemon.socket, data)
