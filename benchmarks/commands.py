@@ -45,7 +45,7 @@ def measure(daemon, lessons):
         yield name, f"{seconds(run, daemon, *command):.2f} s"
     daemon.stop()
     yield "restore", f"{seconds(run, daemon, 'restore', '--replace', backup):.2f} s"
-    yield "start with no snapshot", restart(daemon, daemon.stop)
+    yield "start with no snapshot", restart(daemon, (daemon.state / "journal.counts").unlink)
     evaluate = [*SPAMD, "evaluate", "--ham", paths[0], "--spam", paths[1]]
     yield "evaluate", f"{4000 / seconds(subprocess.check_output, evaluate):.0f} a second"
 

@@ -177,7 +177,7 @@ class SpamcConnection(Connection):
             raise ProtocolError("Unknown operation. Is the daemon older than this command? Restart it")
         if operation.for_administrator and not api.has_token(self.service, request.text(b"token") or ""):
             raise NotAllowed(
-                "This needs state_dir/token. Run it as root or as the daemon's account, or if the file is gone, restart spamd."
+                "This needs state_dir/token. Run it as root or the daemon's account; if the file is gone, restart."
             )
         teacher = partial(teacher_for, self.service, self.transport)
         parameters = dict(parse_qsl(query, keep_blank_values=True))

@@ -2,17 +2,19 @@
 
 import os
 from collections.abc import Iterable
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from spamd.errors import BadInput, StoreDamaged
 from spamd.settings.schema import Settings
-from spamd.store import backup
+from spamd.store import backup, snapshot
 from spamd.store.files import lock_state_dir
 from spamd.store.journal import Journal
 from spamd.store.lesson import Record
+from spamd.store.memory import Memory
 from spamd.store.opening import journal_path, shared_journal, snapshot_path
 from spamd.store.sqlite import SqliteJournal
+from spamd.store.store import Store
 
 _PATIENCE_SECONDS = 600
 
@@ -37,11 +39,19 @@ def restore(settings: Settings, source: Path, *, replace: bool) -> int:
             with SqliteJournal.creating(path, key) as journal:
                 _fill(journal, lessons)
                 snapshot_path(settings).unlink(missing_ok=True)
+            _save_counts(settings)
     except OSError as error:
         raise StoreDamaged(f"Nothing was restored to {settings.state_dir}: {error.strerror}.") from None
     finally:
         os.close(lock)
     return count
+
+
+def _save_counts(settings: Settings) -> None:
+    """Add the lessons up now, so that the daemon starts as quickly as ever."""
+    with closing(SqliteJournal(journal_path(settings))) as journal, suppress(OSError):
+        model = Store(journal, Memory(), settings.feedback.lessons_per_class).model
+        snapshot.save(snapshot_path(settings), model.key, model.snapshot())
 
 
 def _require_empty(journal: Journal) -> None:

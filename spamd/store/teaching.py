@@ -19,9 +19,9 @@ _LEAST_SHARE = 40 * UNIT
 _PART_OF_OTHERS = 0.25
 _FOUNDERS_SHARE = 200 * UNIT  # Less five times all that others have taught.
 
-# For ham and for spam. A report is disputed if a ready model gave the other label more log-odds than this.
-_DISPUTED_BEYOND = (2.5, 1.0)
-_MOST_STRIKES = (8, 4)
+# A report is disputed if a ready model gave the other label more log-odds than this.
+_DISPUTED_BEYOND = 1.0
+_MOST_STRIKES = (12, 4)  # Of ham, and of spam.
 
 
 class Teaching:
@@ -41,7 +41,7 @@ class Teaching:
             log_odds = classifier.log_odds(*unpack(tokens))
         weight = min(max(LEAST_WEIGHT, NEW_LESSON.weight(log_odds, label)), self._room(teacher, label))
         disagreement = log_odds if label == HAM else -log_odds
-        disputed = disagreement > _DISPUTED_BEYOND[label] and is_ready(*self._model.memory.taught)
+        disputed = disagreement > _DISPUTED_BEYOND and is_ready(*self._model.memory.taught)
         if disputed and label == SPAM and teacher != SITE and not self._is_founder(teacher):
             # One user's dislike of a newsletter must not take it from the rest.
             reporters = self._model.memory.index.spam_reporters(sample.sketch)

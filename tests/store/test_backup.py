@@ -76,4 +76,4 @@ def test_what_root_restores_belongs_to_the_daemons_account(original, tmp_path):
     os.chown(tmp_path / "target", 65534, 65534)
     restore(Settings(state_dir=str(tmp_path / "target")), original.backup, replace=False)
     files = [(path.name, path.stat().st_uid, path.stat().st_mode & 0o777) for path in (tmp_path / "target").iterdir()]
-    assert files == [("journal.db", 65534, 0o600)]
+    assert sorted(files) == [("journal.counts", 65534, 0o600), ("journal.db", 65534, 0o600)]
