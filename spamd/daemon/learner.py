@@ -16,6 +16,7 @@ from spamd.protocols.peers import peer_uid
 from spamd.store.requests import Learn, Request, frame, take_frames
 
 _TICK_SECONDS = 0.2
+_NICENESS = 5  # On a busy machine, scans come first.
 _LESSONS_PER_COMMIT = 500
 _decode = msgspec.msgpack.Decoder(tuple[int, Request]).decode
 _Waiting = deque[tuple[asyncio.WriteTransport, int, Request]]
@@ -54,6 +55,7 @@ async def run(shared: Shared, slot: int) -> None:
     keeper = Keeper(shared.settings, shared.memory)
     gc.freeze()
     gc.enable()
+    os.nice(_NICENESS)
     shared.beat(LEARNER)
 
     def reload() -> None:

@@ -88,9 +88,12 @@ class Ledger:
     def was_evicted(self, lesson_id: int) -> bool:
         return lesson_id in self._evictors
 
+    def size_of(self, teacher: str, label: int) -> int:
+        return len(self._by_teacher[label].get(teacher, ()))
+
     def strikes(self, teacher: str, label: int) -> int:
         """By how many a user's disputed reports of one label outnumber the rest."""
-        return 2 * self._disputes[teacher, label] - len(self._by_teacher[label].get(teacher, ()))
+        return 2 * self._disputes[teacher, label] - self.size_of(teacher, label)
 
     def teachers(self) -> set[str]:
         return {*self._by_teacher[0], *self._by_teacher[1]}

@@ -17,7 +17,7 @@ _LEAST_TOP_UP = UNIT // 50
 # A user's lessons of one class may hold the largest of these in the site's model.
 _LEAST_SHARE = 40 * UNIT
 _PART_OF_OTHERS = 0.25
-_FOUNDERS_SHARE = 200 * UNIT  # Less five times all that others have taught.
+_FOUNDERS_SHARE = 200 * UNIT  # In place of the least share.
 
 # A report is disputed if a ready model gave the other label more log-odds than this.
 _DISPUTED_BEYOND = 1.0
@@ -73,14 +73,11 @@ class Teaching:
         # Someone who mostly contradicts everyone else teaches only their own layer.
         if model.ledger.strikes(teacher, label) > _MOST_STRIKES[label] and not self._is_founder(teacher):
             return 0
-        share = max(_LEAST_SHARE, int(_PART_OF_OTHERS * self._others(teacher, label)), self._founders_share(teacher))
-        return max(0, share - model.by_teacher[teacher, label])
-
-    def _others(self, teacher: str, label: int) -> int:
-        return self._model.by_label[label] - self._model.by_teacher[teacher, label]
-
-    def _founders_share(self, teacher: str) -> int:
-        return _FOUNDERS_SHARE - 5 * (self._others(teacher, HAM) + self._others(teacher, SPAM))
+        own = model.by_teacher[teacher, label]
+        least = _FOUNDERS_SHARE if self._is_founder(teacher) else _LEAST_SHARE
+        return max(0, max(least, int(_PART_OF_OTHERS * (model.by_label[label] - own))) - own)
 
     def _is_founder(self, teacher: str) -> bool:
-        return self._founders_share(teacher) >= _FOUNDERS_SHARE // 2
+        """Whether the site would not be ready without this user, so that there is little of others' to protect."""
+        ledger = self._model.ledger
+        return not is_ready(*(ledger.sizes[label] - ledger.size_of(teacher, label) for label in (HAM, SPAM)))
