@@ -19,14 +19,14 @@ UNIT = 1024  # The weight of a full lesson. Weights are integers, so that sums a
 LESSONS_TO_BE_READY = 20
 LEAST_WEIGHT = 1
 
-_FIELD_GAINS = (0.95, 0.8, 0.4, 1.55, 0.8, 0.9)  # In the order of the tokenizer's fields.
-_GAIN = 1.95
-_SHORT_FIELD = 28
-_LENGTH_POWER = 0.62
-_FIELDS_POWER = 0.8
-_ALPHA = 0.7 * UNIT
+_FIELD_GAINS = (1.15, 0.85, 0.4, 1.55, 0.85, 0.9)  # In the order of the tokenizer's fields.
+_GAIN = 1.7
+_SHORT_FIELD = 35
+_LENGTH_POWER = 0.59
+_FIELDS_POWER = 0.75
+_ALPHA = 0.6 * UNIT
 _TOTALS_POWER = 0.92
-_TOTALS_SMOOTHING = 80 * UNIT
+_TOTALS_SMOOTHING = 50 * UNIT
 
 _TRAITS = 8
 _TRAITS_GAIN = 0.3
@@ -34,8 +34,8 @@ _MOST_TRAIT_LOG_ODDS = 6.0
 _TRAIT_COLUMNS = np.array([[1, *(traits >> bit & 1 for bit in range(_TRAITS))] for traits in range(1 << _TRAITS)])
 TOTALS_SHAPE = (2, 2 + _TRAITS)
 
-_THRESHOLD = 1.25
-_THRESHOLD_PER_IMBALANCE = 1.0
+_THRESHOLD = 1.4
+_HARMLESS_SPAM_PER_HAM = 2
 
 
 class Weighting(NamedTuple):
@@ -51,13 +51,13 @@ class Weighting(NamedTuple):
 
     def weight(self, log_odds: float, label: int) -> int:
         agreement = log_odds if label == SPAM else -log_odds
-        need = _logistic((self.margins[label] - agreement) / 0.4)
+        need = _logistic((self.margins[label] - agreement) / 0.55)
         trust = self.least_trust + (1 - self.least_trust) * _logistic((agreement + self.doubt_beyond) / 0.25)
         return int(UNIT * need * trust)
 
 
-NEW_LESSON = Weighting((3.6, 1.6), doubt_beyond=1.6, least_trust=0.08)
-REHEARSAL = Weighting((4.4, 2.4), doubt_beyond=0.3, least_trust=0.03)
+NEW_LESSON = Weighting((3.35, 1.65), doubt_beyond=1.5, least_trust=0.08)
+REHEARSAL = Weighting((4.05, 2.35), doubt_beyond=0.1, least_trust=0.03)
 
 
 class _Estimates(NamedTuple):
@@ -158,4 +158,5 @@ def is_ready(ham_lessons: int, spam_lessons: int) -> bool:
 
 def spam_threshold(ham_lessons: int, spam_lessons: int) -> float:
     """The log-odds at which mail is spam. A model that has seen little ham finds unfamiliar ham spammy."""
-    return _THRESHOLD + _THRESHOLD_PER_IMBALANCE * max(0.0, math.log((spam_lessons + 1) / (ham_lessons + 1)))
+    surplus = (spam_lessons + 1) / (ham_lessons + 1) / _HARMLESS_SPAM_PER_HAM
+    return _THRESHOLD * (1 + math.log(surplus)) if surplus > 1 else _THRESHOLD

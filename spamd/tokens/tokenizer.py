@@ -18,9 +18,8 @@ from spamd.tokens.traits import traits_of
 # The first four hold words and pairs of words. The last two hold byte n-grams, which need no word segmenter.
 FIELDS = ("headers", "links", "structure", "text", "spelling", "title")
 HASH_BITS = 24
-SPELLING_BYTES = 2000
-SPELLING_GRAM = 5
-TITLE_GRAM = 4
+SPELLING_BYTES = 1500
+GRAM_BYTES = 4
 
 _WORD_BYTES = 8
 _WORD_MASKS = np.array([(1 << 8 * length) - 1 for length in range(_WORD_BYTES + 1)], np.uint64)
@@ -68,7 +67,7 @@ class Tokenizer:
     def __init__(self, key: bytes) -> None:
         secrets = np.frombuffer(hashlib.shake_128(key).digest(128), "<u8") | np.uint64(1)
         # Shifting a multiplier left drops the bytes past the n-gram, which saves a mask.
-        widths = np.array([8, 8, SPELLING_GRAM, SPELLING_GRAM, TITLE_GRAM], np.uint64)
+        widths = np.array([8, 8, GRAM_BYTES, GRAM_BYTES, GRAM_BYTES], np.uint64)
         multipliers = map(np.array, secrets[:5] << 64 - 8 * widths)
         self._word, self._pair, self._choice, self._spelling, self._title = multipliers
         tags = (secrets[5 : 5 + len(FIELDS)] >> _SHIFT).astype(np.uint32) | _FIELD_STARTS[:-1]
@@ -93,7 +92,7 @@ class Tokenizer:
             [(start, end - 1) for start, end in pairwise(sections)],
             values,
             np.concatenate([starts, starts[:-1], spelling, titles]),
-            np.concatenate([ends, ends[1:], spelling + SPELLING_GRAM, titles + TITLE_GRAM]),
+            np.concatenate([ends, ends[1:], spelling + GRAM_BYTES, titles + GRAM_BYTES]),
         )
 
     def _hash(self, reading: Reading) -> _Hashed:
@@ -125,12 +124,12 @@ class Tokenizer:
         pairs *= self._pair
         pairs += words[1:]
 
-        # Half of all 5-grams, always the same half, tell as much as all of them.
-        grams = windows[text_start : text_start + max(0, min(len(reading.text), SPELLING_BYTES) - SPELLING_GRAM + 1)]
+        # Half of all n-grams, always the same half, tell as much as all of them.
+        grams = windows[text_start : text_start + max(0, min(len(reading.text), SPELLING_BYTES) - GRAM_BYTES + 1)]
         sampled = (grams * self._choice < _HALF).nonzero()[0]
         spelling = grams.take(sampled)
         spelling *= self._spelling
-        title = range(title_start, title_start + max(0, len(reading.title) - TITLE_GRAM + 1))
+        title = range(title_start, title_start + max(0, len(reading.title) - GRAM_BYTES + 1))
 
         hashes = np.concatenate((words, pairs, spelling, windows[title.start : title.stop] * self._title))
         hashes >>= _SHIFT

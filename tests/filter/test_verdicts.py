@@ -44,7 +44,7 @@ def test_a_lopsided_diet_raises_the_bar_for_spam(make_filter):
     balanced = trained.judge.scale().threshold
     for n in range(300):
         trained.learn(spam(n), True)
-    assert trained.judge.scale().threshold > balanced + 2
+    assert trained.judge.scale().threshold > 2 * balanced
 
 
 def test_policy_acts_only_above_its_scores(make_filter):

@@ -1,0 +1,44 @@
+"""What format 1 stored must open, whole, for ever. Never regenerate format1/, which is made from corpora/sample."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from spamd.mail.mailboxes import read_messages
+from spamd.settings.schema import Settings
+from spamd.store.memory import SLOT_BITS
+from spamd.store.restore import restore
+from tests.store.node import Node
+
+STORED = Path(__file__).with_name("format1")
+SAMPLE = Path(__file__).parents[2] / "corpora" / "sample"
+
+
+def sample(name):
+    return [item.raw for item in read_messages(str(SAMPLE / f"{name}.mbox"), 1 << 20)]
+
+
+@pytest.fixture(params=["journal", "backup"])
+def opened(request, tmp_path):
+    if request.param == "journal":
+        shutil.copy(STORED / "journal.db", tmp_path)
+    else:
+        restore(Settings(state_dir=str(tmp_path)), STORED / "backup", replace=False)
+    return Node(tmp_path, slot_bits=SLOT_BITS)
+
+
+def test_it_opens_whole_and_scores_as_before(opened):
+    expected = json.loads((STORED / "expected.json").read_text())
+    assert (opened.digest, opened.history().total) == (expected["digest"], 83)
+    for user, scores in expected["log_odds"].items():
+        assert [opened.verdict(raw, user).log_odds for raw in sample("demo")] == pytest.approx(scores, abs=1e-3)
+
+
+def test_todays_code_gives_the_stored_identities_and_tokens(opened):
+    for raw in sample("ham") + sample("spam"):
+        today = opened.judge.read(raw).sample()
+        lesson = opened.store.ledger.current(today.identity, "")
+        assert (lesson.fingerprint, lesson.heading) == (today.fingerprint, today.heading)
+        assert opened.store.journal.tokens(lesson) == today.tokens
