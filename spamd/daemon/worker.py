@@ -43,7 +43,7 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     loop.set_exception_handler(_report_fault)
     loop.set_default_executor(ThreadPoolExecutor(2))
     sys.setswitchinterval(0.0003)  # A thread that reads a large message gives way to small ones at once.
-    shared.recent.worker = slot - 1
+    shared.recent.claim(slot - 1)
     link = LearnerLink(shared.learner_socket.getsockname())
     service, gate = (
         Filter(shared.settings, shared.memory, link, shared.recent, shared.token),

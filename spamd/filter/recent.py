@@ -49,6 +49,10 @@ class _Ring:
         self._cursors = memoryview(mmap.mmap(-1, 16)).cast("q")
         self._cursors[_NEWEST] = _NONE
 
+    def touch(self) -> None:
+        """Take the page faults now, and not during scans."""
+        self._bytes[:: mmap.PAGESIZE] = self._bytes[:: mmap.PAGESIZE]
+
     def write(self, summary: bytes, content: bytes) -> None:
         cursors, position = self._cursors, self._cursors[_CLAIMED]
         head = _RECORD.pack(cursors[_NEWEST], len(summary), len(content)) + summary
@@ -95,7 +99,11 @@ class Recent:
     def __init__(self, workers: int) -> None:
         run = secrets.token_hex(4)  # A console left open across a restart must not teach some other message.
         self._rings = [_Ring(f"{worker}-{run}-") for worker in range(workers)]
-        self.worker = 0
+        self._own = self._rings[0]
+
+    def claim(self, worker: int) -> None:
+        self._own = self._rings[worker]
+        self._own.touch()
 
     def add(self, message: Message, envelope: Envelope, verdict: Verdict) -> None:
         is_whole, reading = len(message.raw) <= LARGEST_KEPT, message.reading
@@ -116,7 +124,7 @@ class Recent:
             encoded = _encode(summary)
         except UnicodeEncodeError:  # An envelope that is not UTF-8.
             encoded = _encode(msgspec.structs.replace(summary, queue_id="", user="", recipients=[]))
-        self._rings[self.worker].write(encoded, message.raw if is_whole else _encode(message.rough_sample()))
+        self._own.write(encoded, message.raw if is_whole else _encode(message.rough_sample()))
 
     def search(self, text: str, limit: int) -> list[Summary]:
         """Newest first; each word of `text` must appear somewhere in the summary."""

@@ -18,7 +18,7 @@ MAX_ATTRIBUTES = 40
 MAX_TAGS_READ = 300_000
 MAX_TAGS_KEPT = 80_000
 # Bytes times tags: below this, even copying every byte for every tag is quick.
-_MAX_COPYING = 2_000_000
+_MAX_COPYING = 6_000_000
 
 _FORMATTING_TAGS = ("a", "b", "i", "u", "s", "font", "strong", "em", "big", "small", "code", "nobr", "strike", "tt")
 RENAMED_TAGS = frozenset("x-" + tag for tag in _FORMATTING_TAGS)

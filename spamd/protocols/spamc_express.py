@@ -17,7 +17,6 @@ from spamd.telemetry import metrics
 
 _VERBS = (b"CHECK", b"SYMBOLS", b"PROCESS", b"HEADERS")
 _READ_BYTES = 1 << 18
-_ACCEPTS_IN_A_ROW = 8  # Then the other listeners get a turn.
 _PAUSE_SECONDS = 0.1
 _DONT_WAIT = int(socket.MSG_DONTWAIT)
 
@@ -36,18 +35,16 @@ class ExpressServer:
         self._loop.remove_reader(self._listener)
 
     def _accept(self) -> None:
-        for _ in range(_ACCEPTS_IN_A_ROW):
-            try:
-                descriptor, _ = self._listener._accept()  # type: ignore[attr-defined]  # `accept` adds 10 µs of Python.
-            except (BlockingIOError, ConnectionError):
-                return
-            except OSError:  # Out of descriptors. The clients wait in the kernel's queue.
-                metrics.refusals.add("connections")
-                self._loop.remove_reader(self._listener)
-                self._resuming = self._loop.call_later(
-                    _PAUSE_SECONDS, self._loop.add_reader, self._listener, self._accept
-                )
-                return
+        """One at a time, so that longer requests get their turn."""
+        try:
+            descriptor, _ = self._listener._accept()  # type: ignore[attr-defined]  # `accept` adds 10 µs of Python.
+        except (BlockingIOError, ConnectionError):
+            pass
+        except OSError:  # Out of descriptors. The clients wait in the kernel's queue.
+            metrics.refusals.add("connections")
+            self._loop.remove_reader(self._listener)
+            self._resuming = self._loop.call_later(_PAUSE_SECONDS, self._loop.add_reader, self._listener, self._accept)
+        else:
             self._serve(socket.SocketType(self._family, self._type, 0, descriptor))
 
     def _serve(self, link: socket.SocketType) -> None:

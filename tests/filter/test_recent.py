@@ -7,7 +7,7 @@ from spamd.filter.verdict import Envelope
 def test_the_ring_keeps_the_newest_messages_whole_and_forgets_the_rest(make_filter):
     judge, recent, dice, sent = make_filter(each=0).judge, Recent(2), random.Random(1), []
     for n in range(120):
-        recent.worker = dice.randrange(2)
+        recent.claim(dice.randrange(2))
         sent.append(b"Subject: note %d.\n\n" % n + b"\n" * dice.choice([10, 300_000, 900_000, LARGEST_KEPT]))
         message, envelope = judge.read(sent[-1]), Envelope("smtp", recipients=["\udcff@example.org"])
         recent.add(message, envelope, judge.verdict(message, envelope))
