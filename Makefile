@@ -1,4 +1,6 @@
-PYTHON ?= python3
+# The system's Python if it will do: the service runs on it, and it is about 10% quicker than a plain self-built one.
+USABLE := import ensurepip, sys; sys.exit(sys.version_info < (3, 11))
+PYTHON ?= $(shell /usr/bin/python3 -c '$(USABLE)' 2>/dev/null && echo /usr/bin/python3 || echo python3)
 BIN := .venv/bin
 
 .PHONY: run test lint install
