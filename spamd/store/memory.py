@@ -3,6 +3,7 @@
 import hashlib
 import mmap
 import struct
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,7 @@ def shared_array(shape: int | tuple[int, int], dtype: DTypeLike) -> NDArray[Any]
     return np.ndarray(shape, dtype, mmap.mmap(-1, int(np.prod(shape)) * np.dtype(dtype).itemsize))
 
 
+@lru_cache(maxsize=1024)
 def owner_code(user: str) -> int:
     return int.from_bytes(hashlib.blake2s(user.encode(errors="replace"), digest_size=8).digest()) >> 1 or 1
 

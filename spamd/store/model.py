@@ -38,7 +38,9 @@ class Model:
         kept, self._free_rows = memory.index.retain(ledger.active)
         for lesson_id, row in kept.items():
             self._place(row, ledger.lessons[lesson_id])
-        ledger.changed = set(ledger.active)
+        for lesson_id in ledger.active - kept.keys():
+            self._place(self._new_row(), ledger.lessons[lesson_id])
+        ledger.changed.clear()
         self.settle()
 
     def settle(self) -> None:
@@ -55,7 +57,7 @@ class Model:
             elif lesson_id in ledger.active:
                 lesson = ledger.lessons[lesson_id]
                 self._reweigh(lesson, self.memory.classifier)
-                self._place(self._free_rows.pop() if self._free_rows else len(self._placed), lesson)
+                self._place(self._new_row(), lesson)
         if ledger.changed:
             ledger.changed.clear()
             self._digest = ""
@@ -79,6 +81,9 @@ class Model:
     def fill(self) -> float:
         sample = self.memory.counts[: 1 << 16].view(np.uint64)  # Hashes fall evenly, so a part tells of the whole.
         return int(np.count_nonzero(sample)) / len(sample)
+
+    def _new_row(self) -> int:
+        return self._free_rows.pop() if self._free_rows else len(self._placed)
 
     def _place(self, row: int, lesson: Lesson) -> None:
         self.memory.index.put(row, lesson, owner_code(lesson.teacher))
