@@ -13,6 +13,10 @@ _INVISIBLE = (
     "\ufe20-\ufe2f\ufeff\uffa0\ufff0-\ufffc\U0001bca0-\U0001bca3\U0001d173-\U0001d17a\U000e0000-\U000e0fff]"
 )
 _INVISIBLES = re.compile(_INVISIBLE + _INVISIBLE + "*")
+# Accents, kana voicing marks, and the vowels and finals of Hangul, when they are stored apart from their letters.
+_LOOSE_MARK = re.compile("[\u0300-\u036f\u1161-\u11c2\u3099\u309a]")
+_DECOMPOSED = re.compile(f".{_LOOSE_MARK.pattern}{{1,3}}")
+_MOST_COMPOSED = 5000
 _BLANK_BRAILLE = "\u2800"
 _DECORATED_LETTER = re.compile(r"(?:LATIN LETTER SMALL CAPITAL|(?:NEGATIVE \w+|PARENTHESIZED) LATIN \w+ LETTER) (\w)")
 
@@ -44,7 +48,7 @@ def squeeze(text: str) -> str:
     """Drop invisible characters and collapse white space."""
     if text.isascii():
         return b" ".join(text.encode().translate(None, _CONTROLS).split()).decode()
-    return " ".join(_INVISIBLES.sub("", text).replace(_BLANK_BRAILLE, " ").split())
+    return " ".join(_INVISIBLES.sub("", _composed(text)).replace(_BLANK_BRAILLE, " ").split())
 
 
 def cut(evidence: bytes, budget: int) -> bytes:
@@ -56,13 +60,20 @@ def cut(evidence: bytes, budget: int) -> bytes:
     return evidence[:budget]
 
 
+def _composed(text: str) -> str:
+    """A letter at a time, because normalising a long run of marks takes quadratic time."""
+    if not _LOOSE_MARK.search(text):
+        return text
+    return _DECOMPOSED.sub(lambda letter: unicodedata.normalize("NFC", letter[0]), text, _MOST_COMPOSED)
+
+
 def _one_line(text: str) -> bytes:
     return _SPACES.sub(b" ", _fold(text, _ONE_LINE)).strip()
 
 
 def _fold(text: str, ascii_table: bytes) -> bytes:
     if not text.isascii():
-        text = _fold_unicode(text)
+        text = _fold_unicode(_composed(text))
     return text.encode().translate(ascii_table, _CONTROLS)
 
 

@@ -1,3 +1,5 @@
+import unicodedata
+
 import pytest
 
 from spamd.mail.reading import read
@@ -167,3 +169,8 @@ def test_bulk_does_not_push_the_real_text_out(bulk):
     found = read(BULK[bulk])
     assert (found.subject, found.text) == ("Claim your prize", b"cheap pills")
     assert b"message-id: <1@example.org>" in found.headers
+
+
+def test_decomposed_letters_read_like_composed_ones():
+    text = "crème brûlée, новый, がぎ, 한국어"
+    assert read(b"Subject: x\n\n" + unicodedata.normalize("NFD", text).encode()).text == text.encode()
