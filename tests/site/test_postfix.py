@@ -105,6 +105,13 @@ def is_accepted(postfix, raw):
     return False
 
 
+def is_drained(postfix):
+    """Postfix sets a message aside for a minute if it is retried while still locked, unless the queue is flushed."""
+    postfix.flush()
+    time.sleep(0.3)
+    return postfix.queue() == []
+
+
 def kill(daemon, role, dice):
     if role == "all":
         daemon.kill()
@@ -134,7 +141,7 @@ def test_no_message_is_lost_or_bounced_while_spamd_is_killed_at_random(home, lis
                     time.sleep(0.1)
                 kill(daemon, role, dice)
             assert all(sent.result() for sent in sending)
-            wait_until(lambda: postfix.queue() == [], 120)
+            wait_until(lambda: is_drained(postfix), 120)
 
     arrived = set()
     for copy in postfix.take(len(messages)):
