@@ -54,10 +54,11 @@ class Daemon:
 
     def start(self, command=SPAMD, **popen):
         with self.log.open("ab") as log:
+            earlier = log.tell()
             self.process = subprocess.Popen(
                 [*command, "serve", "--config", self.config], stdout=log, stderr=log, start_new_session=True, **popen
             )
-        wait_until(lambda: self.process.poll() is not None or accepts(self.ports["http"]))
+        wait_until(lambda: self.process.poll() is not None or b"started version=" in self.log.read_bytes()[earlier:])
         assert self.process.poll() is None, self.log.read_text()
         return self
 

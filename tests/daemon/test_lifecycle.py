@@ -85,7 +85,7 @@ def test_reload_reaches_the_workers(daemon):
     daemon.configure(policy={"deny": ["example.org"]}, workers=2)
     daemon.process.send_signal(signal.SIGHUP)
     wait_until(lambda: daemon.call("/v1/check", ham(1))["rule"] == "DENIED")
-    assert "reloaded needs_restart=workers" in daemon.log.read_text()
+    wait_until(lambda: "reloaded needs_restart=workers" in daemon.log.read_text())
 
 
 def test_500_reports_at_once_are_each_applied_while_scans_go_on(start_daemon):
