@@ -3,7 +3,7 @@ USABLE := import ensurepip, sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell /usr/bin/python3 -c '$(USABLE)' 2>/dev/null && echo /usr/bin/python3 || echo python3)
 BIN := .venv/bin
 
-.PHONY: run test lint install
+.PHONY: run test lint install generated
 
 run: install
 	$(BIN)/spamd serve
@@ -16,6 +16,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
 	$(BIN)/lint-imports
+
+generated: install
+	$(BIN)/python -m scripts.generate_files
 
 install: .venv/installed
 

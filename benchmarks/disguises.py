@@ -17,10 +17,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import NamedTuple
 
-from spamd.filter.scratch import Scratch
-from spamd.mail.headers import header_end
-from spamd.mail.mailboxes import read_index
+from spamd.evaluation.scratch import Scratch
+from spamd.mail.headers.fields import header_end
 from spamd.mail.reading import read
+from spamd.mailboxes.files import read_index
 
 TARGET = 0.9
 BULK_BYTES = 300_000

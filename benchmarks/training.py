@@ -9,8 +9,8 @@ from pathlib import Path
 
 from benchmarks.peers import corpus
 from benchmarks.peers.accuracy import summarise
-from spamd.filter.scratch import Scratch
-from spamd.store.memory import SLOT_BITS
+from spamd.evaluation.scratch import Scratch
+from spamd.learning.shared_memory import SLOT_BITS
 
 KEY = b"a benchmark key."
 
@@ -60,7 +60,7 @@ def full_table(corpora, extra):
         for message in (message for messages in corpora for message in messages):
             results += judged(model, [message])
             model.learn(message.raw, message.is_spam)
-        show(f"everything online in 2^{bits} slots, {model.store.model.fill():.0%} in use", results)
+        show(f"everything online in 2^{bits} slots, {model.writer.model.fill():.0%} in use", results)
 
 
 def main():

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 from tests.daemon_process import Daemon
+from tests.learning.node import Node
+from tests.peers.postgres import Postgres
 
 
 @pytest.fixture
@@ -32,3 +34,31 @@ def start_daemon(home):
 @pytest.fixture
 def daemon(start_daemon):
     return start_daemon()
+
+
+@pytest.fixture(scope="module")
+def postgres():
+    home = Path(tempfile.mkdtemp(prefix="spamd-"))
+    home.chmod(0o755)
+    server = Postgres(home).start()
+    yield server
+    server.stop()
+    shutil.rmtree(home)
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def open_node(request, tmp_path):
+    url = request.getfixturevalue("postgres").new_database() if request.param == "postgresql" else None
+    return lambda **options: Node(tmp_path / "state", url, **options)
+
+
+@pytest.fixture
+def node(open_node):
+    return open_node()
+
+
+@pytest.fixture(scope="module")
+def shared_home():
+    with tempfile.TemporaryDirectory(prefix="spamd-", ignore_cleanup_errors=True) as path:
+        Path(path).chmod(0o755)
+        yield Path(path)

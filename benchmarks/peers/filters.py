@@ -137,7 +137,7 @@ class Bogofilter(Filter):
 
 
 class Rspamd(Filter):
-    """Its Bayes classifier alone: no rules, no modules, and no 200-message gate."""
+    """Its Bayes classifier alone: no rules, no modules, and no 200-message limiter."""
 
     def start(self) -> None:
         self.port, self.controller, redis = free_port(), free_port(), free_port()

@@ -152,6 +152,11 @@ def _logistic(x: float) -> float:
     return 0.5 + 0.5 * math.tanh(x / 2)
 
 
+def still_needed(lessons: int) -> int:
+    """Of one class, for the model to be ready."""
+    return max(0, LESSONS_TO_BE_READY - lessons)
+
+
 def is_ready(ham_lessons: int, spam_lessons: int) -> bool:
     return min(ham_lessons, spam_lessons) >= LESSONS_TO_BE_READY
 

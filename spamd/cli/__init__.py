@@ -1,11 +1,11 @@
 """The command line. `group.py` lists the commands."""
 
-import gc
 import os
 import signal
 import sys
 
-from spamd.cli.shortcut import run_plain
+from spamd.cli.group import run
+from spamd.cli.output import warn
 from spamd.errors import SpamdError
 
 _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
@@ -15,7 +15,6 @@ def main() -> None:
     # Before anything loads numpy: its threads only contend with the workers, and do not survive a fork.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
-    gc.disable()  # Until the command is loaded. Imports make no garbage, and looking for it slows every hook.
     sys.exit(_exit_code(sys.argv[1:]))
 
 
@@ -23,10 +22,6 @@ def _exit_code(arguments: list[str]) -> int:
     """Exit code 1 means spam, so no failure may end with it, as Python's would."""
     try:
         try:
-            if run_plain(arguments):
-                return os.EX_OK
-            from spamd.cli.group import run
-
             return run(arguments)
         finally:
             sys.stdout.flush()
@@ -47,7 +42,5 @@ def _exit_code(arguments: list[str]) -> int:
 
 
 def _failure(cause: str, code: int) -> int:
-    from spamd.cli.output import warn
-
     warn(cause)
     return code

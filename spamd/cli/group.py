@@ -1,4 +1,4 @@
-"""The group of commands. Command NAME is `command` in spamd/cli/NAME.py, which is imported only when it runs."""
+"""The group of commands. Command NAME is `command` in commands/NAME.py, which is imported only when it runs."""
 
 import os
 from importlib import import_module
@@ -6,7 +6,6 @@ from importlib import import_module
 import click
 
 from spamd import __version__
-from spamd.cli.shortcut import imports_are_done
 
 _COMMANDS = {
     "Filter": {
@@ -41,9 +40,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = import_module(f"spamd.cli.{cmd_name}").command
+        command: click.Command = import_module(f"spamd.cli.commands.{cmd_name}").command
         command.name = cmd_name
-        imports_are_done()
         return command
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 
 from spamd.errors import BadInput
-from spamd.mail.imap import Address, ImapFolder
+from spamd.mailboxes.imap import Address, ImapFolder
 from spamd.settings.schema import Settings
 
 

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
-from spamd.cli.client import Client, Reply
 from spamd.cli.output import warn
-from spamd.mail.mailboxes import Item, read_messages
+from spamd.mailboxes.files import Item, read_messages
+from spamd.protocols.spamc.client import Client, Reply
 
 _BATCH_MESSAGES = 64
 _BATCH_BYTES = 512 << 10

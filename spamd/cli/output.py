@@ -1,22 +1,19 @@
 """Print for people and for scripts."""
 
+import json
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from itertools import count
 from typing import Any
 
 import msgspec
 
-
-def printable(text: str) -> str:
-    """Spell out the characters that could drive a terminal, break a line or reverse its direction."""
-    if text.isprintable():
-        return text
-    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+from spamd.wording import printable
 
 
 def print_json(value: object) -> None:
     """Print one line of ASCII, which is safe for a terminal too."""
-    import json
-
     print(json.dumps(msgspec.to_builtins(value)))
 
 
@@ -26,9 +23,24 @@ def warn(text: str) -> None:
         print(printable(line), file=sys.stderr)
 
 
-def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def verdict_line(answer: dict[str, Any]) -> str:
     return f"{answer['verdict']} score={answer['score']:.1f} rule={answer['rule']}"
+
+
+def score_change(receipt: dict[str, Any]) -> str:
+    return f"Score: {receipt['score_before']:.1f} points before, {receipt['score_after']:.1f} after."
+
+
+@contextmanager
+def progress(title: str, total: Callable[[], int] | None) -> Iterator[Callable[[int], None]]:
+    """Yield a function to call with each message's part of the total. Only a terminal is shown a bar."""
+    if not (total and sys.stderr.isatty()):
+        yield lambda part: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    counted = "{task.fields[messages]:,} messages"
+    with Progress(*Progress.get_default_columns(), counted, console=Console(stderr=True), transient=True) as bar:
+        task, messages = bar.add_task(title, total=total() or None, messages=0), count(1)
+        yield lambda part: bar.update(task, advance=part, messages=next(messages))

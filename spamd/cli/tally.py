@@ -1,13 +1,12 @@
 """Count what became of each message in `learn` and `forget`, with progress on a terminal."""
 
-import sys
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 
 from spamd.cli.messages import Answer
-from spamd.cli.output import print_json, printable, warn
+from spamd.cli.output import print_json, progress, score_change, warn
 from spamd.errors import BadInput
-from spamd.mail.mailboxes import Item
+from spamd.mailboxes.files import Item
+from spamd.wording import printable
 
 
 class Tally:
@@ -19,7 +18,7 @@ class Tally:
     def run(self, answers: Iterable[tuple[Item, Answer]], total_bytes: Callable[[], int] | None) -> None:
         """Print the counts, even of a run that is cut short. With no `total_bytes`, no progress is shown."""
         try:
-            with _progress(total_bytes) as advance:
+            with progress("", total_bytes) as advance:
                 for item, self._last in answers:
                     if item.problem:
                         warn(f"{printable(item.origin)}: {item.problem}; skipped.")
@@ -41,25 +40,5 @@ class Tally:
             print_json(self.counts | receipt)
             return
         if "before" in receipt:
-            print(f"Log-odds of spam: {receipt['before']:+.2f} before, {receipt['after']:+.2f} after.")
+            print(score_change(receipt))
         print(", ".join(f"{count} {outcome}" for outcome, count in self.counts.items()))
-
-
-@contextmanager
-def _progress(total_bytes: Callable[[], int] | None) -> Iterator[Callable[[int], None]]:
-    if not (total_bytes and sys.stderr.isatty()):
-        yield lambda size: None
-        return
-    from rich.console import Console
-    from rich.progress import BarColumn, Progress, TaskProgressColumn, TimeRemainingColumn
-
-    columns = BarColumn(), TaskProgressColumn(), "{task.fields[messages]:,} messages", TimeRemainingColumn()
-    with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task, messages = bar.add_task("", total=total_bytes() or None, messages=0), 0
-
-        def advance(size: int) -> None:
-            nonlocal messages
-            messages += 1
-            bar.update(task, advance=size, messages=messages)
-
-        yield advance

@@ -9,11 +9,11 @@ from typing import cast
 
 import msgspec
 
-from spamd.daemon.keeper import Keeper
 from spamd.daemon.shared import LEARNER, Shared
 from spamd.errors import SpamdError
-from spamd.protocols.peers import peer_uid
-from spamd.store.requests import Learn, Request, frame, take_frames
+from spamd.learning.learner_requests import Learner
+from spamd.learning.requests import Learn, Request, frame, take_frames
+from spamd.protocols.connection import peer_uid
 
 _TICK_SECONDS = 0.2
 _NICENESS = 5  # On a busy machine, scans come first.
@@ -38,12 +38,12 @@ class _WorkerConnection(asyncio.Protocol):
             self._wake.set()
 
 
-def _answer(keeper: Keeper, waiting: _Waiting) -> None:
+def _answer(learner: Learner, waiting: _Waiting) -> None:
     batch, lessons = [], 0
     while waiting and lessons < _LESSONS_PER_COMMIT:
         batch.append(waiting.popleft())
         lessons += len(request.samples) if isinstance(request := batch[-1][2], Learn) else 1
-    for (transport, number, _), result in zip(batch, keeper.answer([entry[2] for entry in batch]), strict=True):
+    for (transport, number, _), result in zip(batch, learner.answer([entry[2] for entry in batch]), strict=True):
         if not transport.is_closing():
             failed = isinstance(result, SpamdError)
             transport.write(frame((number, type(result).__name__, str(result)) if failed else (number, "", result)))
@@ -52,14 +52,14 @@ def _answer(keeper: Keeper, waiting: _Waiting) -> None:
 async def run(shared: Shared, slot: int) -> None:
     loop, wake, stopping = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
     gc.disable()  # Loading makes a great many objects and no garbage.
-    keeper = Keeper(shared.settings, shared.memory)
+    learner = Learner(shared.settings, shared.memory)
     gc.freeze()
     gc.enable()
     os.nice(_NICENESS)
     shared.beat(LEARNER)
 
     def reload() -> None:
-        keeper.store.cap = shared.reload().feedback.lessons_per_class
+        learner.writer.cap = shared.reload().feedback.lessons_per_class
 
     def stop() -> None:
         stopping.set()
@@ -74,15 +74,15 @@ async def run(shared: Shared, slot: int) -> None:
     next_tick = 0.0
     while not stopping.is_set():
         if loop.time() >= next_tick:
-            keeper.tick()
+            learner.tick()
             shared.beat(slot)
             next_tick = loop.time() + _TICK_SECONDS
             loop.call_at(next_tick + 0.005, wake.set)
         if waiting:
-            _answer(keeper, waiting)
+            _answer(learner, waiting)
             await asyncio.sleep(0)
         else:
             await wake.wait()
             wake.clear()
     server.close()
-    keeper.close()
+    learner.close()

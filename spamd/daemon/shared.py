@@ -8,8 +8,8 @@ import msgspec
 import numpy as np
 
 from spamd.filter.recent import Recent
+from spamd.learning.shared_memory import Memory, shared_array
 from spamd.settings.schema import Settings
-from spamd.store.memory import Memory, shared_array
 
 LEARNER = 0  # Its slot; the workers have the following ones.
 

@@ -5,21 +5,24 @@ import os
 import resource
 import secrets
 import signal
+import socket
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
 from spamd import __version__
-from spamd.daemon import learner, systemd, worker
+from spamd.atomic_files import replacing
+from spamd.daemon import learner, worker
 from spamd.daemon.children import Child
 from spamd.daemon.shared import LEARNER, Shared
 from spamd.daemon.sockets import bind_all, close_all
 from spamd.errors import ConfigError
 from spamd.settings.loading import load
-from spamd.store.files import lock_state_dir, replacing
+from spamd.store.state_dir import lock_state_dir
 from spamd.telemetry import metrics, timeline
 from spamd.telemetry.log import log
 
@@ -104,7 +107,7 @@ class _Supervisor:
             return failed
         listening = {name: address for name, address in asdict(shared.settings.listen).items() if address}
         log("started", version=__version__, workers=len(self._workers), socket=shared.settings.socket_path, **listening)
-        systemd.notify("READY=1")
+        _tell_systemd("READY=1")
         return None
 
     def _until(self, condition: Callable[[], bool], seconds: float = float("inf")) -> None:
@@ -114,7 +117,7 @@ class _Supervisor:
 
     def _wait(self, seconds: float) -> None:
         if time.monotonic() >= self._next_pat:
-            systemd.pat_watchdog()
+            _pat_watchdog()
             self._next_pat = time.monotonic() + _TICK_SECONDS / 2
         if received := signal.sigtimedwait(_SIGNALS, seconds):
             if received.si_signo in _STOP:
@@ -154,7 +157,7 @@ class _Supervisor:
         log("reloaded", needs_restart=",".join(fixed) or None)
 
     def _stop(self) -> None:
-        systemd.notify("STOPPING=1")
+        _tell_systemd("STOPPING=1")
         self._end(self._workers, signal.SIGTERM)
         self._end([self._learner], signal.SIGUSR1)
         log("stopped")
@@ -164,3 +167,15 @@ class _Supervisor:
             for child in children:
                 child.send(sent)
             self._until(lambda: not any(child.is_running() for child in children), seconds)
+
+
+def _tell_systemd(*assignments: str) -> None:
+    if path := os.environ.get("NOTIFY_SOCKET"):
+        with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
+            link.settimeout(2)
+            link.sendto("\n".join(assignments).encode(), "\0" + path[1:] if path[0] == "@" else path)
+
+
+def _pat_watchdog() -> None:
+    if os.environ.get("WATCHDOG_USEC") and os.environ.get("WATCHDOG_PID") in (None, str(os.getpid())):
+        _tell_systemd("WATCHDOG=1")

@@ -11,21 +11,20 @@ from importlib import import_module
 from typing import Any, cast
 
 from spamd.daemon.shared import Shared
-from spamd.filter.link import LearnerLink
 from spamd.filter.service import Filter
-from spamd.protocols.gate import Gate
-from spamd.protocols.spamc_express import ExpressServer
+from spamd.learning.learner_client import LearnerClient
+from spamd.protocols.connection_limits import ConnectionLimiter
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log, log_fault
 
 DRAIN_SECONDS = 30
 _MODULES = {"socket": "spamc", "lmtp": "smtp"}
-Listener = Callable[[Filter, Gate, str], Callable[[], asyncio.BaseProtocol]]
+Listener = Callable[[Filter, ConnectionLimiter, str], Callable[[], asyncio.BaseProtocol]]
 
 
 def listener(interface: str) -> Listener:
-    """Each protocol's module has a `listener`, and is imported only if it is switched on."""
-    return cast(Listener, import_module(f"spamd.protocols.{_MODULES.get(interface, interface)}").listener)
+    """Each protocol's server has a `listener`, and is imported only if it is switched on."""
+    return cast(Listener, import_module(f"spamd.protocols.{_MODULES.get(interface, interface)}.server").listener)
 
 
 def _report_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -44,34 +43,31 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     loop.set_default_executor(ThreadPoolExecutor(2))
     sys.setswitchinterval(0.0003)  # A thread that reads a large message gives way to small ones at once.
     shared.recent.claim(slot - 1)
-    link = LearnerLink(shared.learner_socket.getsockname())
-    service, gate = (
+    link = LearnerClient(shared.learner_socket.getsockname())
+    service, limiter = (
         Filter(shared.settings, shared.memory, link, shared.recent, shared.token),
-        Gate(shared.settings.limits),
+        ConnectionLimiter(shared.settings.limits),
     )
 
     def reload() -> None:
         service.configure(shared.reload())
-        gate.limits = service.settings.limits
+        limiter.limits = service.settings.limits
 
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
     loop.add_signal_handler(signal.SIGHUP, reload)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM, signal.SIGHUP])
-    servers: list[asyncio.Server | ExpressServer] = []
+    servers: list[asyncio.Server] = []
     for interface in sorted(sockets, key="http".__eq__):  # An open HTTP port promises that the rest are serving.
-        if interface == "spamc" and sockets[interface].family != socket.AF_UNIX:
-            servers.append(ExpressServer(service, gate, sockets[interface]))
-            continue
-        factory = listener(interface)(service, gate, interface)
+        factory = listener(interface)(service, limiter, interface)
         # uvloop would unlink a Unix socket that `create_unix_server` gave it, though other workers still serve it.
         servers.append(await loop.create_server(factory, sock=sockets[interface], backlog=socket.SOMAXCONN))
     while not stopping.is_set():
         shared.beat(slot)
-        gate.dismiss_idle()
+        limiter.dismiss_idle()
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), 1)
     await asyncio.sleep(0.05)  # Clients that have already connected get their turn.
     for server in servers:
         server.close()
-    await asyncio.sleep(0.01)  # Until the last of them are known to the gate.
-    await gate.drain(DRAIN_SECONDS)
+    await asyncio.sleep(0.01)  # Until the last of them are known to the limiter.
+    await limiter.drain(DRAIN_SECONDS)

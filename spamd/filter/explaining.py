@@ -6,6 +6,7 @@ import numpy as np
 
 from spamd.filter.judge import Judge, Message
 from spamd.filter.verdict import Clue, Explanation, Verdict
+from spamd.settings.schema import SPAM_SCORE
 from spamd.tokens.clues import SECTIONS, Words, weigh_words
 from spamd.tokens.tokenizer import FIELDS
 
@@ -22,7 +23,7 @@ def explain(judge: Judge, message: Message, verdict: Verdict, *, brief: bool = F
     passages = [
         (words.text(i, i + 1), weight) for i, weight in zip(shown, words.weights[shown].round(4).tolist(), strict=True)
     ]
-    clues = _clues(words, _BRIEF_CLUES if brief else _CLUES)
+    clues = _clues(words, _BRIEF_CLUES if brief else _CLUES, SPAM_SCORE / judge.scale().threshold)
     return Explanation(verdict, _shares(judge, message, verdict), clues, reading.subject, reading.sender, passages)
 
 
@@ -42,7 +43,7 @@ def _shares(judge: Judge, message: Message, verdict: Verdict) -> dict[str, float
     return shares
 
 
-def _clues(words: Words, count: int) -> list[Clue]:
+def _clues(words: Words, count: int, points_per_log_odds: float) -> list[Clue]:
     """Join neighbouring strong words that lean the same way into phrases, and add up repeats."""
     strong = np.sort(np.abs(words.weights).argsort()[-_PHRASE_WORDS * count :])
     phrases: list[list[int]] = []
@@ -57,7 +58,10 @@ def _clues(words: Words, count: int) -> list[Clue]:
         if any(map(str.isalnum, text)):
             weights[SECTIONS[words.sections[phrase[0]]], text] += sum(words.weights[phrase].tolist())
     ranked = sorted(weights.items(), key=lambda item: -abs(item[1]))[:count]
-    return [Clue(section, text, round(weight, 4)) for (section, text), weight in ranked]
+    return [
+        Clue(section, text, round(weight, 4), round(weight * points_per_log_odds, 2))
+        for (section, text), weight in ranked
+    ]
 
 
 def _continues(words: Words, phrase: list[int], i: int) -> bool:

@@ -9,14 +9,13 @@ from spamd.bayes.classifier import SPAM, is_ready, spam_threshold
 from spamd.filter.lists import SenderLists
 from spamd.filter.personal import personal_log_odds
 from spamd.filter.users import UserNames
-from spamd.filter.verdict import SPAM_SCORE, UNSURE_SCORE, Envelope, Verdict
+from spamd.filter.verdict import UNSURE_SCORE, Envelope, Verdict
+from spamd.learning.shared_memory import Memory, owner_code
 from spamd.mail.identity import Identity, heading_key, identify
 from spamd.mail.reading import Reading, read
-from spamd.settings.schema import Settings
-from spamd.store.lesson import Sample
-from spamd.store.memory import Memory, owner_code
-from spamd.store.reports import SITE
-from spamd.tokens import packing
+from spamd.settings.schema import SPAM_SCORE, Settings
+from spamd.store.lesson import SITE, Sample
+from spamd.tokens import tokenizer as packing
 from spamd.tokens.sketch import sketch
 from spamd.tokens.tokenizer import Tokenizer, Tokens
 
@@ -107,10 +106,6 @@ class Judge:
         if self.policy.quarantine_score is not None and score >= self.policy.quarantine_score:
             return Verdict("spam", score, log_odds, rule, "quarantine")
         return Verdict("spam", score, log_odds, rule)
-
-    def log_odds(self, message: Message, user: str) -> float:
-        site = self.memory.classifier.log_odds(*message.tokens)
-        return site + self._personal(message, user, site) if user else site
 
     def _personal(self, message: Message, user: str, site: float) -> float:
         rows = self.memory.index.of_owner(owner_code(user))

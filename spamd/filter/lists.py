@@ -9,9 +9,9 @@ from typing import Literal
 
 from spamd.filter.users import UserNames
 from spamd.filter.verdict import Envelope
-from spamd.mail.headers import header_values
+from spamd.mail.headers.fields import header_values
 from spamd.settings.schema import Lists, Policy
-from spamd.store.reports import SITE
+from spamd.store.lesson import SITE
 
 _LONGEST_HEADER = 4000
 _QUOTED_OR_COMMENT = re.compile(r'"(?>[^"\\]|\\.)*+"|\((?>[^()\\]|\\.|\([^()]*+\))*+\)')

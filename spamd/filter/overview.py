@@ -5,12 +5,15 @@ from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
 from msgspec import Struct
+from msgspec.structs import asdict
 
 from spamd import __version__
-from spamd.bayes.classifier import LESSONS_TO_BE_READY
+from spamd.bayes.classifier import still_needed
 from spamd.filter.service import Filter
-from spamd.filter.verdict import SPAM_SCORE, UNSURE_SCORE
+from spamd.filter.verdict import UNSURE_SCORE
+from spamd.settings.schema import SPAM_SCORE
 from spamd.telemetry import metrics, timeline
+from spamd.wording import lessons_needed
 
 _MOST_LAG_SECONDS = 30
 _SILENT_DAYS = 14
@@ -18,16 +21,24 @@ _LOPSIDED = 5  # Lessons of one class for each of the other.
 _FEWEST_MISTAKES = 3
 _MOST_LOST_HAM, _MOST_MISSED_SPAM = 0.001, 0.05  # As shares of the day's mail.
 _FAILURES = {
-    "store": "The store failed in the last hour, and feedback is refused while it does. Find store_failed in the log.",
-    "relay": "The next hop failed in the last hour, and mail is deferred while it does. Check the relay server.",
-    "scan": "A scan failed in the last hour, so a message passed unscanned. Find scan_failed in the log.",
+    "store": (
+        "The store failed in the last hour, and feedback is refused while it does.",
+        "Find store_failed in the log.",
+    ),
+    "relay": ("The next hop failed in the last hour, and mail is deferred while it does.", "Check the relay server."),
+    "scan": ("A scan failed in the last hour, so a message passed unscanned.", "Find scan_failed in the log."),
 }
 
 
 class Advice(Struct, frozen=True):
     level: Literal["problem", "todo", "fine"]
-    text: str
+    finding: str
+    remedy: str
     commands: tuple[str, ...] = ()
+
+    @property
+    def text(self) -> str:
+        return f"{self.finding} {self.remedy}"
 
 
 class Condition(Struct, frozen=True):
@@ -60,7 +71,7 @@ def overview(service: Filter) -> dict[str, Any]:
         "healthy": service.is_healthy,
         "started": metrics.start_time.value(),
         "now": now,
-        "advice": advise(condition),
+        "advice": [asdict(advice) | {"text": advice.text} for advice in advise(condition)],
         "messages": messages,
         "unscanned": metrics.unscanned.totals("cause"),
         "corrections": metrics.corrections.totals("kind"),
@@ -98,45 +109,48 @@ def advise(condition: Condition) -> list[Advice]:
     """The most urgent comes first, and there is always some."""
     advice = [*_faults(condition), *_training(condition)]
     if not condition.scanned:
-        text = "No mail has been scanned since spamd started. Connect your mail server, then test the connection."
-        advice.append(Advice("todo", text, ("spamd setup", "spamd doctor")))
-    return advice or [Advice("fine", "Nothing needs attention. Keep reporting mistakes: each one is learned at once.")]
+        finding, remedy = (
+            "No mail has been scanned since spamd started.",
+            "Connect your mail server, then test the connection.",
+        )
+        advice.append(Advice("todo", finding, remedy, ("spamd setup", "spamd doctor")))
+    return advice or [
+        Advice("fine", "Nothing needs attention.", "Keep reporting mistakes: each one is learned at once.")
+    ]
 
 
 def _faults(condition: Condition) -> Iterator[Advice]:
     if not condition.is_current:
-        yield Advice("problem", "This node is still catching up with the shared journal, so its verdicts may differ.")
+        finding = "This node is still catching up with the shared journal, so its verdicts may differ."
+        yield Advice("problem", finding, "Wait for it to finish.")
     elif condition.lag_seconds > _MOST_LAG_SECONDS:
         lag = f"This node has not been level with the shared journal for {condition.lag_seconds:,.0f} seconds."
-        yield Advice("problem", f"{lag} It still scans, but cannot learn. Check PostgreSQL.")
-    for cause, text in _FAILURES.items():
+        yield Advice("problem", f"{lag} It still scans, but cannot learn.", "Check PostgreSQL.")
+    for cause, (finding, remedy) in _FAILURES.items():
         if condition.hour.total(cause):
-            yield Advice("problem", text)
+            yield Advice("problem", finding, remedy)
 
 
 def _training(condition: Condition) -> Iterator[Advice]:
     taught, day = condition.taught, condition.day
-    if needs := {label: LESSONS_TO_BE_READY - count for label, count in taught.items() if count < LESSONS_TO_BE_READY}:
-        wanted = " and ".join(f"{count} more {label}" for label, count in needs.items())
-        text = f"The model needs {wanted} before it calls mail spam. Teach it from a mailbox or a folder."
-        yield Advice("todo", text, tuple(map(_learn, needs)))
+    if needs := {label: still_needed(count) for label, count in taught.items() if still_needed(count)}:
+        finding = f"The model needs {lessons_needed(needs)} before it calls mail spam."
+        yield Advice("todo", finding, "Teach it from a mailbox or a folder.", tuple(map(_learn, needs)))
         return
     mail, lost, missed = day.total(*metrics.VERDICTS), day.total("lost_ham"), day.total("missed_spam")
     if lost >= max(_FEWEST_MISTAKES, mail * _MOST_LOST_HAM):
-        text = f"{lost:,} good messages were called spam in the last day. Look for wrong spam lessons and undo them."
-        yield Advice("problem", text, ("spamd history --since 1d",))
+        finding = f"{lost:,} good messages were called spam in the last day."
+        yield Advice("problem", finding, "Look for wrong spam lessons and undo them.", ("spamd history --since 1d",))
     if missed >= max(_FEWEST_MISTAKES, mail * _MOST_MISSED_SPAM):
-        text = f"{missed:,} spam messages got through in the last day. Teach it more of your recent spam."
-        yield Advice("todo", text, (_learn("spam"),))
+        finding = f"{missed:,} spam messages got through in the last day."
+        yield Advice("todo", finding, "Teach it more of your recent spam.", (_learn("spam"),))
     fewer, more = sorted(taught, key=taught.__getitem__)
     if taught[more] > _LOPSIDED * taught[fewer]:
-        text = (
-            f"The model has {taught[more] // taught[fewer]} {more} lessons for each of {fewer}. Teach it more {fewer}."
-        )
-        yield Advice("todo", text, (_learn(fewer),))
+        finding = f"The model has {taught[more] // taught[fewer]} {more} lessons for each of {fewer}."
+        yield Advice("todo", finding, f"Teach it more {fewer}.", (_learn(fewer),))
     if mail and (days := int(condition.silent_seconds // 86400)) >= _SILENT_DAYS:
-        text = f"Nothing has been taught for {days} days. Check that users' reports still reach spamd."
-        yield Advice("todo", text, ("spamd doctor",))
+        finding = f"Nothing has been taught for {days} days."
+        yield Advice("todo", finding, "Check that users' reports still reach spamd.", ("spamd doctor",))
 
 
 def _learn(label: str) -> str:

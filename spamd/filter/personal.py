@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from spamd.bayes.classifier import HAM, SPAM
-from spamd.store.memory import LessonIndex
+from spamd.learning.shared_memory import LessonIndex
 from spamd.tokens.sketch import SKETCH, similarity
 
 # Unrelated mail shares up to 0.48 of its tokens. Issues of one newsletter share 0.34 or more, and their sender.

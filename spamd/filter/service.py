@@ -12,20 +12,22 @@ from msgspec.structs import replace
 from spamd.errors import BadInput, TryLater
 from spamd.filter.explaining import explain
 from spamd.filter.judge import Judge, Message
-from spamd.filter.link import LearnerLink
 from spamd.filter.recent import LARGEST_KEPT, Recent
 from spamd.filter.verdict import Envelope, Explanation, Verdict
+from spamd.learning import requests
+from spamd.learning.history import History, Selection
+from spamd.learning.learner_client import LearnerClient
+from spamd.learning.requests import Receipt, Status
+from spamd.learning.shared_memory import Memory
 from spamd.mail.identity import identify
 from spamd.settings.schema import Settings
-from spamd.store import backup, requests
-from spamd.store.lesson import LABELS, Sample
-from spamd.store.memory import Memory
-from spamd.store.opening import journal_path
-from spamd.store.reports import History, Label, Receipt, Selection, Status
+from spamd.store import backup
+from spamd.store.lesson import LABELS, Label, Sample
 from spamd.store.sqlite import SqliteJournal
+from spamd.store.state_dir import journal_path
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log, log_fault, quoted, write
-from spamd.tokens.packing import unpack
+from spamd.tokens.tokenizer import unpack
 
 INLINE_BYTES = LARGEST_KEPT  # A larger message is read on a thread, so that it does not hold up the rest.
 UNSCANNED = Verdict("unsure", 0.0, 0.0, "UNSCANNED")
@@ -34,7 +36,7 @@ _UNDO_SECONDS = 600
 T = TypeVar("T")
 
 
-async def _politely(work: Callable[[bytes], T], raw: bytes) -> T:
+async def _off_loop_if_large(work: Callable[[bytes], T], raw: bytes) -> T:
     return work(raw) if len(raw) <= INLINE_BYTES else await asyncio.to_thread(work, raw)
 
 
@@ -56,7 +58,7 @@ class Filter:
     A `teacher` is SITE or a user, as `judge.names` gives it once the protocol has decided who may teach.
     """
 
-    def __init__(self, settings: Settings, memory: Memory, learner: LearnerLink, recent: Recent, token: str) -> None:
+    def __init__(self, settings: Settings, memory: Memory, learner: LearnerClient, recent: Recent, token: str) -> None:
         self.memory, self.recent, self.token, self._learner = memory, recent, token, learner
         self._pending_reports = 0
         self.configure(settings)
@@ -102,7 +104,7 @@ class Filter:
     async def scan_and_explain(self, raw: bytes, envelope: Envelope) -> tuple[Verdict, Explanation | None]:
         began = time.perf_counter()
         try:
-            message, verdict = await _politely(partial(self._judged, envelope), raw)
+            message, verdict = await _off_loop_if_large(partial(self._judged, envelope), raw)
             explanation = explain(self.judge, message, verdict, brief=True)
             return self._account(message, verdict, envelope, began), explanation
         except Exception as error:
@@ -110,16 +112,17 @@ class Filter:
 
     async def explain(self, raw: bytes, envelope: Envelope) -> Explanation:
         """This is no delivery, so it is neither counted nor logged."""
-        return explain(self.judge, *await _politely(partial(self._judged, envelope), raw))
+        return explain(self.judge, *await _off_loop_if_large(partial(self._judged, envelope), raw))
 
     async def learn(self, raw: bytes, label: Label, teacher: str, source: str) -> Receipt:
         """Teach one reported message. Returns once the lesson is durable."""
         with self._pending(1):
-            message, before = await _politely(partial(self._judged, Envelope(source, teacher)), raw)
-            sample = await _politely(lambda _: message.sample(personal=bool(teacher)), raw)
+            message, before = await _off_loop_if_large(partial(self._judged, Envelope(source, teacher)), raw)
+            sample = await _off_loop_if_large(lambda _: message.sample(personal=bool(teacher)), raw)
             [outcome] = await self._learn_samples([sample], label, teacher, source)
         _count_correction(outcome, before.label, before.rule, label)
-        return Receipt(outcome, before.log_odds, self.judge.log_odds(message, self.judge.names.user(teacher)))
+        after = self.judge.verdict(message, Envelope(source, teacher))
+        return Receipt(outcome, before.log_odds, after.log_odds, before.score, after.score)
 
     async def learn_recent(self, recent_id: str, label: Label, teacher: str) -> Receipt:
         if not (self.settings.recent_verdicts and (found := self.recent.find(recent_id))):
@@ -131,7 +134,7 @@ class Filter:
         before = log_odds()
         [outcome] = await self._learn_samples([content], label, teacher, "console")
         _count_correction(outcome, summary.verdict, summary.rule, label)
-        return Receipt(outcome, before, log_odds())
+        return Receipt(outcome, before, log_odds(), summary.score, round(self.judge.scale().points(log_odds()), 1))
 
     async def learn_batch(self, raws: Sequence[bytes], label: Label, teacher: str, source: str) -> list[Any]:
         """Teach part of a bulk import in one commit. Returns the outcomes; none counts as a correction."""
@@ -206,7 +209,7 @@ class Filter:
     async def _each(work: Callable[[bytes], T], raws: Sequence[bytes]) -> list[T]:
         results = []
         for raw in raws:
-            results.append(await _politely(work, raw))
+            results.append(await _off_loop_if_large(work, raw))
             await asyncio.sleep(0)  # Scans go in between.
         return results
 

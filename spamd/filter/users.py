@@ -4,7 +4,7 @@ import re
 
 from spamd.errors import BadInput
 from spamd.settings.schema import Users
-from spamd.store.reports import SITE
+from spamd.store.lesson import SITE
 
 _LONGEST_NAME = 320
 

@@ -5,7 +5,6 @@ from typing import Literal
 
 from msgspec import Struct
 
-SPAM_SCORE = 5.0
 UNSURE_SCORE = 0.0
 
 
@@ -32,6 +31,7 @@ class Clue(Struct, frozen=True):
     field: str
     text: str
     weight: float  # Log-odds; positive is spammy.
+    points: float
 
 
 class Explanation(Struct, frozen=True):

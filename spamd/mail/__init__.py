@@ -1,1 +1,1 @@
-"""From the bytes of a message to what a reader sees, who it is, and where it is kept."""
+"""From the bytes of one message to what its reader sees."""

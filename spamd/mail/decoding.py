@@ -35,6 +35,10 @@ _PADDED_SOFT_BREAK = re.compile(rb"=[ \t]++\n")
 _PARAMETER = re.compile(rb"""([\w-]++)(?:\*(\d{1,3}))?(\*?)\s*+=\s*+(?:"((?>[^"\\]|\\.)*+)"?|([^;]*+))|[\w-]++""")
 _ENCODED_WORD = re.compile(rb"=\?([^?\s*]{1,60}+)[^?\s]{0,20}+\?([bBqQ])\?([^?]*+)\?=(?:\s++(?==\?))?")
 
+# Postfix breaks a line at 998 bytes. Dot-stuffing makes the piece one shorter, and mbox quoting one longer.
+_SHORTEST_PIECE, _LONGEST_PIECE = 997, 999
+_QUOTED_FROM = re.compile(rb"From (?<=>From )")
+
 
 def as_utf8(content: bytes, charset: bytes) -> bytes:
     """Convert from the declared charset. Without a known one, text is UTF-8 already."""
@@ -88,3 +92,30 @@ def _decode_base64(encoded: bytes) -> bytes:
     # Some senders pad every line. One digit left over is less than a byte.
     runs = (run[:-1] if len(run) % 4 == 1 else run for run in digits.split(b"=") if run)
     return b"".join([binascii.a2b_base64(run + b"==") for run in runs])
+
+
+def original_text(encoded: bytes) -> bytes:
+    """Return part of a body with LF line endings, long lines rejoined and no mbox quoting."""
+    text = original_lines(encoded)
+    if _QUOTED_FROM.search(text):
+        return re.sub(rb"\n>++From ", b"\nFrom ", b"\n" + text)[1:]
+    return text
+
+
+def original_lines(lines: bytes) -> bytes:
+    lines = lines.replace(b"\r", b"")
+    pieces = []
+    kept = line = 0
+    last_start = len(lines) - _SHORTEST_PIECE
+    while line < last_start:
+        # Leap over all the short lines in reach at once.
+        leap = lines.rfind(b"\n", line, line + _SHORTEST_PIECE)
+        if leap < 0:
+            leap = lines.find(b"\n", line)
+            if leap < 0:
+                break
+            if leap - line <= _LONGEST_PIECE and lines.startswith(b"\n ", leap):
+                pieces.append(lines[kept:leap])
+                kept = leap + 2
+        line = leap + 1
+    return b"".join([*pieces, lines[kept:]]) if pieces else lines

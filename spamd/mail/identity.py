@@ -7,9 +7,8 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from spamd.mail.heading import subject_and_sender
+from spamd.mail.headers.parsing import Head, message_head, subject_and_sender, unfolded
 from spamd.mail.mime import Part, Tree
-from spamd.mail.original import Head, message_head, unfolded
 from spamd.mail.reading import Reading
 
 _WHITE_SPACE = b" \t\r\n"

@@ -7,9 +7,8 @@ import re
 
 import msgspec
 
-from spamd.mail.decoding import as_utf8, decode_parameter, decode_transfer
-from spamd.mail.original import Head, original_text
-from spamd.mail.searching import find_outside_base64
+from spamd.mail.decoding import as_utf8, decode_parameter, decode_transfer, original_text
+from spamd.mail.headers.parsing import Head
 
 MAX_DEPTH = 40
 MAX_PARTS = 20_000
@@ -29,6 +28,8 @@ _ENCODING = re.compile(rb"base64|quoted-printable")
 _NOT_BLANK = re.compile(rb"\S")
 _DELETE_SPACE = re.compile(rb"delsp\s*+=[\s\"]*+yes", re.I)
 _EMBEDDED_MESSAGES = (b"message/rfc822", b"message/global")
+
+_WINDOW_BYTES = 1 << 14
 
 
 class Part(msgspec.Struct):
@@ -155,3 +156,14 @@ def _show_one(children: list[list[Part]], *, prefer_last: bool) -> None:
 def _richness(parts: list[Part]) -> int:
     types = {part.content_type for part in parts if part.is_shown}
     return 2 if b"text/html" in types else b"text/plain" in types
+
+
+def find_outside_base64(raw: bytes, needle: bytes, mark: int, start: int, end: int) -> int:
+    """`raw.find`, where `needle[mark]` is a byte that base64 never holds. Seeking one byte is ten times quicker."""
+    while (marked := raw.find(needle[mark], start + mark, end)) >= 0:
+        start = marked - mark
+        found = raw.find(needle, start, min(end, start + _WINDOW_BYTES + len(needle)))
+        if found >= 0:
+            return found
+        start += _WINDOW_BYTES
+    return -1

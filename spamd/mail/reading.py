@@ -6,13 +6,11 @@ from itertools import chain
 
 import msgspec
 
-from spamd.mail.evidence import HEADERS_BYTES, evidence_headers
 from spamd.mail.folding import fold, fold_lines, squeeze
-from spamd.mail.heading import subject_and_sender
-from spamd.mail.mime import Part, Tree
-from spamd.mail.original import message_head
-from spamd.mail.page import Page
-from spamd.mail.searching import find_outside_base64
+from spamd.mail.headers.evidence import HEADERS_BYTES, evidence_headers
+from spamd.mail.headers.parsing import message_head, subject_and_sender
+from spamd.mail.html.page import Page
+from spamd.mail.mime import Part, Tree, find_outside_base64
 
 SUBJECT_BYTES = 300
 SENDER_BYTES = 200

@@ -1,19 +1,25 @@
-"""What a spamc and an HTTP connection have in common: the gate, slow readers, and a refusal that arrives."""
+"""What a spamc and an HTTP connection have in common: the limiter, slow readers, and a refusal that arrives."""
 
 import asyncio
+import socket
+import struct
 import time
 from collections.abc import AsyncGenerator, Callable, Coroutine
 from contextlib import aclosing
 from typing import Any, cast
 
-from spamd.errors import SpamdError, TryLater
+from spamd.errors import BadInput, NotAllowed, SpamdError, TooLarge, TryLater
 from spamd.filter.service import Filter
-from spamd.protocols import api
-from spamd.protocols.gate import Gate
+from spamd.protocols.connection_limits import ConnectionLimiter
+from spamd.telemetry import metrics
+from spamd.telemetry.log import log_fault
 
 _LINGER_SECONDS = 5
 _BUSY = "spamd is busy or stopping. Try again."
 _tasks: set[asyncio.Task[object]] = set()
+
+_CREDENTIALS = struct.Struct("iII")
+_REFUSAL_CAUSES = {401: "not_allowed", 403: "not_allowed", 413: "too_large"}
 
 
 def spawn(work: Coroutine[Any, Any, object]) -> None:
@@ -27,8 +33,8 @@ class Connection(asyncio.Protocol):
     has_failed = False
     _writable: asyncio.Event | None = None
 
-    def __init__(self, service: Filter, gate: Gate, interface: str) -> None:
-        self.service, self.gate, self.interface = service, gate, interface
+    def __init__(self, service: Filter, limiter: ConnectionLimiter, interface: str) -> None:
+        self.service, self.limiter, self.interface = service, limiter, interface
         self.chunks: list[bytes] = []
         self.active_at = time.monotonic()
 
@@ -46,11 +52,11 @@ class Connection(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self.transport = cast(asyncio.Transport, transport)
-        if not self.gate.admit(self):
+        if not self.limiter.admit(self):
             self.fail(TryLater(_BUSY))
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.gate.leave(self)
+        self.limiter.leave(self)
         if self._writable:
             self._writable.set()
 
@@ -65,7 +71,7 @@ class Connection(asyncio.Protocol):
         self.transport.abort()
 
     def reserve(self, size: int) -> None:
-        if not self.gate.hold(self, size):
+        if not self.limiter.hold(self, size):
             raise TryLater(_BUSY)
 
     async def send(self, *pieces: bytes) -> None:
@@ -95,11 +101,35 @@ class Connection(asyncio.Protocol):
         """Closing with unread input would reset the connection and lose the error, so input is read on for a while."""
         self.has_failed = True
         self.chunks.clear()
-        self.gate.release(self)
-        reply = self.refusal(api.counted(error))
+        self.limiter.release(self)
+        reply = self.refusal(counted(error))
         if not self.transport.is_closing():
             self.transport.write(reply)
             self.transport.write_eof()
             # Past the limit on connections there are no descriptors to spare.
-            seconds = _LINGER_SECONDS if self.gate.knows(self) else 0.2
+            seconds = _LINGER_SECONDS if self.limiter.knows(self) else 0.2
             asyncio.get_running_loop().call_later(seconds, self.transport.close)
+
+
+def peer_uid(transport: asyncio.BaseTransport) -> int | None:
+    """None over TCP."""
+    link = transport.get_extra_info("socket")
+    if link.family != socket.AF_UNIX:
+        return None
+    uid: int = _CREDENTIALS.unpack(link.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))[1]
+    return uid
+
+
+def too_large(service: Filter) -> TooLarge:
+    return TooLarge(f"The message is larger than max_message_bytes ({service.settings.max_message_bytes}).")
+
+
+def counted(error: Exception) -> SpamdError:
+    """Account for a failed request, and return what its client may be told."""
+    if not isinstance(error, SpamdError):
+        metrics.errors.add("internal")
+        log_fault("request_failed", error)
+        return SpamdError("spamd failed on this request. Its log says where.")
+    if isinstance(error, BadInput | NotAllowed):
+        metrics.refusals.add(_REFUSAL_CAUSES.get(error.http_status, "malformed"))
+    return error

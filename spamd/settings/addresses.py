@@ -7,8 +7,7 @@ from contextlib import suppress
 
 from msgspec.structs import asdict
 
-from spamd.settings.passwords import hide_passwords
-from spamd.settings.problems import BadSetting, quoted
+from spamd.settings.problems import BadSetting, hide_passwords, quoted
 from spamd.settings.schema import Address, Settings, parse_address
 
 _LONGEST_SOCKET_PATH = 107

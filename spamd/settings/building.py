@@ -1,15 +1,41 @@
 """From plain values to Settings: every key is known, and every value is of its key's type."""
 
 import math
-from typing import Any, TypeVar, get_args, get_origin
+from collections.abc import Iterator
+from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
+from msgspec.structs import fields
 
-from spamd.settings.keys import Key, full_names, is_section, keys_of
 from spamd.settings.problems import BadSetting, quoted
 from spamd.settings.schema import Listen, Section, Settings
 
 S = TypeVar("S", bound=Section)
+
+
+class Key(NamedTuple):
+    annotation: Any  # With its bounds.
+    kind: Any  # Without.
+    meaning: str
+
+
+def keys_of(section: type[Section]) -> dict[str, Key]:
+    keys = {}
+    for field in fields(section):
+        kind, meta = get_args(field.type)
+        keys[field.name] = Key(field.type, kind, meta.description)
+    return keys
+
+
+def is_section(kind: Any) -> bool:
+    return isinstance(kind, type) and issubclass(kind, Section)
+
+
+def full_names(section: type[Section], prefix: str = "") -> Iterator[str]:
+    for name, key in keys_of(section).items():
+        yield prefix + name
+        if is_section(key.kind):
+            yield from full_names(key.kind, f"{prefix}{name}.")
 
 
 def build(section: type[S], given: Any, where: str = "") -> S:

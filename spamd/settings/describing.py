@@ -7,8 +7,8 @@ from typing import Any
 import msgspec
 import yaml
 
-from spamd.settings.keys import is_section, keys_of
-from spamd.settings.passwords import hide_passwords
+from spamd.settings.building import is_section, keys_of
+from spamd.settings.problems import hide_passwords
 from spamd.settings.schema import Section, Settings
 
 _EXAMPLE_HEAD = """\

@@ -1,16 +1,21 @@
-"""Find, read and check the configuration file."""
+"""Find, parse and check the configuration file."""
 
 import os
+import re
+from typing import Any
+
+import yaml
 
 from spamd.errors import ConfigError
 from spamd.settings.addresses import settle_addresses
 from spamd.settings.building import build
-from spamd.settings.document import parse
 from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings
 from spamd.settings.values import check_values
 
 SYSTEM_FILE = "/etc/spamd/spamd.yaml"
+
+_SYNTAX = "Indent with spaces, put a space after each colon, and quote any value that starts with [ { * & ! % or @."
 
 
 def find_file(given: str | None) -> str | None:
@@ -36,3 +41,34 @@ def _read(path: str) -> Settings:
     except OSError as error:
         raise BadSetting("", f"{error.strerror}. Name a readable file in --config or $SPAMD_CONFIG.") from None
     return build(Settings, parse(data))
+
+
+def parse(data: bytes) -> Any:
+    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+    try:
+        _refuse_repeats(yaml.compose(data, loader), "", set())
+        return yaml.load(data, loader)
+    except yaml.MarkedYAMLError as error:
+        # PyYAML's own text quotes the file, which may hold a password.
+        problem = re.sub(r""" ['"].*['"]""", "", error.problem or "")
+        lines = sorted({mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark})
+        raise BadSetting(f"line {' or '.join(map(str, lines))}", f"not valid YAML ({problem}). {_SYNTAX}") from None
+    except yaml.YAMLError:
+        raise BadSetting("", "this is not text in UTF-8. Save the file as UTF-8.") from None
+    except (ValueError, LookupError, AttributeError):
+        raise BadSetting("", "a value looks like a date or a number, but is none. Put it in quotes.") from None
+
+
+def _refuse_repeats(node: yaml.Node | None, prefix: str, visited: set[int]) -> None:
+    """PyYAML would keep the last of two equal keys in silence."""
+    if not isinstance(node, yaml.MappingNode) or id(node) in visited:
+        return
+    visited.add(id(node))
+    lines: dict[str, int] = {}
+    for key, value in node.value:
+        if isinstance(key, yaml.ScalarNode):
+            name, line = key.value.lower(), key.start_mark.line + 1
+            if name in lines:
+                raise BadSetting(prefix + key.value, f"set twice, on lines {lines[name]} and {line}. Keep one.")
+            lines[name] = line
+            _refuse_repeats(value, f"{prefix}{key.value}.", visited)

@@ -5,6 +5,8 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct, field
 
+SPAM_SCORE = 5.0
+
 
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):
     pass
@@ -39,9 +41,12 @@ class Policy(Lists):
     allow_networks: Annotated[list[str], Meta(description="Client networks whose From addresses are believed.")] = []
     subject_tag: Annotated[str, Meta(description="ASCII text put before the subject of spam, such as '[SPAM]'.")] = ""
     quarantine_score: Annotated[
-        float | None, Meta(description="Hold mail with this score or more in Postfix's queue. At least 5.")
+        float | None,
+        Meta(description=f"Hold mail with this score or more in Postfix's queue. At least {SPAM_SCORE:g}."),
     ] = None
-    reject_score: Annotated[float | None, Meta(description="Refuse mail with this score or more. At least 5.")] = None
+    reject_score: Annotated[
+        float | None, Meta(description=f"Refuse mail with this score or more. At least {SPAM_SCORE:g}.")
+    ] = None
     scan_authenticated: Annotated[bool, Meta(description="Also scan mail from logged-in senders in the milter.")] = (
         False
     )

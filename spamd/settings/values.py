@@ -3,9 +3,8 @@
 import re
 
 from spamd.settings.problems import BadSetting, quoted
-from spamd.settings.schema import Lists, Policy, Settings
+from spamd.settings.schema import SPAM_SCORE, Lists, Policy, Settings
 
-_SPAM_SCORE = 5
 _LONGEST_TAG = 100
 _DOMAIN = r"(?![\d.]+\Z)[\w-]+(?:\.[\w-]+)*"
 _SENDER = rf'(?:\*?[@.]|[^\s@*<>,;"]+@)?{_DOMAIN}'
@@ -47,9 +46,9 @@ def _check_policy(policy: Policy) -> None:
         raise BadSetting("policy.subject_tag", f'write one line of up to {_LONGEST_TAG} ASCII characters, as "[SPAM]".')
     quarantine, reject = policy.quarantine_score, policy.reject_score
     for name, score in (("quarantine_score", quarantine), ("reject_score", reject)):
-        if score is not None and score < _SPAM_SCORE:
+        if score is not None and score < SPAM_SCORE:
             raise BadSetting(
-                f"policy.{name}", f"{score:g} would stop mail that is not spam. Write at least {_SPAM_SCORE}, or null."
+                f"policy.{name}", f"{score:g} would stop mail that is not spam. Write at least {SPAM_SCORE:g}, or null."
             )
     if quarantine and reject and quarantine > reject:
         raise BadSetting(

@@ -1,1 +1,1 @@
-"""The journal of lessons, the model that is its sum, snapshots and backups."""
+"""Rows on disk: the journal of lessons in SQLite or PostgreSQL, snapshots and backups."""

@@ -3,10 +3,12 @@
 import hashlib
 from array import array
 from collections.abc import Iterable
+from typing import Literal
 
 import msgspec
 
-from spamd.store.reports import Label
+Label = Literal["ham", "spam"]
+SITE = ""  # The user of the administrator's lessons.
 
 FORMAT = 1  # Of the journal, backups and the token hashes in them.
 LABELS: tuple[Label, Label] = ("ham", "spam")

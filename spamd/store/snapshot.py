@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.atomic_files import replacing
 from spamd.bayes.classifier import TOTALS_SHAPE
-from spamd.store.files import replacing
 
 _MAGIC = b"spamd counts 1\n\0"  # Change this whenever lessons add up to other counts; they are then rebuilt.
 _HEADER = struct.Struct("<16s16sqq")  # Magic, hash key, cells, lessons.

@@ -8,8 +8,8 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
+from spamd.atomic_files import replacing
 from spamd.errors import SpamdError, TryLater
-from spamd.store.files import replacing
 from spamd.store.journal import Journal
 
 KEY_BYTES = 16

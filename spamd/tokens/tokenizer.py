@@ -4,6 +4,7 @@ Stores keep these hashes for ever: a change to anything here is a change of the 
 """
 
 import hashlib
+import struct
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -31,6 +32,8 @@ _FIELD_STARTS = np.arange(len(FIELDS) + 1, dtype=np.uint32) << HASH_BITS
 # Arrays of no dimension: numpy takes a microsecond longer over a scalar, and a scan makes dozens of such calls.
 _SHIFT = np.array(64 - HASH_BITS, np.uint64)
 _HALF = np.array(1 << 63, np.uint64)
+
+_HEAD = struct.Struct(f"<{len(FIELDS) + 1}HB")
 
 
 class Tokens(NamedTuple):
@@ -144,3 +147,16 @@ class Tokenizer:
         values ^= self._tags.repeat([*sizes, len(sampled), len(title)])
         sections = (1, links_start, structure_start, text_start, title_start, len(source) - 7)
         return _Hashed(source, values, edges, chosen, sections, sampled, title)
+
+
+def pack(tokens: Tokens) -> bytes:
+    whole, hashes = tokens.values.astype("<u4", copy=False).tobytes(), bytearray(3 * len(tokens.values) + 1)
+    for place in range(3):
+        hashes[place:-1:3] = whole[place::4]
+    return _HEAD.pack(*tokens.bounds, tokens.traits) + hashes
+
+
+def unpack(packed: bytes) -> Tokens:
+    """A view, with no copy: above each hash lies a byte of the next one, or the closing NUL."""
+    *bounds, traits = _HEAD.unpack_from(packed)
+    return Tokens(np.ndarray(bounds[-1], "<u4", packed, _HEAD.size, (3,)), bounds, traits)

@@ -9,8 +9,8 @@ from sklearn.naive_bayes import MultinomialNB
 from spamd.bayes import Multinomial
 from spamd.bayes.classifier import HAM, SPAM
 from spamd.bayes.table import CountTable
+from spamd.learning.shared_memory import Memory
 from spamd.mail.reading import read
-from spamd.store.memory import Memory
 from spamd.tokens.tokenizer import Tokenizer
 from tests.sample_mail import ham, spam
 

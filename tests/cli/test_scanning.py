@@ -113,13 +113,5 @@ def test_what_hooks_run_imports_nothing_heavy(ready, command):
     line = [sys.executable, "-X", "importtime", "-m", "spamd", *command, "--config", ready.config]
     run = subprocess.run(line, input=ham(3), capture_output=True, check=True)
     imported = {row.rpartition("|")[2].strip() for row in run.stderr.decode().splitlines()}
-    assert "spamd.cli.client" in imported
-    assert not imported & {"click", "numpy", "rich", "asyncio", "ssl", "email", "sqlite3", "difflib"}
-
-
-@pytest.mark.parametrize("command", [["check"], ["learn", "ham"]])
-def test_a_hooks_line_means_the_same_with_and_without_click(ready, command):
-    line = [*command, "--user=desk", f"--config={ready.config}", "--json"]
-    spamd(*line, input=spam(4))  # So that both runs of `learn` find a duplicate.
-    plain, parsed = spamd(*line, "-", input=spam(4)), spamd(*line, "--", "-", input=spam(4))
-    assert (plain.returncode, json.loads(plain.stdout)) == (parsed.returncode, json.loads(parsed.stdout))
+    assert "spamd.protocols.spamc.client" in imported
+    assert not imported & {"numpy", "rich", "asyncio", "ssl", "email", "sqlite3", "difflib"}

@@ -7,10 +7,10 @@ from datetime import date, datetime, timedelta
 import click
 import pytest
 
-from spamd.cli.lessons import parse_since
+from spamd.cli.lesson_selection import parse_since
 from tests.cli.commands import as_json, digest, on_terminal
 from tests.daemon_process import Daemon
-from tests.mail.test_imap import PASSWORD, run_dovecot
+from tests.mailboxes.test_imap import PASSWORD, run_dovecot
 from tests.sample_mail import ham, mbox, spam
 
 

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from spamd.filter.scratch import Scratch
+from spamd.evaluation.scratch import Scratch
 from spamd.settings.schema import Settings
 from tests.sample_mail import ham, spam
 

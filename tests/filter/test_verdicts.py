@@ -5,8 +5,8 @@ import pytest
 
 from spamd.bayes import Bernoulli
 from spamd.filter.explaining import explain
+from spamd.filter.marking import verdict_headers
 from spamd.filter.verdict import Verdict
-from spamd.protocols.marking import verdict_headers
 from tests.sample_mail import GTUBE, ham, spam
 
 ODD_MAIL = [b"", b"\n", b"\0\xff" * 50, b"Subject:", b" folded first\n\nhi", "Subject: 語\n\n語".encode()]

@@ -8,9 +8,12 @@ from contextlib import suppress
 
 from spamd.errors import BadInput
 from spamd.mail import reading
-from spamd.mail.headers import BOM, header_end, header_values, is_verdict_header, rewrite
+from spamd.mail.headers.fields import BOM, header_end, header_values
+from spamd.mail.headers.rewriting import is_verdict_header, rewrite
 from spamd.mail.identity import identify
-from spamd.protocols import milter_wire, smtp_wire, spamc_wire
+from spamd.protocols.milter import wire as milter_wire
+from spamd.protocols.smtp import wire as smtp_wire
+from spamd.protocols.spamc import wire as spamc_wire
 from tests.peers.milter import packet
 from tests.peers.smtp import stuffed
 from tests.protocols.hook_mail import AWKWARD, FORGED, HAM
@@ -46,7 +49,7 @@ def milter(data):
         texts = milter_wire.client_address(payload), milter_wire.mailbox(payload), milter_wire.macro(payload, b"i")
         assert len("".join(texts).encode()) <= 9 * len(payload)
         with suppress(BadInput):
-            [(_, taken)] = milter_wire.Decoder().feed(milter_wire.Terms(payload).reply)
+            [(_, taken)] = milter_wire.Decoder().feed(milter_wire.Negotiation(payload).reply)
             assert not int.from_bytes(taken[4:12]) & ~int.from_bytes(payload[4:12])
     fields = data.split(b"\0")
     _check_edits([(name, value) for name, value in zip(fields[::2], fields[1::2], strict=False) if len(name) < 998])
@@ -58,7 +61,7 @@ def _check_edits(headers):
         content.headers = [name + b"\0" + value + b"\0" for name, value in headers]
         if is_shed:
             content.shed()
-        for command, payload in milter_wire.Decoder().feed(content.edits(milter_wire.Terms(_OFFER), (), "")):
+        for command, payload in milter_wire.Decoder().feed(content.edits(milter_wire.Negotiation(_OFFER), (), "")):
             name, value, _ = payload[4:].split(b"\0")
             place = [n for n, old in enumerate(kept) if old[0].lower() == name.lower()][int.from_bytes(payload[:4]) - 1]
             assert command == ord("m")

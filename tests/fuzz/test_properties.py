@@ -2,7 +2,8 @@ import random
 
 import pytest
 
-from spamd.mail.headers import BOM, header_values, rewrite
+from spamd.mail.headers.fields import BOM, header_values
+from spamd.mail.headers.rewriting import rewrite
 from tests.fuzz.properties import OURS, SEEDS, WORDS
 
 

@@ -5,7 +5,7 @@ import msgspec
 import pytest
 
 from spamd.mail import reading
-from spamd.mail.evidence import HEADERS_BYTES, MAX_UNUSUAL_HEADERS
+from spamd.mail.headers.evidence import HEADERS_BYTES, MAX_UNUSUAL_HEADERS
 from spamd.mail.identity import identify
 from spamd.mail.reading import GTUBE, read
 from tests.mail.messages import DELIVERY_STEPS, HEADERS, TAG, html, html_part, multipart, part, plain

@@ -1,26 +1,14 @@
 """The mail server's side of the milter protocol, as Postfix speaks it."""
 
 import re
-import socket
 import struct
 
-from spamd.mail.headers import body_start, header_end
+from spamd.mail.headers.fields import body_start, header_end
+from tests.peers.spamc_client import connect
 
 _NO_REPLY = {b"C": 0x1000, b"M": 0x4000, b"R": 0x8000, b"L": 0x80, b"B": 0x80000}
 _LEADING_SPACE = 0x100000
 _FIELD = re.compile(rb"^([!-9;-~]+)[ \t]*:(.*(?:\n[ \t].*)*)", re.M)
-
-
-def connect(address):
-    """`address` is a loopback port or a socket's path."""
-    if isinstance(address, int):
-        link = socket.create_connection(("127.0.0.1", address), 60)
-        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        return link
-    link = socket.socket(socket.AF_UNIX)
-    link.settimeout(60)
-    link.connect(str(address))
-    return link
 
 
 def packet(command, payload=b""):

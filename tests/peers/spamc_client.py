@@ -6,6 +6,8 @@ import socket
 def connect(address):
     """To a loopback port, or to a Unix socket's path."""
     link = socket.socket(socket.AF_INET if isinstance(address, int) else socket.AF_UNIX)
+    if isinstance(address, int):
+        link.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     link.settimeout(60)
     link.connect(("127.0.0.1", address) if isinstance(address, int) else str(address))
     return link

@@ -5,7 +5,7 @@ import socketserver
 import threading
 from contextlib import suppress
 
-from tests.peers.milter import connect
+from tests.peers.spamc_client import connect
 
 
 class Tap(socketserver.ThreadingTCPServer):

@@ -2,7 +2,8 @@
 
 import pytest
 
-from spamd.protocols import milter_wire, smtp_wire
+from spamd.protocols.milter import wire as milter_wire
+from spamd.protocols.smtp import wire as smtp_wire
 from tests.fuzz.properties import splittings
 from tests.peers.milter import packet
 from tests.peers.smtp import stuffed

@@ -10,7 +10,7 @@ import pytest
 
 from spamd.mail.identity import identify
 from spamd.mail.reading import read
-from spamd.protocols.milter_wire import HEADER, Content, Decoder, Terms
+from spamd.protocols.milter.wire import HEADER, Content, Decoder, Negotiation
 from tests.daemon_process import Daemon, free_port, wait_until
 from tests.peers import require
 from tests.peers.postfix import Postfix
@@ -165,7 +165,9 @@ def test_the_milter_scans_what_is_delivered(postfix, raw):
     (_, offer), *packets = Decoder().feed(postfix.tap.streams[-1])
     content = Content()
     content.headers = [payload for command, payload in packets if command == HEADER]
-    scanned = content.head(Terms(offer)) + b"".join(payload for command, payload in packets if command == ord("B"))
+    scanned = content.head(Negotiation(offer)) + b"".join(
+        payload for command, payload in packets if command == ord("B")
+    )
     assert f" bytes={len(scanned)} " in postfix.daemon.log.read_text().splitlines()[-1]
     assert read(scanned, "[SPAM]") == read(delivered, "[SPAM]")
     assert identify(scanned, "[SPAM]") == identify(delivered, "[SPAM]")

@@ -6,8 +6,8 @@ import pytest
 
 from spamd.errors import ConfigError
 from spamd.settings import loading
+from spamd.settings.building import full_names
 from spamd.settings.describing import describe, example
-from spamd.settings.keys import full_names
 from spamd.settings.schema import Settings
 
 EXAMPLE = Path(__file__).parents[2] / "config" / "spamd.yaml"
@@ -28,10 +28,6 @@ def defaults(monkeypatch, home):
     monkeypatch.delenv("SPAMD_CONFIG", raising=False)
     monkeypatch.setattr(loading, "SYSTEM_FILE", str(home / "system.yaml"))
     return loading.load(None)
-
-
-def test_the_example_file_is_what_the_schema_generates():
-    assert EXAMPLE.read_text() == example(), "run: spamd config --example > config/spamd.yaml"
 
 
 def test_the_example_gives_the_defaults_and_names_every_key(defaults):

@@ -4,12 +4,12 @@ import random
 import pytest
 
 from spamd.errors import BadInput, StoreDamaged, TryLater
+from spamd.learning.restore import restore
 from spamd.settings.schema import Settings
-from spamd.store.files import lock_state_dir
-from spamd.store.restore import restore
+from spamd.store.state_dir import lock_state_dir
+from tests.learning.node import Node
 from tests.peers import missing
 from tests.sample_mail import ham, spam
-from tests.store.node import Node
 
 
 @pytest.fixture

@@ -12,10 +12,10 @@ import numpy as np
 import pytest
 
 from spamd.errors import ConfigError, StoreDamaged
+from spamd.learning.restore import restore
 from spamd.settings.schema import Settings
-from spamd.store.restore import restore
+from tests.learning.node import Node
 from tests.sample_mail import ham, spam
-from tests.store.node import Node
 
 STEPS = {"execute", "executemany", "write", "fsync", "replace", "unlink", "close", "connect"}
 
@@ -24,7 +24,7 @@ STEPS = {"execute", "executemany", "write", "fsync", "replace", "unlink", "close
 def prepared(tmp_path):
     node = Node(tmp_path / "prepared", slot_bits=12)
     node.train(10)
-    node.keeper.save()
+    node.learner.save()
     node.learn(spam(1), "spam")  # Newer than the snapshot.
     node.before = node.digest
     node.stop(cleanly=False)
@@ -85,7 +85,7 @@ def test_a_killed_change_happens_whole_or_not_at_all(prepared, action):
 
 
 def test_a_killed_snapshot_loses_nothing(prepared):
-    assert set(outcomes(prepared, lambda state: Node(state, slot_bits=12), lambda n: n.keeper.save())) == {
+    assert set(outcomes(prepared, lambda state: Node(state, slot_bits=12), lambda n: n.learner.save())) == {
         prepared.before
     }
 
@@ -102,13 +102,13 @@ def test_a_killed_restore_leaves_the_old_store_or_the_new(prepared, tmp_path):
 
 def test_start_up_uses_the_snapshot_and_rebuilds_a_damaged_one(prepared):
     prepared.start()
-    assert (prepared.store.rebuilt, prepared.digest) == (False, prepared.before)
+    assert (prepared.writer.rebuilt, prepared.digest) == (False, prepared.before)
     whole = (prepared.state / "journal.counts").read_bytes()
     for damaged in (b"", whole[:-9], whole[:999] + b"\xff\x00\xff" + whole[1002:]):
         prepared.stop()
         (prepared.state / "journal.counts").write_bytes(damaged)
         prepared.start()
-        assert (prepared.store.rebuilt, prepared.digest) == (True, prepared.before)
+        assert (prepared.writer.rebuilt, prepared.digest) == (True, prepared.before)
 
 
 def run_sql(path, sql):

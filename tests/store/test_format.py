@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from spamd.mail.mailboxes import read_messages
+from spamd.learning.restore import restore
+from spamd.learning.shared_memory import SLOT_BITS
+from spamd.mailboxes.files import read_messages
 from spamd.settings.schema import Settings
-from spamd.store.memory import SLOT_BITS
-from spamd.store.restore import restore
-from tests.store.node import Node
+from tests.learning.node import Node
 
 STORED = Path(__file__).with_name("format1")
 SAMPLE = Path(__file__).parents[2] / "corpora" / "sample"
@@ -39,6 +39,6 @@ def test_it_opens_whole_and_scores_as_before(opened):
 def test_todays_code_gives_the_stored_identities_and_tokens(opened):
     for raw in sample("ham") + sample("spam"):
         today = opened.judge.read(raw).sample()
-        lesson = opened.store.ledger.current(today.identity, "")
+        lesson = opened.writer.lessons.current(today.identity, "")
         assert (lesson.fingerprint, lesson.heading) == (today.fingerprint, today.heading)
-        assert opened.store.journal.tokens(lesson) == today.tokens
+        assert opened.writer.journal.tokens(lesson) == today.tokens

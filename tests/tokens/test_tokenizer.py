@@ -6,8 +6,7 @@ import numpy as np
 import pytest
 
 from spamd.mail.reading import Reading
-from spamd.tokens.packing import pack, unpack
-from spamd.tokens.tokenizer import FIELDS, HASH_BITS, Tokenizer
+from spamd.tokens.tokenizer import FIELDS, HASH_BITS, Tokenizer, pack, unpack
 
 TOKENIZER = Tokenizer(b"a key")
 

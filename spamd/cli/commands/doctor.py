@@ -1,0 +1,42 @@
+"""`spamd doctor`."""
+
+import os
+
+import click
+
+from spamd.cli.options import config_option, json_option
+from spamd.cli.output import print_json
+from spamd.host.doctor.examination import examine
+from spamd.host.doctor.findings import Finding
+from spamd.host.setup import postfix
+from spamd.wording import printable
+
+_COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
+
+
+@click.command()
+@click.option("--postfix-directory", metavar="DIR", default=postfix.DIRECTORY, show_default=True, help="Has main.cf.")
+@config_option
+@json_option
+def command(postfix_directory: str, config: str | None, as_json: bool) -> None:
+    """Check the settings, permissions, store, listeners, next hop and training, and give a remedy for each fault.
+
+    It delivers no mail and teaches nothing. It exits 69 if a check fails; warnings alone exit 0.
+    """
+    findings = []
+    for finding in examine(config, postfix_directory):
+        findings.append(finding)
+        if not as_json:
+            _show(finding)
+    is_well = all(finding.level != "fail" for finding in findings)
+    if as_json:
+        print_json({"ok": is_well, "findings": findings})
+    if not is_well:
+        raise click.exceptions.Exit(os.EX_UNAVAILABLE)
+
+
+def _show(finding: Finding) -> None:
+    level = click.style(f"{finding.level:4}", fg=_COLOURS[finding.level])
+    click.echo(f"{level}  {finding.check:13}  {printable(finding.text)}")
+    if finding.remedy:
+        click.echo(f"{'':21}Remedy: {printable(finding.remedy)}")

@@ -1,0 +1,53 @@
+"""spamd undo"""
+
+import sys
+from typing import Any
+
+import click
+
+from spamd.cli.lesson_selection import selection, selection_options, summary, table
+from spamd.cli.options import config_option, json_option
+from spamd.cli.output import print_json
+from spamd.protocols.spamc.client import Client
+from spamd.settings.loading import load
+
+_PREVIEWED = 20
+
+
+@click.command()
+@selection_options
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@json_option
+@config_option
+def command(yes: bool, as_json: bool, config: str | None, **conditions: Any) -> None:
+    """Show the lessons that meet every condition given, ask, and remove them.
+
+    Lessons that arrive after the preview are spared. Undoing a relabel brings back the old label.
+
+    \b
+    Examples:
+      spamd undo --last 1
+      spamd undo --user sales --since 2h
+      spamd undo --user sales --yes        (all that this user taught)
+    """
+    if not (chosen := selection(**conditions)):
+        raise click.UsageError("Say which lessons: by --user, --site, --since, --label, --source, --id or --last.")
+    client = Client(load(config))
+    history = client.call("history", limit=_PREVIEWED, **chosen)
+    if history["total"]:
+        if not (as_json and yes):
+            click.echo(table(history), err=as_json)
+        if not (yes or _confirmed(summary(history))):
+            click.echo("Nothing was undone.", err=True)
+            return
+        history = client.call("undo", limit=_PREVIEWED, up_to=history["entries"][0]["id"], **chosen)
+    if as_json:
+        print_json(history)
+    else:
+        print(f"Undid {summary(history)}." if history["total"] else "No lessons match, so nothing was undone.")
+
+
+def _confirmed(lessons: str) -> bool:
+    if not sys.stdin.isatty():
+        raise click.UsageError(f"Nothing was undone: there is no terminal to ask on. Add --yes to remove {lessons}.")
+    return click.confirm(f"Remove {lessons}?", err=True)

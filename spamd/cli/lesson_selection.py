@@ -1,0 +1,75 @@
+"""Select lessons and list them, for `history` and `undo`."""
+
+import re
+import time
+from collections.abc import Callable
+from datetime import date, datetime, timedelta
+from typing import Any, TypeVar
+
+import click
+
+from spamd.cli.options import user_option
+from spamd.wording import count_of, printable
+
+MOST_LISTED = 1_000_000
+_UNIT_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def parse_since(text: str) -> float:
+    """Return the Unix time of a span back from now, or of a date or time, which is local unless it names a zone."""
+    words = text.strip().lower()
+    if span := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+?)s?(?: ago)?", words):
+        for unit, seconds in _UNIT_SECONDS.items():
+            if unit.startswith(span[2]) and words[-2:] != "ms":
+                return time.time() - float(span[1]) * seconds
+    words = words.replace("today", str(date.today())).replace("yesterday", str(date.today() - timedelta(1)))
+    words = re.sub(r"(^| )(\d:\d\d)", r"\g<1>0\2", words)
+    try:
+        return datetime.fromisoformat(f"{date.today()} {words}" if words[2:3] == ":" else words.upper()).timestamp()
+    except (ValueError, OverflowError):
+        raise click.BadParameter(
+            f"{text!r} is not a time. Write a span (30m, 2h, 3d, 1w), a date (2025-01-31, yesterday), "
+            "a time today (14:30), or a date and time."
+        ) from None
+
+
+def selection_options(command: F) -> F:
+    options = [
+        user_option,
+        click.option("--site", is_flag=True, help="Only the administrator's lessons, which belong to no user."),
+        click.option("--since", metavar="WHEN", type=parse_since, help="From 2h, 3d, 14:30, 2025-01-31... on."),
+        click.option("--label", type=click.Choice(["ham", "spam"], case_sensitive=False), help="Only this label."),
+        click.option("--source", metavar="NAME", help="Only from cli, import, socket, spamc, http or console."),
+        click.option("--id", "ids", metavar="ID", type=click.IntRange(0, 2**62), multiple=True, help="Repeatable."),
+        click.option("--last", metavar="N", type=click.IntRange(1, MOST_LISTED), help="Only the latest N of those."),
+    ]
+    for option in reversed(options):
+        command = option(command)
+    return command
+
+
+def selection(*, site: bool, ids: tuple[int, ...], **conditions: Any) -> dict[str, Any]:
+    """Turn the values of `selection_options` into an operation's parameters."""
+    if site and conditions["user"]:
+        raise click.UsageError("Give --user or --site, not both.")
+    conditions |= {"site": 1 if site else None, "ids": ",".join(map(str, ids)) or None}
+    return {name: value for name, value in conditions.items() if value is not None}
+
+
+def summary(history: dict[str, Any]) -> str:
+    users = f", {count_of(history['users'], 'user')}" if history["users"] else ""
+    return f"{count_of(history['total'], 'lesson')} ({history['ham']:,} ham, {history['spam']:,} spam{users})"
+
+
+def table(history: dict[str, Any]) -> str:
+    rows = [("ID", "TIME", "LABEL", "SOURCE", "WEIGHT", "STATE", "USER")]
+    for entry in history["entries"]:
+        when = f"{datetime.fromtimestamp(entry['time']):%Y-%m-%d %H:%M:%S}"
+        user, source = printable(entry["user"] or "(site)"), printable(entry["source"])
+        rows.append((str(entry["id"]), when, entry["label"], source, f"{entry['weight']:.3f}", entry["state"], user))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+    if older := history["total"] - len(history["entries"]):
+        lines.append(f"... and {older:,} older")
+    return "\n".join(lines)

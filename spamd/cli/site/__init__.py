@@ -1,1 +1,0 @@
-"""What `setup`, `doctor` and `spool` know about the host and its mail servers."""

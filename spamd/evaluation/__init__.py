@@ -1,0 +1,1 @@
+"""Replay labelled mail on a scratch model, and measure what happened."""

@@ -1,0 +1,36 @@
+"""Who may teach, and as whom."""
+
+import hmac
+import os
+import pwd
+
+from spamd.errors import NotAllowed
+from spamd.filter.lists import Networks
+from spamd.filter.service import Filter
+
+
+def teacher_for(service: Filter, caller: int | str, named: str | None) -> str:
+    """`caller` is a uid on the socket, or an address over TCP."""
+    names, feedback = service.judge.names, service.settings.feedback
+    if isinstance(caller, str):
+        if caller not in Networks(feedback.networks):
+            raise NotAllowed(f"{caller} may scan but not teach. Use the socket, or list it in feedback.networks.")
+        return names.teacher(named or caller)
+    login = _login(caller)
+    if caller in (0, os.geteuid()):
+        return names.administrators_teacher(None if named and named.lower() == login.lower() else named)
+    teacher = names.teacher(named or login)
+    if teacher != names.teacher(login) and not {login, str(caller)} & set(feedback.trusted_accounts):
+        raise NotAllowed(f"The account {login} may teach only as itself, unless it is in feedback.trusted_accounts.")
+    return teacher
+
+
+def _login(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+def has_token(service: Filter, given: str) -> bool:
+    return hmac.compare_digest(given.strip().encode(errors="replace"), service.token.encode())

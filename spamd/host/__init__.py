@@ -1,0 +1,1 @@
+"""The machine around the daemon: its mail servers, their set-up and faults, and the spool."""

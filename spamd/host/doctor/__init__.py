@@ -1,0 +1,1 @@
+"""What `spamd doctor` checks."""

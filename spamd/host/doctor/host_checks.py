@@ -1,0 +1,126 @@
+"""Checks of files and of Postfix's settings, which need no daemon."""
+
+import os
+import stat
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+from spamd.host import spool as spooling
+from spamd.host.doctor.findings import Finding
+from spamd.host.installation import SERVICE, Installation, closed_folder, spool_folder
+from spamd.host.setup import postfix
+from spamd.settings.problems import hide_passwords
+from spamd.settings.schema import Settings
+from spamd.wording import count_of
+
+_OVERDUE_SECONDS = 300
+_POSTFIX_ADDS_BYTES = 4096  # Its Received header, after it has measured the message.
+
+
+def permissions(host: Installation) -> Iterator[Finding]:
+    state = Path(host.settings.state_dir)
+    if not state.is_dir():
+        remedy = "Start the daemon, which makes it, or give the --config that the daemon uses."
+        yield Finding("warn", "permissions", f"{state} does not exist.", remedy)
+        return
+    faults = [*_state_faults(state), *_socket_faults(host), *_config_faults(host, state.stat().st_uid)]
+    yield from faults or [Finding("ok", "permissions", f"The store and the token in {state} are private.")]
+
+
+def _state_faults(state: Path) -> Iterator[Finding]:
+    folder = state.stat()
+    if folder.st_mode & 0o022:
+        yield Finding("fail", "permissions", f"Other accounts can write in {state}.", f"chmod go-w {state}")
+    for path in sorted(state.iterdir()):
+        try:
+            found = path.lstat()
+        except FileNotFoundError:  # A snapshot's draft.
+            continue
+        if stat.S_ISREG(found.st_mode) and found.st_mode & 0o077:
+            text = f"{path} is open to other accounts, and the state is as private as mail."
+            yield Finding("fail", "permissions", text, f"chmod 600 {path}")
+        if stat.S_ISREG(found.st_mode) and found.st_uid != folder.st_uid:
+            text = f"{path} does not belong to the owner of its folder, so the daemon may be unable to open it."
+            yield Finding("fail", "permissions", text, f"chown --reference={state} {path}")
+
+
+def _socket_faults(host: Installation) -> Iterator[Finding]:
+    socket, spool = Path(host.settings.socket_path), spool_folder(host.settings)
+    if not socket.exists():
+        return
+    if socket.stat().st_mode & stat.S_IWOTH:
+        yield Finding("warn", "permissions", f"Every account can teach through {socket}.", f"chmod 660 {socket}")
+    if not spool.exists():  # Dovecot is not set up.
+        return
+    if folder := closed_folder(str(socket)):
+        text = f"Dovecot cannot enter {folder} to reach the socket."
+        yield Finding("fail", "permissions", text, "Set `socket` to a path under /run: see `spamd setup systemd`.")
+    if (stat.S_IMODE(spool.stat().st_mode), spool.stat().st_gid) != (0o1730, socket.stat().st_gid):
+        text = f"{spool} must have mode 1730 and the socket's group, or reports can be lost."
+        yield Finding("fail", "permissions", text, f"install -d -m 1730 -g {host.group} {spool}")
+
+
+def _config_faults(host: Installation, owner: int) -> Iterator[Finding]:
+    if not host.config:
+        return
+    mode = os.stat(host.config).st_mode
+    if mode & stat.S_IWOTH:
+        yield Finding(
+            "fail",
+            "permissions",
+            f"Every account can change {host.config}.",
+            f"chmod o-w {host.config}",
+        )
+    if mode & 0o044 and (store := host.settings.store) and hide_passwords(store) != store:
+        text = f"{host.config} holds a database password, and other accounts can read it."
+        yield Finding("fail", "permissions", text, f"chown {owner} {host.config} && chmod 600 {host.config}")
+
+
+def spool(host: Installation) -> Iterator[Finding]:
+    if not spool_folder(host.settings).exists():
+        return
+    findings = [finding for queue in spooling.queues(host.settings) for finding in _queue_faults(host, queue)]
+    yield from findings or [Finding("ok", "spool", "No report from Dovecot is waiting.")]
+
+
+def _queue_faults(host: Installation, queue: Path) -> Iterator[Finding]:
+    if not spooling.is_sound(queue):
+        yield Finding("fail", "spool", f"{queue} is not the private folder of the account that it names.", "Remove it.")
+    elif reports := spooling.reports(queue):
+        is_overdue = spooling.age(reports[0]) > _OVERDUE_SECONDS
+        since = time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() - spooling.age(reports[0])))
+        yield Finding(
+            "fail" if is_overdue else "warn",
+            "spool",
+            f"{queue} holds {count_of(len(reports), 'report')}, the oldest from {since}.",
+            f"`{host.command('spool')}` teaches them, or says why not. Check that {SERVICE}-spool.timer is running.",
+        )
+
+
+def mail_server(settings: Settings, directory: str) -> Iterator[Finding]:
+    if not (limit := postfix.parameter(directory, "message_size_limit")).isdecimal():
+        return
+    hooks = postfix.hooks_in_use(settings, directory)
+    if not hooks:
+        text = f"Nothing in {directory} sends mail to a listener of spamd's."
+        yield Finding("warn", "postfix", text, "Apply `spamd setup postfix`.")
+    elif len({"transport" if hook.endswith("transport") else hook for hook in hooks}) > 1:
+        yield Finding("warn", "postfix", f"Mail is scanned twice: {', '.join(hooks)}.", "Keep only one of those hooks.")
+    else:
+        yield Finding("ok", "postfix", f"Mail reaches spamd through {' and '.join(hooks)}.")
+    if settings.policy.reject_score is not None and set(hooks) - {"smtpd_milters", "smtpd_proxy_filter"}:
+        text = "Mail is refused after Postfix has queued it, so spam bounces to forged senders."
+        yield Finding("warn", "postfix", text, "Unset policy.reject_score, or use the milter.")
+    yield _size(settings, int(limit))
+
+
+def _size(settings: Settings, limit: int) -> Finding:
+    ours, needed = settings.max_message_bytes, limit + _POSTFIX_ADDS_BYTES
+    text = f"Postfix's message_size_limit is {f'{limit:,}' if limit else 'off'}, and max_message_bytes is {ours:,}."
+    if limit and needed <= ours:
+        return Finding("ok", "size", text)
+    remedy = f"Set max_message_bytes to {needed} or more." if limit else f"Set message_size_limit well below {ours}."
+    if settings.listen.smtp or settings.listen.lmtp:
+        return Finding("fail", "size", f"{text} Mail past the SIZE that spamd advertises is bounced.", remedy)
+    return Finding("warn", "size", f"{text} The largest mail passes unscanned.", remedy)

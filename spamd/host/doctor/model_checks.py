@@ -1,0 +1,62 @@
+"""Checks of the store and of what has been taught."""
+
+import time
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+
+from spamd.errors import SpamdError, StoreDamaged
+from spamd.host.doctor.findings import Finding
+from spamd.protocols.spamc.client import Client
+from spamd.settings.schema import Settings
+from spamd.store.sqlite import SqliteJournal
+from spamd.store.state_dir import journal_path
+from spamd.wording import count_of
+
+_MOST_LAG_SECONDS = 30
+
+
+def store(settings: Settings, is_running: bool) -> Iterator[Finding]:
+    path = journal_path(settings)
+    try:
+        if is_running:
+            lessons = Client(settings).call("verify")["lessons"]
+        elif path.exists():  # Damage keeps the daemon from starting, so it cannot be asked.
+            with closing(SqliteJournal(path)) as journal:
+                lessons = journal.verify()
+        else:
+            return
+    except SpamdError as error:
+        is_damaged = isinstance(error, StoreDamaged)
+        remedy = "Stop the daemon, and run `spamd restore BACKUP`." if is_damaged else "Read the daemon's log."
+        yield Finding("fail", "store", str(error), remedy)
+    else:
+        yield Finding("ok", "store", f"{path} is intact, with {count_of(lessons, 'lesson')}.")
+
+
+def training(status: dict[str, Any]) -> Iterator[Finding]:
+    """The daemon's own advice covers readiness, class balance and long silences."""
+    if not status["healthy"] or status["lag_seconds"] > _MOST_LAG_SECONDS:
+        remedy = "Check that PostgreSQL is up and that `store` is right."
+        yield Finding("fail", "store", "This node is behind the shared journal.", remedy)
+    if status["ready"]:
+        yield Finding("ok", "model", "Ready, with {ham:,} ham and {spam:,} spam lessons.".format_map(status["lessons"]))
+    for advice in status["advice"]:
+        if advice["level"] != "fine":
+            commands = [f"`{command}`" for command in advice["commands"] if command != "spamd doctor"]
+            yield Finding("warn", "model", advice["finding"], f"{advice['remedy']} {' or '.join(commands)}".strip())
+    if last := status["last_feedback"]:
+        yield Finding("ok", "feedback", f"The last lesson came at {time.strftime('%F %R', time.localtime(last))}.")
+    else:
+        remedy = "Apply `spamd setup dovecot`, so that moving mail to Junk teaches."
+        yield Finding("warn", "feedback", "No feedback has ever arrived.", remedy)
+
+
+def users(settings: Settings) -> Iterator[Finding]:
+    """Mail is scanned for an address, so the lessons of a bare login apply only if something maps it."""
+    if settings.users.domains or settings.users.aliases:
+        return
+    entries = Client(settings).call("history", source="socket", limit=100)["entries"]
+    if login := next((entry["user"] for entry in entries if entry["user"] and "@" not in entry["user"]), None):
+        text = f"Lessons come from logins such as {login}, which no recipient's address maps to."
+        yield Finding("warn", "users", text, "List your mail domains in users.domains.")

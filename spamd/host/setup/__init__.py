@@ -1,0 +1,1 @@
+"""What `spamd setup` prints for each server."""

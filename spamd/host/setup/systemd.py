@@ -1,0 +1,106 @@
+"""Run the daemon as a system service, with a timer for the reports that were kept while it was down."""
+
+import os
+import sys
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from spamd.host.installation import ACCOUNT, SERVICE, Installation, plain, spool_folder
+from spamd.host.setup.steps import File, Step, template
+from spamd.settings.schema import Address, Settings, parse_address
+
+DIRECTORY = "/etc/systemd/system"
+STATE_DIR, SOCKET = "/var/lib/spamd", "/run/spamd/spamd.sock"
+_HIDDEN = ("/home", "/root", "/run/user")  # By ProtectHome.
+
+
+def steps(host: Installation, directory: str) -> list[Step]:
+    wanted, old_state = {}, host.settings.state_dir
+    if old_state == os.path.expanduser(Settings().state_dir) or _is_hidden(old_state):
+        wanted["state_dir"] = STATE_DIR
+    if not host.settings.socket or _is_hidden(host.settings.socket):
+        wanted["socket"] = SOCKET
+    host = host._replace(settings=replace(host.settings, **wanted))
+    found = [
+        Step(
+            f"The service cannot see {path}, which is in a home directory. Install spamd in /opt/spamd with the "
+            "system's Python, keep its settings in /etc/spamd, and run this again.",
+            by_hand=True,
+        )
+        for path in (host.executable, host.config)
+        if path and _is_hidden(path)
+    ] or _python_steps(host)
+    account = f"useradd --system --user-group --home-dir /nonexistent --shell /usr/sbin/nologin {ACCOUNT}"
+    found.append(Step("The daemon's own account and group.", [f"id {ACCOUNT} >/dev/null 2>&1 || {account}"]))
+    if wanted:
+        note = "Private state, and a socket that mail servers can reach."
+        if "state_dir" in wanted and os.path.isdir(old_state):
+            note += f" To keep the lessons in {old_state}, use `spamd backup` first and `spamd restore` afterwards."
+        found.append(host.settings_step(note, wanted))
+    folders, sandbox = _folders(host.settings)
+    if folders:
+        found.append(Step("Folders that systemd does not make.", folders))
+    values = {
+        "service": SERVICE,
+        "account": ACCOUNT,
+        "serve": host.command("serve"),
+        "flush": host.command("spool"),
+        "spool": plain(str(spool_folder(host.settings))),
+        "folders": "\n".join(sandbox),
+        "capabilities": "CAP_NET_BIND_SERVICE" if _has_low_port(host.settings) else "",
+        "sandbox": template("sandbox").strip(),
+    }
+    names = [f"{SERVICE}{suffix}" for suffix in (".service", "-spool.service", "-spool.timer")]
+    return [
+        *found,
+        Step(
+            "The service, and a timer that teaches the reports kept while it is down. To use port 783, "
+            "set listen.spamc to 127.0.0.1:783 and run this again.",
+            [
+                "systemctl daemon-reload",
+                f"systemctl enable {SERVICE} {names[2]}",
+                f"systemctl restart {SERVICE} {names[2]}",
+            ],
+            [File(f"{directory}/{name}", template(name, **values)) for name in names],
+        ),
+        Step("Next: `spamd setup postfix` or `spamd setup exim`, then `spamd setup dovecot`."),
+        *host.closing_steps(),
+    ]
+
+
+def _python_steps(host: Installation) -> list[Step]:
+    python = os.path.realpath(sys.executable)
+    if not (host.executable.startswith(sys.prefix) and _is_hidden(python)):
+        return []
+    note = f"The service cannot see {python}, which is in a home directory. Reinstall with the system's Python."
+    return [Step(note, by_hand=True)]
+
+
+def _is_hidden(path: str) -> bool:
+    return any(Path(path).is_relative_to(folder) for folder in _HIDDEN)
+
+
+def _addresses(settings: Settings) -> list[Address | str]:
+    return [parse_address(text) for text in (settings.socket_path, *asdict(settings.listen).values()) if text]
+
+
+def _has_low_port(settings: Settings) -> bool:
+    return any(isinstance(address, Address) and address.port < 1024 for address in _addresses(settings))
+
+
+def _folders(settings: Settings) -> tuple[list[str], list[str]]:
+    """The commands and the unit's lines that give the daemon somewhere to write."""
+    commands, lines = [], []
+    modes = {os.path.dirname(address): "0755" for address in _addresses(settings) if isinstance(address, str)}
+    for folder, mode in (modes | {settings.state_dir: "0700"}).items():
+        kind, base = ("State", "/var/lib/") if folder == settings.state_dir else ("Runtime", "/run/")
+        if plain(folder).startswith(base):
+            lines += [f"{kind}Directory={folder.removeprefix(base)}", f"{kind}DirectoryMode={mode}"]
+        else:
+            lines.append(f"ReadWritePaths={folder}")
+            if folder == settings.state_dir:
+                commands += [f"install -d -m {mode} {folder}", f"chown -R {ACCOUNT}: {folder}"]
+            else:  # One that exists may be another program's.
+                commands.append(f"[ -d {folder} ] || install -d -m {mode} -o {ACCOUNT} -g {ACCOUNT} {folder}")
+    return commands, lines

@@ -1,0 +1,1 @@
+"""From the journal's rows to the model that scans read."""

@@ -1,0 +1,81 @@
+"""A store whose own journal is a copy of one that several nodes share.
+
+The copy lets a node scan while the database is down, and gives it the tokens of lessons that others remove.
+"""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from spamd.errors import StoreDamaged
+from spamd.learning.shared_memory import Memory
+from spamd.learning.writer import Change, Writer
+from spamd.store.journal import CHUNK, Journal, chunks
+from spamd.store.snapshot import Snapshot
+from spamd.telemetry.log import log
+
+
+class ClusterWriter(Writer):
+    def __init__(self, shared: Journal, copy: Journal, memory: Memory, cap: int, start: Snapshot | None = None) -> None:
+        super().__init__(copy, memory, cap, start)
+        self.shared = shared
+        self.on_progress: Callable[[bool], None] = lambda level: None  # False while far behind, True once level.
+
+    def follow(self) -> None:
+        with self.shared.reading():
+            self._catch_up()
+
+    @contextmanager
+    def changing(self) -> Iterator[Change]:
+        self.follow()  # A long catch-up must not hold the lock that the other nodes need.
+        with self.shared.writing():
+            self._catch_up()
+            # The copy commits first. If the shared commit then fails, the next catch-up finds out which way it went.
+            with super().changing() as change:
+                yield change
+                change.write_to(self.shared)
+
+    def _catch_up(self) -> None:
+        head = self.shared.head()
+        if head[0] != self.model.key:
+            if self.lessons.by_id and not self.shared.ids():
+                raise self._emptied()
+            self._start_over(head[0])
+        if head != self.journal.head():
+            self._fetch(self.shared.ids(after=self.lessons.newest()))
+        if head != self.journal.head():
+            # Lessons were removed, or the database has gone back in time.
+            shared_ids = set(self.shared.ids())
+            if head[1] and not shared_ids:  # An undo of everything would have left no stamp.
+                raise self._emptied()
+            with super().changing():
+                self.apply([], [lesson for lesson in self.lessons.by_id.values() if lesson.id not in shared_ids])
+            self._fetch(sorted(shared_ids - self.lessons.by_id.keys()))
+            if head != self.journal.head():
+                raise self.shared.damaged("its lessons do not match its checksum")
+        self.on_progress(True)
+
+    def _fetch(self, ids: list[int]) -> None:
+        for chunk in chunks(ids):
+            if len(ids) > 4 * CHUNK:
+                self.on_progress(False)
+            with super().changing():
+                self.apply(list(self.shared.records(chunk)), [])
+
+    def _emptied(self) -> StoreDamaged:
+        """The nodes' copies may now be the only ones, so they are kept."""
+        return StoreDamaged(
+            f"{self.shared.name} has lost its lessons, so this node scans with its own copy. To put that back, run "
+            "`spamd backup FILE` here, stop the node and run `spamd restore FILE`. "
+            f"To start afresh, stop every node and delete its {self.journal.name}."
+        )
+
+    def _start_over(self, key: bytes) -> None:
+        if self.lessons.by_id:
+            log("store_replaced", cause="the database holds another store", discarded=len(self.lessons.by_id))
+        self.on_progress(False)
+        with self.journal.writing():
+            self.journal.clear(key)
+        self.load()
+        self.snapshot_is_spoilt = True
+        self.removals += 1
+        self.revision += 1

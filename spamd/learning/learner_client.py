@@ -1,0 +1,76 @@
+"""A worker's connection to the learner, which it reopens whenever the learner has been replaced."""
+
+import asyncio
+import socket
+from itertools import count
+from typing import Any, TypeVar
+
+import msgspec
+
+from spamd import errors
+from spamd.errors import TryLater
+from spamd.learning.requests import Request, frame, take_frames
+
+_MOST_UNSENT_BYTES = 64 << 20
+T = TypeVar("T")
+
+
+class _Connection(asyncio.Protocol):
+    transport: asyncio.WriteTransport
+
+    def __init__(self) -> None:
+        self.waiting: dict[int, asyncio.Future[Any]] = {}
+        self._buffer = bytearray()
+
+    def data_received(self, data: bytes) -> None:
+        self._buffer += data
+        for payload in take_frames(self._buffer):
+            number, failure, result = msgspec.msgpack.decode(payload)
+            if (future := self.waiting.pop(number, None)) and not future.done():
+                if failure:
+                    future.set_exception(getattr(errors, failure)(result))
+                else:
+                    future.set_result(result)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        for future in self.waiting.values():
+            if not future.done():
+                future.set_exception(TryLater("The learner stopped before it answered. Try again."))
+
+
+class LearnerClient:
+    def __init__(self, address: bytes) -> None:
+        self._address = address
+        self._connection: _Connection | None = None
+        self._connecting = asyncio.Lock()
+        self._numbers = count()
+
+    async def ask(self, request: Request, kind: type[T], seconds: float = 30) -> T:
+        try:
+            async with asyncio.timeout(seconds):
+                connection = await self._connected()
+                # Requests that timed out stay in this buffer for as long as no learner reads it.
+                if connection.transport.get_write_buffer_size() > _MOST_UNSENT_BYTES:
+                    raise TimeoutError
+                number = next(self._numbers)
+                answer = connection.waiting[number] = asyncio.get_running_loop().create_future()
+                connection.transport.write(frame((number, request)))
+                try:
+                    return msgspec.convert(await answer, kind)
+                finally:
+                    connection.waiting.pop(number, None)
+        except TimeoutError:
+            raise TryLater("The learner is too busy to answer. Try again.") from None
+        except OSError as error:
+            raise TryLater(f"The learner cannot be reached ({error.strerror}). Try again.") from None
+
+    async def _connected(self) -> _Connection:
+        async with self._connecting:
+            if not self._connection or self._connection.transport.is_closing():
+                link = socket.socket(socket.AF_UNIX)
+                link.setblocking(False)
+                link.connect(self._address)  # uvloop cannot dial an address that has no path.
+                loop = asyncio.get_running_loop()
+                transport, self._connection = await loop.create_unix_connection(_Connection, sock=link)
+                self._connection.transport = transport
+            return self._connection

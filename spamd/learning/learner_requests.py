@@ -1,0 +1,184 @@
+"""Answer the workers' requests in shared commits, and keep the store's files in order."""
+
+import time
+from collections.abc import Sequence
+from typing import Any
+
+from spamd.bayes.classifier import is_ready, still_needed
+from spamd.errors import SpamdError, TryLater
+from spamd.learning.cluster import ClusterWriter
+from spamd.learning.history import History
+from spamd.learning.requests import Forget, GetStatus, Learn, ListHistory, Request, Status, Undo
+from spamd.learning.shared_memory import Memory
+from spamd.learning.writer import Writer
+from spamd.settings.schema import Settings
+from spamd.store import snapshot
+from spamd.store.lesson import LABELS, SITE
+from spamd.store.sqlite import SqliteJournal
+from spamd.store.state_dir import NO_KEY, open_journal, shared_journal, snapshot_path, store_bytes
+from spamd.telemetry import metrics
+from spamd.telemetry.log import log, quoted, write
+
+_SNAPSHOT_SECONDS = 300
+_SNAPSHOT_LESSONS = 10_000  # As many as start-up can add in well under a second.
+_SNAPSHOT_AFTER_REMOVAL_SECONDS = 5
+_RETRY_SECONDS = 1
+
+
+class Learner:
+    def __init__(self, settings: Settings, memory: Memory) -> None:
+        self.settings, self._memory = settings, memory
+        self._journal = open_journal(settings)
+        self.writer = _open_writer(settings, self._journal, memory)
+        self._saved_revision = -1 if self.writer.rebuilt else 0
+        self._erased_removals = -1  # A crash may have left deleted lessons in the log.
+        self._measured = (-1, -1)
+        self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS
+        self._trouble, self._retry_at = "", 0.0
+        if isinstance(self.writer, ClusterWriter):
+            self.writer.on_progress = self._note_progress
+        else:
+            memory.is_current[0] = 1
+        self._publish()
+
+    def answer(self, batch: Sequence[Request]) -> list[Any]:
+        """Return a result or a SpamdError for each request. All the changes share one commit."""
+        results: dict[int, Any] = {}
+        if changes := {i: request for i, request in enumerate(batch) if isinstance(request, Learn | Forget | Undo)}:
+            began, evictions = time.perf_counter(), self.writer.evictions
+            try:
+                with self.writer.changing():
+                    results = {i: self._change(request) for i, request in changes.items()}
+            except SpamdError as error:
+                self._report(error)
+                results = dict.fromkeys(changes, TryLater(str(error)))
+            else:
+                seconds, self._trouble = time.perf_counter() - began, ""
+                metrics.commit_seconds.observe(seconds)
+                metrics.removed.add("evict", amount=self.writer.evictions - evictions)
+                for i, request in changes.items():
+                    self._account(request, results[i], seconds)
+                self._guarded_erase()
+                self._publish()
+        for i, query in enumerate(batch):
+            if isinstance(query, ListHistory):
+                results[i] = self.writer.history(query.selection, query.limit)
+            elif isinstance(query, GetStatus):
+                results[i] = self._status()
+        return [results[i] for i in range(len(batch))]
+
+    def tick(self) -> None:
+        revision = self.writer.revision
+        if time.monotonic() >= self._retry_at:
+            try:
+                self.writer.follow()
+            except SpamdError as error:
+                self._report(error)
+                self._retry_at = time.monotonic() + _RETRY_SECONDS
+                if self.writer.model.key != NO_KEY and not self._memory.level_at[0]:
+                    self._memory.is_current[0] = 1  # Restarted while the database is down: scan with what we have.
+        self._guarded_erase()
+        unsaved = self.writer.revision - self._saved_revision
+        if unsaved >= _SNAPSHOT_LESSONS or (unsaved and time.monotonic() >= self._snapshot_due):
+            self.save()
+        if revision != self.writer.revision:
+            self._publish()
+        if self._measured != (state := (self.writer.revision, self._saved_revision)):
+            self._measured = state
+            metrics.store_bytes.set(store_bytes(self.settings))
+            metrics.table_fill.set(self.writer.model.fill())
+
+    def save(self) -> None:
+        try:
+            snapshot.save(snapshot_path(self.settings), self.writer.model.key, self.writer.model.snapshot())
+            self.writer.note_snapshot(self.writer.model.weights)
+        except OSError as error:
+            self._report(TryLater(f"The counts could not be saved ({error.strerror}); the journal still has them."))
+        self._saved_revision, self._snapshot_due = self.writer.revision, time.monotonic() + _SNAPSHOT_SECONDS
+
+    def close(self) -> None:
+        if self.writer.revision != self._saved_revision:
+            self.save()
+        self._journal.close()
+
+    def _change(self, request: Learn | Forget | Undo) -> Any:
+        if isinstance(request, Undo):
+            return self.writer.undo(request.selection, request.limit)
+        if isinstance(request, Forget):
+            return [self.writer.forget(identity, request.teacher) for identity in request.identities]
+        if any(sample.key != self.writer.model.key for sample in request.samples):
+            return TryLater("The store has just been replaced. Send the message again.")
+        return [self.writer.learn(sample, request.label, request.teacher, request.source) for sample in request.samples]
+
+    def _account(self, request: Learn | Forget | Undo, result: Any, seconds: float) -> None:
+        if isinstance(result, History):
+            metrics.removed.add("undo", amount=result.total)
+            log("undo", ham=result.ham, spam=result.spam, users=result.users)
+        elif isinstance(request, Forget):
+            metrics.removed.add("forget", amount=result.count("forgotten"))
+            for identity, outcome in zip(request.identities, result, strict=True):
+                log("forget", outcome=outcome, user=request.teacher or "-", identity=identity.hex())
+        elif isinstance(request, Learn) and isinstance(result, list):
+            label = LABELS[request.label]
+            who = f"user={quoted(request.teacher or '-')} source={request.source} ms={seconds * 1000:.2f}"
+            for sample, outcome in zip(request.samples, result, strict=True):
+                metrics.feedback.add(label, outcome)
+                write(f"lesson label={label} outcome={outcome} identity={sample.identity.hex()} {who}")
+
+    def _guarded_erase(self) -> None:
+        """Removed lessons linger in the write-ahead log and the snapshot. Clear both before answering."""
+        try:
+            if self.writer.snapshot_is_spoilt:
+                snapshot_path(self.settings).unlink(missing_ok=True)
+                self.writer.note_snapshot(())
+                self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS
+            if self._erased_removals != self.writer.removals and self._journal.erase_log():
+                self._erased_removals = self.writer.removals
+        except (SpamdError, OSError) as error:
+            self._report(error)
+
+    def _note_progress(self, level: bool) -> None:
+        self._memory.is_current[0] = level
+        self._memory.level_at[0] = time.time() if level else self._memory.level_at[0] or time.time()
+
+    def _report(self, error: Exception) -> None:
+        metrics.errors.add("store")
+        if self._trouble != str(error):  # Once, rather than every second of an outage.
+            self._trouble = str(error)
+            log("store_failed", cause=error)
+
+    def _publish(self) -> None:
+        for label, size in zip(LABELS, self.writer.lessons.sizes, strict=True):
+            metrics.lessons.set(size, label)
+        metrics.model_ready.set(is_ready(*self._memory.taught))
+        metrics.last_feedback.set(self.writer.lessons.newest() / 1e6)
+
+    def _status(self) -> Status:
+        taught = zip(LABELS, self._memory.taught, strict=True)
+        needs: dict[str, int] = {label: still_needed(count) for label, count in taught}
+        return Status(
+            ready=not any(needs.values()),
+            lessons=dict(zip(LABELS, self.writer.lessons.sizes, strict=True)),
+            needs=needs,
+            digest=self.writer.model.digest(),
+            users=len(self.writer.lessons.teachers() - {SITE}),
+            last_feedback=self.writer.lessons.newest() / 1e6 or None,
+            store="postgresql" if self.settings.store else "sqlite",
+            store_bytes=store_bytes(self.settings),
+            table_fill=self.writer.model.fill(),
+            lag_seconds=metrics.journal_lag.value(),
+        )
+
+
+def _open_writer(settings: Settings, journal: SqliteJournal, memory: Memory) -> Writer:
+    start = None
+    try:
+        start = snapshot.load(snapshot_path(settings), journal.head()[0], memory.counts.size)
+    except FileNotFoundError:
+        pass
+    except (OSError, ValueError) as error:
+        log("snapshot_unusable", cause=error, remedy="none needed: the counts are rebuilt from the journal")
+    cap = settings.feedback.lessons_per_class
+    if settings.store:
+        return ClusterWriter(shared_journal(settings.store), journal, memory, cap, start)
+    return Writer(journal, memory, cap, start)

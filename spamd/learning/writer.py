@@ -1,0 +1,165 @@
+"""The one writer. A change is weighed in memory, made durable, and taken back if that fails."""
+
+import time
+import zlib
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+from msgspec.structs import replace
+
+from spamd.learning.active_lessons import ActiveLessons
+from spamd.learning.history import History, Selection, select, summarise
+from spamd.learning.model import Model
+from spamd.learning.shared_memory import Memory, owner_code
+from spamd.learning.weighing import Weighing
+from spamd.store.journal import CHUNK, Journal
+from spamd.store.lesson import SITE, Lesson, Record, Sample, pack_numbers
+from spamd.store.snapshot import Snapshot
+
+_MOST_EVICTIONS = 8  # For one lesson, after the cap has been lowered.
+_ROWS_PER_CAP = 2.5  # Both classes, and room for the replaced lessons that an undo brings back.
+
+
+class Change(NamedTuple):
+    added: dict[int, Record]
+    removed: list[Lesson]
+
+    def write_to(self, journal: Journal) -> None:
+        if self.added or self.removed:
+            journal.write(list(self.added.values()), self.removed)
+
+
+class Writer:
+    """`learn`, `forget` and `undo` belong inside `changing()`, and are durable when it ends."""
+
+    def __init__(self, journal: Journal, memory: Memory, cap: int, start: Snapshot | None = None) -> None:
+        self.journal, self.memory, self.cap = journal, memory, cap
+        self.removals = 0  # Rises whenever lessons leave the journal.
+        self.revision = 0
+        self.evictions = 0
+        self._change = Change({}, [])
+        self._tokens_in_flight: dict[int, bytes] = {}
+        self.note_snapshot(start.weights if start else ())
+        self.load(start)
+        self.snapshot_is_spoilt = bool(start) and self.rebuilt
+
+    def note_snapshot(self, ids: Iterable[int]) -> None:
+        """These lessons are in the saved counts, which the removal of any other leaves as good as ever."""
+        self._in_snapshot, self.snapshot_is_spoilt = set(ids), False
+
+    def load(self, start: Snapshot | None = None) -> None:
+        self.lessons = ActiveLessons()
+        with self.journal.reading():
+            key, _ = self.journal.head()
+            for lesson in self.journal.lessons():
+                self.lessons.add(lesson)
+            # Lessons that are gone cannot be subtracted, so counts that hold any are of no use.
+            self.rebuilt = not (start and start.weights.keys() <= self.lessons.by_id.keys())
+            self.model = Model(self.memory, key, self.lessons, self._tokens, None if self.rebuilt else start)
+        self._weighing = Weighing(self.model, self._tokens)
+        self._last_id = self.lessons.newest()
+
+    @contextmanager
+    def changing(self) -> Iterator[Change]:
+        change = self._change = Change({}, [])
+        try:
+            with self.journal.writing():
+                yield change
+                change.write_to(self.journal)
+        except BaseException:
+            for lesson, _ in change.added.values():
+                self.lessons.remove(lesson)
+            for lesson in change.removed:
+                self.lessons.add(lesson)
+            self.model.settle()
+            raise
+        else:
+            self.revision += len(change.added) + len(change.removed)
+            self.removals += len(change.removed)
+            self.snapshot_is_spoilt |= any(lesson.id in self._in_snapshot for lesson in change.removed)
+        finally:
+            self._tokens_in_flight.clear()
+
+    def learn(
+        self, sample: Sample, label: int, teacher: str, source: str
+    ) -> Literal["learned", "relabelled", "duplicate"]:
+        earlier = self.lessons.current(sample.identity, teacher)
+        # A repeated import must change nothing, whatever it contradicts.
+        if earlier and earlier.label == label and (source == "import" or not self._is_overruled(earlier)):
+            return "duplicate"
+        excess = min(self.lessons.sizes[label] + 1 - self.cap, _MOST_EVICTIONS)
+        evicts = self.lessons.to_evict(label, excess) if excess > 0 else []
+        self.evictions += len(evicts)
+        lesson_id = max(self._last_id + 1, time.time_ns() // 1000)
+        weight, disputed = self._weighing.weigh(sample, label, teacher, earlier)
+        lesson = Lesson(
+            id=lesson_id,
+            identity=sample.identity,
+            teacher=teacher,
+            source=source,
+            label=label,
+            fingerprint=sample.fingerprint,
+            heading=sample.heading,
+            sketch=b"" if teacher == SITE else sample.sketch,
+            weight=weight,
+            disputed=int(disputed),
+            top_ups=b"",
+            evicts=pack_numbers(evicts),
+            tokens_crc=zlib.crc32(sample.tokens),
+        )
+        self.apply([(lesson, sample.tokens)], [])
+        # A lesson past its user's share leaves the site's model wholly alone.
+        if lesson.weight and (top_ups := self._weighing.rehearse(lesson)):
+            lesson = replace(lesson, top_ups=top_ups)
+            self._change.added[lesson.id] = lesson, sample.tokens
+            self.lessons.add_top_ups(lesson)
+            self.model.settle()
+        if len(self.lessons.by_id) > self.cap * _ROWS_PER_CAP:
+            self._purge()
+        return "relabelled" if earlier else "learned"
+
+    def forget(self, identity: bytes, teacher: str) -> Literal["forgotten", "unknown"]:
+        versions = self.lessons.versions(identity, teacher)
+        self.apply([], versions)
+        return "forgotten" if versions else "unknown"
+
+    def undo(self, selection: Selection, limit: int) -> History:
+        chosen = select(self.lessons, selection)
+        undone = summarise(self.lessons, chosen, limit)
+        self.apply([], chosen)
+        return undone
+
+    def history(self, selection: Selection, limit: int) -> History:
+        return summarise(self.lessons, select(self.lessons, selection), limit)
+
+    def apply(self, added: Iterable[Record], removed: Sequence[Lesson]) -> None:
+        """Add lessons whose weights are decided, and remove others."""
+        for lesson in removed:
+            self.lessons.remove(lesson)
+            if not self._change.added.pop(lesson.id, None):
+                self._change.removed.append(lesson)
+        for lesson, tokens in added:
+            self._tokens_in_flight[lesson.id] = tokens
+            self._change.added[lesson.id] = lesson, tokens
+            self._last_id = max(self._last_id, lesson.id)
+            self.lessons.add(lesson)
+        self.model.settle()
+
+    def follow(self) -> None:
+        """Take in what other nodes have written. A single node has none."""
+
+    def _is_overruled(self, lesson: Lesson) -> bool:
+        """Whether its user has since given another copy of the message the other label."""
+        index = self.memory.index
+        if not lesson.fingerprint or (rows := index.with_heading(lesson.heading)) is None:
+            return False
+        return index.reported_label(rows, lesson.fingerprint, owner_code(lesson.teacher)) != lesson.label
+
+    def _tokens(self, lesson: Lesson) -> bytes:
+        return self._tokens_in_flight.get(lesson.id) or self.journal.tokens(lesson)
+
+    def _purge(self) -> None:
+        batch = min(CHUNK, self.cap // 10)
+        if len(self.lessons.by_id) - len(self.lessons.active) > 2 * batch:
+            self.apply([], self.lessons.longest_retired(batch))

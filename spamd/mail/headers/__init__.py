@@ -1,0 +1,1 @@
+"""A message's headers: finding, parsing and rewriting them."""

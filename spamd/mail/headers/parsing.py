@@ -1,0 +1,125 @@
+"""Parse headers so that every delivered copy of a message gives the same ones."""
+
+import re
+
+from spamd.mail.decoding import decode_header, original_lines
+from spamd.mail.folding import squeeze
+from spamd.mail.headers.fields import BLANK_LINE, BOM
+from spamd.mail.headers.rewriting import untagged
+from spamd.mail.memo import Memo
+
+IGNORED = b""
+_LONGEST_NAME = 76
+
+# Patterns for whole lower-case names.
+_FILTERS = (
+    rb"x-[\w-]{0,40}?(?:spam|virus|scan|bogosity|amavis|clamav|junk|phish)[\w-]*|x-(?:barracuda|proofpoint|ironport"
+    rb"|mimecast|forefront|sophos|kaspersky|klms|kse|crm114|pyzor|razor|dcc|greylist|quarantine|sa-exim|milter)[\w-]*"
+)
+_DELIVERY = (
+    rb"received(?:-spf)?|x-received|return-path|delivered-to|delivery-date|envelope-to|x-original-to|x-delivered-to"
+    rb"|x-envelope-[\w-]*|x-haraka-[\w-]*|x-sieve[\w-]*|x-fetchmail[\w-]*|x-getmail[\w-]*|(?:resent-)?bcc"
+    rb"|(?:x-original-)?authentication-results[\w-]*|content-length|lines"
+)
+_MAIL_CLIENTS = (
+    rb"(?:x-)?status|x-keywords|x-uidl?|x-label|x-account-key|x-tuid|x-(?:mozilla|imap|evolution|kmail|gmail)[\w-]*"
+)
+_BLOBS = (
+    rb"(?:x-)?(?:dkim|domainkey|arc)-[\w-]*|x-(?:ms|microsoft|google|gm|exchange|ymail|sonic|yahoo|eop)[\w-]*"
+    rb"|x-(?:sg-e?id|entity-id|message-info|message-delivery|incoming[\w-]*)|autocrypt|(?:x-)?face"
+)
+_IGNORED = re.compile(b"|".join([_DELIVERY, _FILTERS, _MAIL_CLIENTS, _BLOBS]))
+
+
+MAX_HEADER_BYTES = 1 << 20
+# A header value shorter than this cannot have been broken.
+SHORT_LINE = 900
+_VALUE_BYTES = 16384
+# Looking for a number in bytes is many times quicker than looking for bytes.
+_LF, _CR = b"\n\r"
+_LEAD_IN = re.compile(rb"(?:%b)?\s*+(?:>?From (?![ \t]*+:).*+\n(?=[!-9;-~]++:))?" % BOM)
+_NAME = rb"[!-9;-~]++[ \t]*+:"
+# The first line that is neither a header nor its continuation takes all the rest with it.
+_HEADER_START = re.compile(rb"\n(?![ \t])(?:(%b)|(?s:.*))" % _NAME)
+_FIRST_HEADER_START = re.compile(rb"%b|(?=[ \t])" % _NAME)
+_LATER_HEADER_START = re.compile(rb"\n(%b)" % _NAME)
+_FOLD = re.compile(rb"\n[ \t]")
+_ESSENTIAL_HEADER = re.compile(rb"\n(?:from|subject|content-type|content-transfer-encoding):", re.I)
+
+# Stored heading keys and fingerprints depend on this.
+_SHOWN_CHARACTERS = 1000
+
+
+def _label(spelt: bytes) -> bytes:
+    name = spelt.rstrip(b": \t").lower()
+    return IGNORED if len(name) > _LONGEST_NAME or _IGNORED.fullmatch(name) else name
+
+
+# From a name as it is spelt, with its colon, to the name in lower case or `IGNORED`.
+header_label = Memo(_label, entries=4096, longest=_LONGEST_NAME).__getitem__
+
+
+class Head:
+    """The headers of a message or part that lies in `raw[start:end]`, and where its body begins."""
+
+    __slots__ = ("body_start", "first", "names", "searched_bytes", "values")
+
+    def __init__(self, raw: bytes, start: int, end: int) -> None:
+        limit = min(end, start + MAX_HEADER_BYTES)
+        pieces, stop = [], start
+        if first := _FIRST_HEADER_START.match(raw, start, limit):
+            pieces = [first[0], *_HEADER_START.split(memoryview(raw)[first.end() : limit])]
+            if pieces[-2] is None:
+                del pieces[-2:]
+            # Splitting took one line feed from each header.
+            stop = min(limit, start + sum(map(len, pieces)) + len(pieces) // 2)
+        self.searched_bytes = stop - start
+        self.body_start = stop
+        if stop == limit < end:
+            if blank := BLANK_LINE.search(raw, stop - 2, min(end, stop + 8 * MAX_HEADER_BYTES)):
+                self.body_start = blank.end()
+        elif raw.startswith((b"\n", b"\r\n"), stop, end):
+            self.body_start = raw.index(b"\n", stop) + 1
+        else:
+            # Clients read on past a malformed line. If no header that matters follows, the blank line was forgotten.
+            blank = BLANK_LINE.search(raw, stop, limit)
+            self.searched_bytes = (blank.start() if blank else limit) - start
+            if blank and _ESSENTIAL_HEADER.search(raw, stop, blank.start()):
+                pieces += _LATER_HEADER_START.split(raw[stop : blank.start()])[1:]
+                self.body_start = blank.end()
+        # From the bottom up, so that `first` keeps the top one of each name. Values stay raw: most go unread.
+        self.names = list(map(header_label, pieces[-2::-2]))
+        self.values: list[bytes] = pieces[:0:-2]
+        self.first = dict(zip(self.names, self.values, strict=True))
+        self.first.pop(IGNORED, None)
+
+    def value(self, name: bytes) -> bytes:
+        """Return the first header of that lower-case name, unfolded and trimmed."""
+        value = self.first.get(name)
+        return unfolded(name, value)[:_VALUE_BYTES] if value else b""
+
+
+def unfolded(name: bytes, value: bytes) -> bytes:
+    if len(value) >= SHORT_LINE:
+        value = original_lines(name + b":" + value)[len(name) + 1 :]
+    value = value.strip()
+    if _LF in value or _CR in value:
+        return _FOLD.sub(b" ", value.replace(b"\r", b"")).partition(b"\n")[0]
+    return value
+
+
+def message_head(raw: bytes) -> Head:
+    """Read a message's headers, past a byte-order mark, blank lines and an mbox `From ` line."""
+    lead_in = _LEAD_IN.match(raw, 0, MAX_HEADER_BYTES)
+    return Head(raw, lead_in.end() if lead_in else 0, len(raw))
+
+
+def subject_and_sender(head: Head, subject_tag: str) -> tuple[str, str]:
+    """Decode the first Subject, without our tag, and the first From."""
+    return _shown(untagged(head.value(b"subject"), subject_tag)), _shown(head.value(b"from"))
+
+
+def _shown(value: bytes) -> str:
+    text = decode_header(value)
+    # Control characters could drive the terminal of whoever lists the subject.
+    return (" ".join(text.split()) if text.isprintable() else squeeze(text))[:_SHOWN_CHARACTERS]

@@ -1,0 +1,76 @@
+"""Take forged verdicts out of the headers and put ours in. Nothing here decodes, refolds or reorders."""
+
+import re
+from collections.abc import Sequence
+
+from spamd.mail.headers.fields import BOM, FIELD_VALUE, field_pattern, header_end
+
+_VERDICT_NAME = rb"x-spam-(?!prev-)"
+_VERDICT_FIELD = _VERDICT_NAME + rb"[!-9;-~]*+[ \t]*+:" + FIELD_VALUE
+_VERDICT_LINES = re.compile(rb"\n(?>\r*+" + _VERDICT_FIELD + rb"\n?)++", re.I)
+# Some mail software ends a line at a bare CR, so a verdict may hide behind one.
+_VERDICT_BEHIND_CR = re.compile(rb"\r" + _VERDICT_FIELD, re.I)
+_MAX_SUBJECTS = 10
+_VERDICT_HEADER = re.compile(_VERDICT_NAME, re.I)
+# What stays above our headers. A line that starts with white space would otherwise continue the last of them.
+_PREAMBLE = re.compile(
+    rb"(?:From (?![ \t]*:)[^\n]*+\n)?(?:(?i:return-path)[ \t]*:[^\n]*+\n)?(?>[ \t][^\n]*+(?:\n|\Z))*+"
+)
+
+
+def is_verdict_header(name: bytes) -> bool:
+    """Tell whether only a spam filter should write this header."""
+    return _VERDICT_HEADER.match(name.lstrip()) is not None
+
+
+def tagged(subject_value: bytes, tag: str) -> bytes:
+    """Return the value with `tag` in front, unless it is there already. Leading blanks stay in front."""
+    mark = tag.strip().encode()
+    if subject_value.lstrip().startswith(mark):
+        return subject_value
+    subject = subject_value.lstrip(b" \t")
+    blanks = subject_value[: len(subject_value) - len(subject)]
+    return blanks + mark + (b" " if subject[:1].strip() else b"") + subject
+
+
+def untagged(subject_value: bytes, tag: str) -> bytes:
+    """Return the trimmed value without `tag` in front."""
+    return subject_value.strip().removeprefix(tag.strip().encode()).lstrip()
+
+
+def rewrite(raw: bytes, add: Sequence[tuple[str, str]], subject_tag: str = "") -> tuple[bytes, int]:
+    """Remove forged verdict headers, put `add` on top and tag the subject.
+
+    Returns `(block, offset)`: the new message is `block + raw[offset:]`, and `offset` is `header_end(raw)`.
+    """
+    end = header_end(raw)
+    line_end = raw.find(b"\n", end if end < len(raw) else 0)
+    newline = b"\r\n" if line_end < 0 or raw.endswith(b"\r", 0, line_end) else b"\n"
+    mark = BOM if raw.startswith(BOM, 0, end) else b""
+    ours = "".join(f"{name}: {value}\n" for name, value in add).encode()
+    head = _without_verdicts(raw[len(mark) : end])
+    if subject_tag:
+        head, subjects = _tag_subjects(head, subject_tag)
+        if not subjects:
+            ours += b"Subject: " + tagged(b"", subject_tag) + b"\n"
+    preamble = _PREAMBLE.match(head)
+    top = preamble.end() if preamble else 0
+    if ours and top == len(head) and head[-1:] not in (b"", b"\n"):
+        ours = b"\n" + ours
+    # Surplus headers become part of the body, where a forged verdict among them has no effect.
+    closing = newline if end < len(raw) and not raw.startswith((b"\n", b"\r\n"), end) else b""
+    return mark + head[:top] + ours.replace(b"\n", newline) + head[top:] + closing, end
+
+
+def _without_verdicts(head: bytes) -> bytes:
+    head = _VERDICT_LINES.sub(b"\n", b"\n" + head)[1:]
+    # The line that carried the forgery keeps its own ending.
+    return _VERDICT_BEHIND_CR.sub(lambda forged: b"\r" if forged[0].endswith(b"\r") else b"", head)
+
+
+def _tag_subjects(head: bytes, tag: str) -> tuple[bytes, int]:
+    def with_tag(field: re.Match[bytes]) -> bytes:
+        return field[0].removesuffix(field[1]) + tagged(field[1], tag)
+
+    marked, subjects = field_pattern("subject").subn(with_tag, b"\n" + head, _MAX_SUBJECTS)
+    return marked[1:], subjects

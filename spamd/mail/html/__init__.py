@@ -1,0 +1,1 @@
+"""The text and links that HTML really shows."""

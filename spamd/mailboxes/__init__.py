@@ -1,0 +1,1 @@
+"""Where mail is kept: files, mboxes, Maildirs and IMAP."""

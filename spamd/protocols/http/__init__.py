@@ -1,0 +1,1 @@
+"""The HTTP port, with the API and the console."""

@@ -1,0 +1,150 @@
+"""The HTTP port: the API under /v1/, /metrics, /healthz and the console's files."""
+
+import asyncio
+import time
+from collections.abc import AsyncGenerator, Callable, Mapping
+from functools import partial
+from urllib.parse import parse_qsl
+
+import msgspec
+
+from spamd.errors import SpamdError
+from spamd.filter.permissions import has_token
+from spamd.filter.service import Filter, assemble
+from spamd.protocols.connection import Connection, spawn, too_large
+from spamd.protocols.connection_limits import ConnectionLimiter
+from spamd.protocols.http import wire
+from spamd.protocols.http.api.call import Call, Operation
+from spamd.protocols.http.api.operations import OPERATIONS
+from spamd.protocols.http.console import console_file
+from spamd.protocols.http.wire import JSON, HttpError, Request
+from spamd.telemetry.exposition import CONTENT_TYPE, exposition
+
+
+def listener(service: Filter, limiter: ConnectionLimiter, interface: str) -> Callable[[], asyncio.Protocol]:
+    return partial(_HttpConnection, service, limiter, interface)
+
+
+class _HttpConnection(Connection):
+    _request: Request | None = None  # Being received or answered.
+    _operation: Operation | None = None
+    _received = 0
+    _is_answering = False
+    _has_ended = False
+
+    def __init__(self, service: Filter, limiter: ConnectionLimiter, interface: str) -> None:
+        super().__init__(service, limiter, interface)
+        self._parser = wire.Parser()
+
+    @property
+    def busy(self) -> bool:
+        return not self.has_failed and bool(self._request or self.transport.get_write_buffer_size())
+
+    @property
+    def owes_reply(self) -> bool:
+        return bool(self._request) and not self._is_answering
+
+    def refusal(self, error: SpamdError) -> bytes:
+        return wire.refusal(error)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        super().connection_lost(exc)
+        self._parser.close()
+
+    def eof_received(self) -> bool:
+        self._has_ended = True
+        return self._is_answering and not self.has_failed
+
+    def data_received(self, data: bytes) -> None:
+        if self.has_failed:
+            return
+        self.active_at = time.monotonic()
+        try:
+            self._parser.feed(data)
+            if self._is_answering:
+                self.transport.pause_reading()  # Pipelined requests wait their turn in the kernel.
+            else:
+                self._advance()
+        except SpamdError as error:
+            self.fail(error)
+
+    def _advance(self) -> None:
+        events = self._parser.events
+        while events and not self._is_answering:
+            event = events.popleft()
+            if isinstance(event, bytes):
+                self._received += len(event)
+                if self._received > self.service.settings.max_message_bytes:
+                    raise too_large(self.service)
+                if self._operation:
+                    self.reserve(len(event))
+                    self.chunks.append(event)
+            elif isinstance(event, Request):
+                self._begin(event)
+            elif self._request:
+                self._is_answering = True
+                spawn(self._answer(self._request))
+
+    def _begin(self, request: Request) -> None:
+        """Refuse what can be refused before the body is sent."""
+        self._request, self._operation, self._received = request, None, 0
+        methods = ["GET", "HEAD"]
+        if request.path.startswith("/v1/"):
+            scheme, _, token = request.headers.get(b"authorization", b"").decode("latin-1").partition(" ")
+            if scheme.lower() != "bearer" or not has_token(self.service, token):
+                cause = "Send the token in state_dir as `Authorization: Bearer TOKEN`."
+                raise HttpError(401, cause, {"WWW-Authenticate": "Bearer"})
+            self._operation = OPERATIONS.get(request.path[4:])
+            if not self._operation:
+                raise HttpError(404, "There is no such operation.")
+            methods = [self._operation.method]
+        if request.method not in methods:
+            raise HttpError(405, f"Use {methods[0]} here.", {"Allow": ", ".join(methods)})
+        if request.headers.get(b"content-encoding", b"identity").lower() != b"identity":
+            raise HttpError(415, "Send the message as it is, with no Content-Encoding.")
+        if int(request.headers.get(b"content-length", 0)) > self.service.settings.max_message_bytes:
+            raise too_large(self.service)
+        if b"expect" in request.headers:
+            self.transport.write(wire.CONTINUE)
+
+    async def _answer(self, request: Request) -> None:
+        try:
+            if self._operation:
+                await self._operate(request, self._operation)
+            else:
+                await self._reply(request, *self._page(request.path))
+            self._request, self._is_answering = None, False
+            self.limiter.release(self)
+            if request.keep_alive and not self.transport.is_closing():
+                self.transport.resume_reading()
+                self._advance()
+            if not request.keep_alive or (self._has_ended and not self._is_answering):
+                self.transport.close()
+        except Exception as error:
+            self.fail(error)
+
+    async def _operate(self, request: Request, operation: Operation) -> None:
+        parameters = dict(parse_qsl(request.query, keep_blank_values=True)) if request.query else {}
+        teacher, body = self.service.judge.names.administrators_teacher, await assemble(self.chunks)
+        result = await operation.perform(Call(self.service, "http", "http", parameters, body, teacher))
+        if isinstance(result, AsyncGenerator):
+            headers = JSON | {"Content-Type": "application/octet-stream"}
+            await self.stream(wire.head(200, headers, None, keep_alive=request.keep_alive), result, wire.chunk)
+            await self.send(wire.chunk(b""))
+        else:
+            await self._reply(request, 200, JSON, msgspec.json.encode(result))
+
+    def _page(self, path: str) -> tuple[int, Mapping[str, str], bytes]:
+        if path == "/metrics":
+            return 200, {"Content-Type": CONTENT_TYPE}, exposition()
+        if path == "/healthz":
+            if self.service.is_healthy:
+                return 200, JSON, b'{"status":"ok"}'
+            return 503, JSON, b'{"status":"catching up"}'
+        if page := console_file(path):
+            return 200, page.headers, page.body
+        return 404, JSON, b'{"error":"There is nothing at this path."}'
+
+    async def _reply(self, request: Request, status: int, headers: Mapping[str, str], body: bytes) -> None:
+        head = wire.head(status, headers, len(body), keep_alive=request.keep_alive)
+        await self.send(head if request.method == "HEAD" else head + body)

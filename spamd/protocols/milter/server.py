@@ -1,0 +1,226 @@
+"""The milter protocol, version 6: one connection for each SMTP session, and many messages on it."""
+
+import asyncio
+import socket
+import time
+from collections.abc import Callable
+from functools import partial
+from typing import cast
+
+from spamd.errors import BadInput
+from spamd.filter.marking import verdict_headers
+from spamd.filter.service import INLINE_BYTES, Filter, assemble
+from spamd.filter.verdict import Envelope, Verdict
+from spamd.protocols.connection_limits import ConnectionLimiter
+from spamd.protocols.milter import wire
+from spamd.protocols.milter.wire import BODY, END, HEADER, MACROS, Content, Negotiation, Packet
+from spamd.protocols.smtp.wire import BUSY, REJECTED
+from spamd.telemetry import metrics
+from spamd.telemetry.log import log
+
+_LINGER_SECONDS = 5
+_HOLD = wire.packet(b"q", b"spamd: score at or above quarantine_score\0")
+_TOO_MANY_FORGERIES = wire.refusal(b"552 5.3.4 The message has more than %d X-Spam headers" % wire.MOST_FORGERIES)
+
+
+def listener(service: Filter, limiter: ConnectionLimiter, interface: str) -> Callable[[], asyncio.Protocol]:
+    return partial(_Connection, service, limiter, interface)
+
+
+class _Mail(Content):
+    size = held = 0
+    is_skipped = is_too_large = is_deferred = False
+
+    def __init__(self, envelope: Envelope) -> None:
+        super().__init__()
+        self.recipients: list[str] = []
+        self.envelope, envelope.recipients = envelope, self.recipients
+
+
+class _Connection(asyncio.Protocol):
+    _transport: asyncio.Transport
+    _negotiation: Negotiation | None = None
+    _mail: _Mail | None = None
+    _scanning: asyncio.Task[None] | None = None
+    _client_address = _login = _queue_id = ""
+
+    def __init__(self, service: Filter, limiter: ConnectionLimiter, interface: str) -> None:
+        self._service, self._limiter, self._interface = service, limiter, interface
+        self._decoder = wire.Decoder()
+        self.active_at = time.monotonic()
+
+    @property
+    def busy(self) -> bool:
+        return self._mail is not None
+
+    def dismiss(self) -> None:
+        """A milter cannot speak out of turn. The mail server applies its default action."""
+        self._transport.close()
+        asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._transport.abort)
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._socket = transport.get_extra_info("socket")
+        self._is_admitted = self._limiter.admit(self)
+        if not self._is_admitted:
+            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._transport.abort)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._limiter.leave(self)
+
+    def pause_writing(self) -> None:
+        self._transport.pause_reading()
+
+    def resume_writing(self) -> None:
+        if not self._scanning:
+            self._transport.resume_reading()
+
+    def data_received(self, data: bytes) -> None:
+        self.active_at, self._has_replied = time.monotonic(), False
+        try:
+            self._handle(self._decoder.feed(data))
+        except BadInput as error:
+            self._hang_up(error)
+        if not (self._has_replied or self._transport.is_closing()) and self._socket.family != socket.AF_UNIX:
+            # Postfix holds back its next packets until TCP acknowledges these, which with no reply takes 40 ms.
+            self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_QUICKACK, 1)
+
+    def _hang_up(self, error: BadInput) -> None:
+        metrics.refusals.add("malformed")
+        log("refused", interface=self._interface, cause=str(error))
+        self._transport.close()
+
+    def _handle(self, packets: list[Packet]) -> None:
+        remaining, negotiation, mail = iter(packets), self._negotiation, self._mail
+        for command, payload in remaining:
+            if command == MACROS:
+                if payload[:1] not in b"LB":  # Postfix repeats them before each header and each chunk.
+                    self._note_macros(payload)
+                continue
+            if command == HEADER and mail:
+                mail.headers.append(payload)
+                mail.size += len(payload)
+            elif command == BODY and mail:
+                mail.body.append(payload)
+                mail.size += len(payload)
+            elif command == END and mail and negotiation:
+                mail.body.append(payload)
+                mail.size += len(payload)
+                if chunks := self._end(mail, negotiation):
+                    self._transport.pause_reading()
+                    self._scanning = asyncio.create_task(self._scan_large(mail, negotiation, chunks, list(remaining)))
+                    return
+            else:
+                self._command(command, payload)
+                if self._transport.is_closing():
+                    return
+            negotiation, mail = self._negotiation, self._mail
+            if negotiation and command in negotiation.answered:
+                self._reply(wire.CONTINUE)
+        if mail:
+            self._account(mail)
+
+    def _note_macros(self, payload: bytes) -> None:
+        if payload[0] == wire.MAIL:
+            self._login = wire.macro(payload, b"auth_authen")
+        self._queue_id = wire.macro(payload, b"i") or self._queue_id
+
+    def _command(self, command: int, payload: bytes) -> None:
+        if command == wire.OPTIONS and not self._negotiation:
+            self._negotiation = Negotiation(payload, answer_all=not self._is_admitted)
+            self._reply(self._negotiation.reply)
+        elif not self._negotiation:
+            raise BadInput("The first packet must offer options.")
+        elif not self._is_admitted:
+            self._reply(wire.TRY_LATER)
+            self._transport.close()
+        elif command == wire.MAIL:
+            self._limiter.release(self)
+            self._mail = _Mail(Envelope(self._interface, None, wire.mailbox(payload), (), self._client_address))
+            self._mail.is_skipped = bool(self._login) and not self._service.settings.policy.scan_authenticated
+        elif command == wire.RECIPIENT and self._mail:
+            if len(self._mail.recipients) <= self._service.settings.limits.recipients:
+                self._mail.recipients.append(wire.mailbox(payload[:1000]))
+            else:  # Those we have no room for get the site's verdict.
+                self._mail.recipients[-1] = ""
+        elif command == wire.ABORT:
+            self._forget_mail()
+        elif command == wire.CONNECT:
+            self._client_address = wire.client_address(payload)
+        elif command == wire.RESTART:
+            self._forget_mail()
+            self._client_address = ""
+        elif command == wire.QUIT:
+            self._transport.close()
+        elif command not in (wire.HELO, wire.DATA, wire.END_OF_HEADERS, wire.UNKNOWN):
+            raise BadInput(f"The command {chr(command)!a} is unknown or out of order.")
+
+    def _account(self, mail: _Mail) -> None:
+        """Keep the message only while it will be scanned."""
+        mail.is_too_large |= mail.size > self._service.settings.max_message_bytes
+        if not (mail.is_skipped or mail.is_too_large or mail.is_deferred):
+            mail.is_deferred = not self._limiter.hold(self, mail.size - mail.held)
+            mail.held = mail.size
+            if not mail.is_deferred:
+                return
+        mail.shed()
+        self._limiter.release(self)
+
+    def _end(self, mail: _Mail, negotiation: Negotiation) -> list[bytes] | None:
+        """Answer now, or return the chunks of a message that is too large to scan without a thread."""
+        self._account(mail)
+        mail.envelope.queue_id = self._queue_id
+        if mail.is_skipped or mail.is_too_large:
+            self._answer(mail, negotiation, None)
+        elif mail.is_deferred:
+            self._finish(wire.refusal(BUSY.rstrip()))
+        else:
+            mail.body.insert(0, mail.head(negotiation))
+            if mail.size + 4 * len(mail.headers) > INLINE_BYTES:
+                return mail.body
+            self._answer(mail, negotiation, self._service.scan_now(b"".join(mail.body), mail.envelope))
+        return None
+
+    async def _scan_large(
+        self, mail: _Mail, negotiation: Negotiation, chunks: list[bytes], later: list[Packet]
+    ) -> None:
+        try:
+            verdict = await self._service.scan(await assemble(chunks), mail.envelope)
+            self._scanning = None
+            if not self._transport.is_closing():
+                self._answer(mail, negotiation, verdict)
+                self._transport.resume_reading()
+                self._handle(later)
+        except BadInput as error:
+            self._hang_up(error)
+        except Exception:
+            self._transport.abort()
+            raise
+
+    def _answer(self, mail: _Mail, negotiation: Negotiation, verdict: Verdict | None) -> None:
+        if verdict and verdict.action == "reject":
+            metrics.actions.add("reject")
+            return self._finish(wire.refusal(REJECTED.rstrip()))
+        if mail.has_too_many_forgeries:
+            metrics.refusals.add("too_large")
+            return self._finish(_TOO_MANY_FORGERIES)
+        verdict = verdict or self._service.unscanned(mail.envelope, "skipped" if mail.is_skipped else "too_large")
+        tag = self._service.settings.policy.subject_tag if verdict.label == "spam" else ""
+        # A user's outgoing mail carries no verdict: other sites' filters and readers have no use for ours.
+        edits = mail.edits(negotiation, () if mail.is_skipped else verdict_headers(verdict), tag)
+        if verdict.action == "quarantine" and negotiation.can_quarantine:
+            metrics.actions.add("quarantine")
+            edits += _HOLD
+        return self._finish(edits + wire.CONTINUE)
+
+    def _finish(self, reply: bytes) -> None:
+        self._reply(reply)
+        self._forget_mail()
+
+    def _reply(self, packets: bytes) -> None:
+        self._has_replied = True
+        self._transport.write(packets)
+
+    def _forget_mail(self) -> None:
+        self._mail, self._login, self._queue_id = None, "", ""
+        self._limiter.release(self)

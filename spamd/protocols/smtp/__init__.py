@@ -1,0 +1,1 @@
+"""The SMTP and LMTP filters, and their next hop."""

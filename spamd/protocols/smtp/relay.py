@@ -1,0 +1,224 @@
+"""The next hop of the SMTP and LMTP filters, and the reuse of connections to it.
+
+aiosmtplib cannot do this job: it discards all but one reply to each command, which rules out LMTP and pipelining,
+and it rewrites line endings.
+"""
+
+import asyncio
+import re
+import socket
+import time
+from collections import deque
+from collections.abc import Iterable, Mapping, Sequence
+from typing import cast
+
+from spamd.errors import TryLater
+from spamd.protocols.smtp import wire
+from spamd.settings.schema import Settings, parse_address
+
+HOST_NAME = socket.gethostname()
+_IDLE_SECONDS = 2  # An idle connection takes up one of the next hop's few processes.
+_REUSE_SECONDS = 300
+_TICK_SECONDS = 0.25
+_MOST_UNREAD_BYTES = 1 << 20
+_REPLY = re.compile(rb"(?>[2-5]\d\d-[^\n]*+\n)*+[2-5]\d\d(?: [^\n]*+|\r)?\n")
+_REPLY_SO_FAR = re.compile(rb"(?>[2-5]\d\d-[^\n]*+\n)*+[^\n]*+")
+
+
+class RelayError(TryLater):
+    """The next hop is down, slow or talking nonsense. The connection is closed."""
+
+
+class NextHop(asyncio.Protocol):
+    """One connection. Replies are whole, with their line ends."""
+
+    _transport: asyncio.Transport
+    _waiter: asyncio.Future[None] | None = None
+    _is_paused = _is_in_data = False
+    _failure = ""
+
+    def __init__(self, url: str, seconds: float, idle: list["NextHop"]) -> None:
+        self.url, self.seconds, self._idle = url, seconds, idle
+        self.is_lmtp = url.lower().startswith("lmtp:")
+        self.extensions: wire.Extensions = {}
+        self._loop = asyncio.get_running_loop()
+        self._replies: deque[bytes] = deque()
+        self._unread = b""
+        self._opened_at = self._waiting_since = time.monotonic()
+
+    @property
+    def is_in_step(self) -> bool:
+        return not (self._failure or self._replies or self._unread or self._transport.is_closing())
+
+    def connection_made(self, transport: asyncio.BaseTransport) -> None:
+        self._transport = cast(asyncio.Transport, transport)
+        self._timer = self._loop.call_later(_TICK_SECONDS, self._tick)
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._timer.cancel()
+        self.abort("it closed the connection")
+
+    def pause_writing(self) -> None:
+        self._is_paused = True
+
+    def resume_writing(self) -> None:
+        self._is_paused = False
+        self._wake()
+
+    def data_received(self, data: bytes) -> None:
+        data, start = self._unread + data, 0
+        while reply := _REPLY.match(data, start):
+            self._replies.append(reply[0])
+            start = reply.end()
+        self._unread = data[start:]
+        if self._unread and (len(data) > _MOST_UNREAD_BYTES or not _REPLY_SO_FAR.fullmatch(self._unread)):
+            self.abort("its reply is not SMTP")
+        elif start and self._waiter:
+            self._wake()
+        elif len(self._replies) > _MOST_UNREAD_BYTES // 100:
+            self.abort("it replied out of turn")
+
+    async def open(self) -> None:
+        address = parse_address(self.url.partition("://")[2])
+        try:
+            async with asyncio.timeout(self.seconds):
+                if isinstance(address, str):
+                    await self._loop.create_unix_connection(lambda: self, address)
+                else:
+                    await self._loop.create_connection(lambda: self, *address)
+        except OSError as error:
+            raise RelayError(error.strerror or "connecting took too long") from None
+        try:
+            await self._greet()
+        except asyncio.CancelledError:
+            self.abort("the client left")
+            raise
+
+    async def ask(self, commands: Sequence[bytes]) -> list[bytes]:
+        if len(commands) > 1 and "PIPELINING" not in self.extensions:
+            return [(await self.ask([command]))[0] for command in commands]
+        self._speak(b"".join(commands))
+        return [await self.reply() for _ in commands]
+
+    async def send_data(self, pieces: Iterable[bytes | memoryview]) -> bytes | None:
+        """Return the refusal of DATA. Otherwise the message is sent, and its replies are to be read."""
+        self._speak(b"DATA\r\n")
+        self._is_in_data = True
+        if not (reply := await self.reply(b"345")).startswith(b"3"):
+            return reply
+        for number, piece in enumerate(pieces):
+            if number > 1:
+                await asyncio.sleep(0)  # Other clients go in between.
+            while self._is_paused and not self._failure:
+                await self._wait()
+            self._speak(piece)
+        self._speak(b".\r\n")
+        self._is_in_data = False
+        return None
+
+    async def reply(self, classes: bytes = b"245") -> bytes:
+        while not self._replies:
+            if self._failure:
+                raise RelayError(self._failure)
+            await self._wait()
+        reply = self._replies.popleft()
+        if reply[0] not in classes or reply.startswith(b"421"):
+            raise self.abort(f"it replied {reply[:3].decode()}")
+        return reply
+
+    def release(self) -> None:
+        """Offer the connection for another message, after one that went through."""
+        self._waiting_since = time.monotonic()
+        if self.is_in_step and self._waiting_since - self._opened_at < _REUSE_SECONDS:
+            self._idle.append(self)
+        else:
+            self.quit()
+
+    def quit(self) -> None:
+        if self._is_in_data:  # QUIT would be part of the message.
+            self.abort("the message was abandoned")
+        elif not self._transport.is_closing():
+            self._transport.write(b"QUIT\r\n")
+            self._transport.close()
+
+    def abort(self, cause: str) -> RelayError:
+        """Hang up, so that the next hop discards any part of a message."""
+        self._failure = self._failure or cause
+        self._transport.abort()
+        self._wake()
+        return RelayError(self._failure)
+
+    async def _greet(self) -> None:
+        await self.reply(b"2")
+        [reply] = await self.ask([f"{'LHLO' if self.is_lmtp else 'EHLO'} {HOST_NAME}\r\n".encode()])
+        if reply.startswith(b"5") and not self.is_lmtp:
+            [reply] = await self.ask([f"HELO {HOST_NAME}\r\n".encode()])
+        if not reply.startswith(b"2"):
+            raise self.abort(f"it replied {reply[:3].decode()} to our greeting")
+        self.extensions = wire.parse_extensions(reply)
+
+    def _speak(self, data: bytes | memoryview) -> None:
+        # A reply that came early would be taken for the answer to this, and a 250 would then lose the message.
+        if not self.is_in_step:
+            raise self.abort("it replied or hung up out of turn")
+        self._transport.write(data)
+
+    async def _wait(self) -> None:
+        self._waiter, self._waiting_since = self._loop.create_future(), time.monotonic()
+        await self._waiter
+
+    def _wake(self) -> None:
+        waiter, self._waiter = self._waiter, None
+        if waiter and not waiter.done():
+            waiter.set_result(None)
+
+    def _tick(self) -> None:
+        """One slow timer is far cheaper than one for each reply."""
+        self._timer = self._loop.call_later(_TICK_SECONDS, self._tick)
+        waited = time.monotonic() - self._waiting_since
+        if self._waiter:
+            if waited > self.seconds:
+                self.abort("it took longer than limits.relay_seconds")
+        elif waited > _IDLE_SECONDS and self in self._idle:
+            self._idle.remove(self)
+            self.quit()
+
+
+class Relay:
+    """One listener's idle connections."""
+
+    def __init__(self) -> None:
+        self._idle: list[NextHop] = []
+
+    async def begin(
+        self, settings: Settings, forwarded: Mapping[str, str], paths: Sequence[wire.Path]
+    ) -> tuple[NextHop, list[bytes]]:
+        """Send MAIL and any RCPT commands, and return their replies."""
+        if not settings.relay:
+            raise RelayError("`relay` is not set")
+        while self._idle:
+            hop = self._idle.pop()
+            if hop.url == settings.relay and hop.is_in_step:
+                hop.seconds = settings.limits.relay_seconds
+                # No message has been sent yet, so whatever goes wrong can be tried afresh without a duplicate.
+                try:
+                    if (replies := await _send_envelope(hop, forwarded, paths))[0].startswith(b"2"):
+                        return hop, replies
+                except RelayError:
+                    break
+                hop.quit()
+                break
+            hop.quit()
+        hop = NextHop(settings.relay, settings.limits.relay_seconds, self._idle)
+        await hop.open()
+        return hop, await _send_envelope(hop, forwarded, paths)
+
+
+async def _send_envelope(hop: NextHop, forwarded: Mapping[str, str], paths: Sequence[wire.Path]) -> list[bytes]:
+    preface = wire.xforward_commands(forwarded, hop.extensions) if forwarded else []
+    try:
+        replies = await hop.ask(preface + [path.command(hop.extensions) for path in paths])
+    except asyncio.CancelledError:
+        hop.abort("the client left")
+        raise
+    return replies[len(preface) :]  # A refused XFORWARD costs only detail in the next hop's log.

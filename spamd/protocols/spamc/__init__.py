@@ -1,0 +1,1 @@
+"""SpamAssassin's spamc protocol, which Exim, Dovecot's hook and the command line speak."""

@@ -1,0 +1,134 @@
+"""The spamc protocol's requests and replies, as bytes. Owns no socket."""
+
+import re
+import zlib
+
+from spamd.errors import BadInput, SpamdError
+from spamd.filter.marking import mark
+from spamd.filter.verdict import Envelope, Explanation, Verdict
+from spamd.mail.headers.fields import body_start
+from spamd.settings.schema import SPAM_SCORE
+
+LONGEST_HEAD = 16384
+OK = b"SPAMD/1.1 0 EX_OK\r\n"
+PONG = b"SPAMD/1.5 0 PONG\r\n"
+VERBS = {b"CHECK", b"SYMBOLS", b"REPORT", b"REPORT_IFSPAM", b"PROCESS", b"HEADERS", b"TELL", b"CALL"}
+RETURNS_MESSAGE = (b"PROCESS", b"HEADERS")
+_BARE_VERBS = (b"PING", b"SKIP")
+_REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
+_END_OF_HEAD = re.compile(rb"\n\r?\n")
+# Exim and Haraka put the envelope before the message. Lower down, the same headers are the sender's.
+_ENVELOPE = re.compile(rb"(?:From .*\n)?(?:X-Envelope-From: <?([^>\r\n]*).*\n)?(?:(?<=\n)X-Envelope-To: (.*))?")
+
+
+class ProtocolError(BadInput):
+    exit_code = 76  # EX_PROTOCOL
+
+
+class Request:
+    """The head of a request. `body_start` is where it ended."""
+
+    __slots__ = ("body_start", "headers", "is_old", "length", "verb")
+
+    def __init__(self, verb: bytes, is_old: bool, headers: dict[bytes, bytes], body_start: int) -> None:
+        self.verb, self.is_old, self.headers, self.body_start = verb, is_old, headers, body_start
+        length = headers.get(b"content-length")
+        if length is not None and not (length.isdigit() and len(length) < 16):
+            raise ProtocolError("Content-length is not a number")
+        self.length = None if length is None else int(length)
+
+    def text(self, name: bytes) -> str | None:
+        value = self.headers.get(name)
+        return value.decode(errors="replace") if value else None
+
+
+def parse_head(data: bytes) -> Request | None:
+    """Return None while the head is incomplete."""
+    line = _REQUEST_LINE.match(data)
+    if not line:
+        if b"\n" in data or len(data) > 100:
+            raise ProtocolError("Bad request line: expected VERB SPAMC/1.5")
+        return None
+    verb, version = line[1], (int(line[2]), int(line[3]))
+    if verb not in VERBS:
+        if verb not in _BARE_VERBS:
+            raise ProtocolError(f"Unknown verb {verb[:20].decode()}")
+        if version < (1, 5):  # No blank line follows.
+            return Request(verb, False, {}, line.end())
+    end = _END_OF_HEAD.search(data, line.end() - 1, LONGEST_HEAD)
+    if not end:
+        if len(data) >= LONGEST_HEAD:
+            raise ProtocolError(f"The request's headers are longer than {LONGEST_HEAD} bytes")
+        return None
+    headers = {}
+    for header in data[line.end() : end.start()].splitlines():
+        name, colon, value = header.partition(b":")
+        if not colon:
+            raise ProtocolError("A request header has no colon")
+        headers[name.strip().lower()] = value.strip()
+    return Request(verb, version < (1, 3), headers, end.end())
+
+
+def inflate(request: Request, body: bytes, limit: int) -> bytes:
+    """Return at most `limit` + 1 bytes of a compressed body."""
+    if request.headers[b"compress"].lower() != b"zlib":
+        raise ProtocolError("Compress must be zlib")
+    inflater = zlib.decompressobj()
+    try:
+        raw = inflater.decompress(body, limit + 1)
+    except zlib.error:
+        raise ProtocolError("The body is not valid zlib data") from None
+    if len(raw) <= limit and not inflater.eof:
+        raise ProtocolError("The compressed body is cut short")
+    return raw
+
+
+def envelope_of(interface: str, request: Request, raw: bytes) -> Envelope:
+    found = _ENVELOPE.match(raw, 0, 1 << 18)
+    if not found or found.lastindex is None:
+        return Envelope(interface, request.text(b"user"))
+    sender, recipients = (part.decode(errors="replace") for part in found.groups(b""))
+    return Envelope(interface, request.text(b"user"), sender, [*filter(None, map(str.strip, recipients.split(",")))])
+
+
+def scan_reply(
+    request: Request, raw: bytes, verdict: Verdict, explanation: Explanation | None, subject_tag: str
+) -> list[bytes | memoryview]:
+    verb = request.verb
+    if verb == b"CHECK":
+        return [_verdict_head(request, verdict, None)]
+    body: list[bytes | memoryview] = []
+    if verb in RETURNS_MESSAGE:
+        head, rest = mark(raw, verdict, subject_tag)
+        body = [head, memoryview(raw)[rest : body_start(raw) if verb == b"HEADERS" else None]]
+    elif verb == b"SYMBOLS":
+        body = [verdict.rule.encode() + (b"\r\n" if request.is_old else b"")]
+    elif verb == b"REPORT" or verdict.label == "spam":
+        body = [_report(verdict, explanation)]
+    return [_verdict_head(request, verdict, sum(map(len, body))), *body]
+
+
+def _verdict_head(request: Request, verdict: Verdict, length: int | None) -> bytes:
+    """Clients before 1.3, Exim among them, understand only one header."""
+    spam = b"Spam: %b ; %.1f / %.1f\r\n" % (b"True" if verdict.label == "spam" else b"False", verdict.score, SPAM_SCORE)
+    if length is None:
+        return OK + spam + b"\r\n"
+    size = b"Content-length: %d\r\n" % length
+    if request.is_old:
+        return OK + (size if request.verb in RETURNS_MESSAGE else spam) + b"\r\n"
+    return OK + size + spam + b"\r\n"
+
+
+def _report(verdict: Verdict, explanation: Explanation | None) -> bytes:
+    """Short and ASCII, since Exim puts it in a header."""
+    lines = [f"{verdict.label}: {verdict.score:.1f} points, {SPAM_SCORE:.1f} required ({verdict.rule})"]
+    if explanation:
+        lines += [f"{points:+6.1f} {name}" for name, points in explanation.shares.items() if points]
+        for clue in explanation.clues:
+            lines.append(f"{'spammy' if clue.weight > 0 else 'hammy':>6} {clue.field} {clue.text[:50]!a}")
+    return "".join(f"{line}\n" for line in lines).encode()
+
+
+def error_line(error: SpamdError) -> bytes:
+    """With no blank line after it, which spamc would take for success."""
+    return f"SPAMD/1.0 {error.exit_code} {' '.join(str(error).split())}\r\n".encode(errors="replace")

@@ -1,0 +1,82 @@
+"""The state directory: its lock, where its files are, and how its journal is opened."""
+
+import fcntl
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from spamd.errors import ConfigError, StoreDamaged, TryLater
+from spamd.settings.schema import Settings
+from spamd.store.journal import Journal
+from spamd.store.sqlite import KEY_BYTES, SqliteJournal, new_key
+
+NO_KEY = bytes(KEY_BYTES)  # Of a node that has never reached its cluster.
+_VERIFIED_AT_START_BYTES = 128 << 20  # A larger journal's tokens are checked as they are read, and by `doctor`.
+
+_LOCK_PATIENCE_SECONDS = 2  # A killed daemon's processes take a moment to let go.
+
+
+def journal_path(settings: Settings) -> Path:
+    # A node that joins a cluster leaves the journal that it had untouched.
+    return Path(settings.state_dir, "cluster.db" if settings.store else "journal.db")
+
+
+def snapshot_path(settings: Settings) -> Path:
+    return journal_path(settings).with_suffix(".counts")
+
+
+def store_bytes(settings: Settings) -> int:
+    journal, total = journal_path(settings), 0
+    for file in journal.parent.glob(f"{journal.stem}.*"):
+        with suppress(OSError):  # Such as an administrator's copy, moved away just now.
+            total += file.stat().st_size
+    return total
+
+
+def shared_journal(url: str, patience_seconds: float = 8) -> Journal:
+    try:
+        from spamd.store.postgres import PostgresJournal
+    except ImportError:
+        raise ConfigError("store names PostgreSQL, which needs spamd's `postgres` extra. Install it.") from None
+    return PostgresJournal(url, patience_seconds)
+
+
+def open_journal(settings: Settings) -> SqliteJournal:
+    path, counts = journal_path(settings), snapshot_path(settings)
+    if not path.exists():
+        if counts.exists() and not settings.store:
+            raise StoreDamaged(f"{path} is missing. Restore a backup, or delete {counts} to start afresh.")
+        with SqliteJournal.creating(path, NO_KEY if settings.store else new_key()):
+            pass
+    for file in (path, counts, Path(f"{path}-wal"), Path(f"{path}-shm")):
+        with suppress(OSError):
+            if file.stat().st_mode & 0o077:  # Copied here without its mode.
+                file.chmod(0o600)
+    journal = SqliteJournal(path)
+    if path.stat().st_size < _VERIFIED_AT_START_BYTES:
+        journal.verify()
+    return journal
+
+
+def lock_state_dir(path: Path) -> int:
+    """Create the directory if need be, and hold it until the returned descriptor is closed in every process."""
+    try:
+        path.mkdir(mode=0o700, parents=True, exist_ok=True)
+        descriptor = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
+    except OSError as error:
+        raise ConfigError(f"state_dir {path}: {error.strerror}. Choose a directory that this account owns.") from None
+    if not os.access(path, os.W_OK):
+        os.close(descriptor)
+        raise ConfigError(f"state_dir {path} is read-only. Make it writable for this account, or choose another.")
+    deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+    while True:
+        try:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            if time.monotonic() > deadline:
+                os.close(descriptor)
+                raise TryLater(f"Another spamd is already running on {path}. Stop it first.") from None
+            time.sleep(0.05)
+        else:
+            return descriptor

@@ -1,0 +1,19 @@
+"""Phrases that the daemon, the doctor and the commands all use."""
+
+from collections.abc import Mapping
+
+
+def printable(text: str) -> str:
+    """Spell out the characters that could drive a terminal, break a line or reverse its direction."""
+    if text.isprintable():
+        return text
+    return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def count_of(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def lessons_needed(needs: Mapping[str, int]) -> str:
+    """Such as "3 more ham and 20 more spam"; empty once the model is ready."""
+    return " and ".join(f"{count} more {label}" for label, count in needs.items() if count)

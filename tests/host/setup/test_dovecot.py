@@ -1,0 +1,130 @@
+"""Filing and teaching in a real Dovecot, configured from `spamd setup dovecot`."""
+
+import itertools
+import smtplib
+
+import pytest
+
+from tests.daemon_process import wait_until
+from tests.host.setup_output import Service, apply, steps
+from tests.peers import require
+from tests.peers.dovecot import Dovecot
+from tests.peers.postfix import Postfix
+from tests.sample_mail import ham, spam, train
+
+NUMBERS = itertools.count()
+NEWSLETTER = (
+    b"From: news@garden.example\nTo: sales@example.org\nSubject: Notes from the allotment\n"
+    b"Date: Mon, 6 Jan 2025 09:%02d:00 +0000\nMessage-ID: <copy%d@garden.example>\n\n"
+    b"The minutes from Tuesday are in the shared folder.\nThe seed order goes out on Thursday afternoon.\n"
+    b"Let me know whether the revised agenda suits everyone.\n"
+)
+
+
+@pytest.fixture(scope="module")
+def site(shared_home):
+    require("spamc")
+    dovecot = Dovecot(shared_home / "dovecot")
+    daemon = Service(shared_home, ["milter"])
+    for step in steps(daemon, "dovecot", "--directory", dovecot.config, "--domain", "example.org"):
+        daemon.configure(**step["settings"])
+    with daemon:
+        apply(daemon, "dovecot", dovecot.config, "--domain", "example.org")
+        daemon.config.chmod(0o600)  # The hook must not need it.
+        train(daemon)
+        with dovecot:
+            yield daemon, dovecot
+            assert dovecot.errors() == []
+
+
+def labels(daemon, user):
+    return [label for teacher, label in daemon.lessons() if teacher == user]
+
+
+def test_mail_moved_to_junk_has_its_next_copy_filed_there(site, home):
+    daemon, dovecot = site
+    postfix = Postfix(home, f"virtual_transport = lmtp:inet:127.0.0.1:{dovecot.lmtp_port}")
+    apply(daemon, "postfix", postfix.config)
+    with postfix, dovecot.login("sales") as sales, dovecot.login("office") as office:
+        postfix.send(NEWSLETTER % (1, 1), ["sales@example.org"])
+        [first] = wait_until(lambda: sales.messages("INBOX"))
+        assert b"X-Spam-Status: No" in first
+
+        sales.move_all("INBOX", "Junk")
+        assert labels(daemon, "sales") == ["spam"]
+
+        postfix.send(NEWSLETTER % (2, 2), ["Sales@example.org"])
+        wait_until(lambda: len(sales.messages("Junk") + sales.messages("INBOX")) == 2)
+        assert b"copy2@" in sales.messages("Junk")[1] and sales.messages("INBOX") == []
+
+        postfix.send(NEWSLETTER % (3, 3), ["office@example.org"])  # One user's taste is not everyone's.
+        assert wait_until(lambda: office.messages("INBOX"))
+
+
+@pytest.mark.parametrize(
+    ("source", "target", "taught"),
+    [
+        *(("INBOX", junk, ["spam"]) for junk in ("Junk", "spam", "Junk E-mail", "INBOX/Spam", "Pourriel")),
+        *((junk, "INBOX", ["ham"]) for junk in ("Junk", "SPAM", "Junk Email", "Pourriel")),
+        *(("Junk", trash, []) for trash in ("Trash", "Deleted Items", "Deleted Messages", "Trash/Old", "Corbeille")),
+        ("Junk", "Archive", ["ham"]),
+        ("Junk", "Binders", ["ham"]),
+        ("Trash", "Junk", ["spam"]),
+        ("Junk", "Spam", []),
+        ("Pourriel", "Junk/2025", []),
+        ("INBOX", "Junkyard", []),
+        ("INBOX", "Trash", []),
+    ],
+)
+def test_a_move_teaches_by_its_two_folders(site, source, target, taught):
+    daemon, dovecot = site
+    number = next(NUMBERS)
+    with dovecot.login(f"user{number}") as mailboxes:
+        mailboxes.put(source, spam(number))
+        mailboxes.move_all(source, target)
+        assert len(mailboxes.messages(target)) == 1
+    assert labels(daemon, f"user{number}") == taught
+
+
+@pytest.mark.parametrize(("existing", "used"), [("Archive", "Junk"), ("Spam", "Spam"), ("Pourriel", "Pourriel")])
+def test_spam_is_filed_in_the_junk_folder_that_the_user_has(site, existing, used):
+    user = f"user{next(NUMBERS)}"
+    with site[1].login(user) as mailboxes, smtplib.LMTP("127.0.0.1", site[1].lmtp_port, "mx.example.org") as lmtp:
+        mailboxes.create(existing)
+        lmtp.sendmail("", [f"{user}@example.org"], (b"X-Spam-Flag: YES\n" + spam(0)).replace(b"\n", b"\r\n"))
+        assert len(mailboxes.messages(used)) == 1 and mailboxes.messages("INBOX") == []
+    assert labels(site[0], user) == []
+
+
+def test_dovecot_lda_files_spam_too(site):
+    site[1].deliver_as_owner("piped", b"X-Spam-Flag: YES\n" + spam(0))
+    with site[1].login("piped") as mailboxes:
+        assert len(mailboxes.messages("Junk")) == 1
+
+
+def test_mail_past_spamcs_usual_limit_teaches(site):
+    daemon, dovecot = site
+    with dovecot.login("large") as mailboxes:
+        mailboxes.put("INBOX", spam(next(NUMBERS)) + b"padding\n" * 80_000)
+        mailboxes.move_all("INBOX", "Junk")
+    assert labels(daemon, "large") == ["spam"]
+
+
+def test_moves_made_while_spamd_is_down_are_taught_later_in_order(site):
+    daemon, dovecot = site
+    odd_name = "-e $(id) `id`;'*"
+    daemon.stop()
+    with dovecot.login("patient") as patient, dovecot.login(odd_name) as odd:
+        for mailboxes in patient, odd:
+            mailboxes.put("INBOX", ham(next(NUMBERS)))
+            mailboxes.move_all("INBOX", "Junk")
+        daemon.start()
+        patient.move_all("Junk", "INBOX")  # spamd is back, but this must not overtake the first move.
+        assert labels(daemon, "patient") == []
+
+        assert daemon.cli("spool").stdout == b"3 reports taught, 0 dropped, 0 waiting.\n"
+        assert (labels(daemon, "patient"), labels(daemon, odd_name)) == (["ham"], ["spam"])
+
+        odd.move_all("Junk", "INBOX")
+        assert labels(daemon, odd_name) == ["ham"]
+    assert list(daemon.spool.glob("*/*")) == []

@@ -1,0 +1,146 @@
+"""Dovecot's hook and `spamd spool`, run as other accounts."""
+
+import json
+import os
+import pwd
+import shutil
+import subprocess
+
+import pytest
+
+from spamd.host.spool import MOST_KIB, MOST_REPORTS
+from tests.daemon_process import wait_until
+from tests.host.setup_output import Service, apply, as_account
+from tests.peers import require
+from tests.sample_mail import ham, spam
+
+TRUSTED, ORDINARY = "nobody", "daemon"
+
+
+class Site:
+    def __init__(self, home):
+        require("spamc", root=True)
+        self.daemon = Service(home, max_message_bytes=100_000, feedback={"trusted_accounts": [TRUSTED]}).start()
+        apply(self.daemon, "dovecot", home, "--version", "2.3", without="sievec|chmod 644")
+        self._hook = home / "spamd/spamd-report"
+
+    def report(self, account, label, user, raw):
+        return subprocess.run([self._hook, label, user], input=raw, capture_output=True, env={}, **as_account(account))
+
+    def queue(self, account):
+        return self.daemon.spool / str(pwd.getpwnam(account).pw_uid)
+
+    def keep(self, account, content, name="1.1.report"):
+        """Leave a report waiting, so that later ones join the queue."""
+        self.queue(account).mkdir(0o700, exist_ok=True)
+        (self.queue(account) / name).write_bytes(content)
+        for path in self.queue(account), self.queue(account) / name:
+            shutil.chown(path, account)
+        return self.queue(account) / name
+
+    def flush(self):
+        result = self.daemon.cli("spool", "--json")
+        return result.returncode, json.loads(result.stdout)
+
+
+@pytest.fixture(scope="module")
+def running(shared_home):
+    site = Site(shared_home)
+    yield site
+    site.daemon.stop()
+
+
+@pytest.fixture
+def site(running):
+    yield running
+    for queue in running.daemon.spool.iterdir():
+        shutil.rmtree(queue)
+    running.daemon.call("/v1/undo?last=1000", b"")
+
+
+def test_reports_wait_in_private_for_as_long_as_spamd_is_down(site):
+    site.daemon.stop()
+    for label in "spam", "ham", "spam", "ham":
+        assert site.report(TRUSTED, label, "sales", ham(1)).returncode == 0
+    code, outcome = site.flush()
+    assert (code, outcome["taught"], outcome["waiting"]) == (os.EX_TEMPFAIL, 0, 4)
+    for folder in site.daemon.spool, site.queue(TRUSTED):
+        assert subprocess.run(["ls", folder], capture_output=True, **as_account(ORDINARY)).returncode != 0
+
+    site.daemon.start()
+    assert site.flush() == (0, {"taught": 4, "dropped": 0, "waiting": 0, "problems": []})
+    assert site.daemon.lessons() == [("sales", "ham")]
+
+
+def test_a_kept_report_has_only_its_accounts_rights_and_waits_until_it_is_trusted(site):
+    site.report(ORDINARY, "spam", "sales", ham(2))
+    site.report(ORDINARY, "spam", ORDINARY, spam(2))
+    code, outcome = site.flush()
+    assert (code, outcome["waiting"]) == (os.EX_TEMPFAIL, 1) and "trusted_accounts" in outcome["problems"][0]
+    assert site.daemon.lessons() == [(ORDINARY, "spam")]
+
+    site.daemon.configure(feedback={"trusted_accounts": [TRUSTED, ORDINARY]})
+    site.daemon.reload()
+    wait_until(lambda: site.flush()[0] == 0)
+    assert site.daemon.lessons() == [(ORDINARY, "spam"), ("sales", "spam")]
+    site.daemon.configure(feedback={"trusted_accounts": [TRUSTED]})
+    site.daemon.stop()
+    site.daemon.start()
+
+
+def test_a_queue_made_by_another_account_is_neither_written_nor_taught(site):
+    planted = site.keep(TRUSTED, b"spam sales\n" + ham(3))
+    shutil.chown(planted.parent, ORDINARY)
+    planted.parent.chmod(0o777)
+    assert site.report(TRUSTED, "spam", "office", spam(3)).returncode == 0
+    assert list(planted.parent.iterdir()) == [planted]
+    assert "Remove it" in site.flush()[1]["problems"][0]
+    assert site.daemon.lessons() == [("office", "spam")]
+
+
+def test_damaged_and_long_refused_reports_are_dropped_and_the_rest_taught(site, home):
+    (home / "secret").write_bytes(f"spam {ORDINARY}\n".encode() + ham(4))
+    site.keep(ORDINARY, b"")
+    site.keep(ORDINARY, b"spam a\rSet: remote\n" + ham(4), "2.1.report")
+    os.utime(site.keep(ORDINARY, b"spam sales\n" + ham(4), "3.1.report"), (0, 0))
+    os.utime(site.keep(ORDINARY, b"spam sales\n", "killed.draft"), (0, 0))
+    (site.queue(ORDINARY) / "4.1.report").symlink_to(home / "secret")
+    os.mkfifo(site.queue(ORDINARY) / "5.1.report")
+    site.report(ORDINARY, "ham", ORDINARY, ham(5))
+    outcome = site.flush()[1]
+    assert (outcome["taught"], outcome["dropped"]) == (1, 5)
+    assert site.daemon.lessons() == [(ORDINARY, "ham")] and list(site.queue(ORDINARY).iterdir()) == []
+
+
+def test_order_holds_when_the_clock_goes_back(site):
+    site.keep(TRUSTED, b"spam sales\n" + ham(6), "9000000000000000000.1.report")
+    site.report(TRUSTED, "ham", "sales", ham(6))
+    assert site.flush()[1]["taught"] == 2
+    assert site.daemon.lessons() == [("sales", "ham")]
+
+
+@pytest.mark.parametrize("user", ["", "sales\r\nSet: remote", "sales\nspam office"])
+def test_a_name_with_control_characters_is_refused(site, user):
+    result = site.report(TRUSTED, "spam", user, spam(7))
+    assert result.returncode != 0 and b"name" in result.stderr
+    assert site.daemon.lessons() == [] and not site.queue(TRUSTED).exists()
+
+
+def test_oversize_mail_is_neither_taught_nor_kept(site):
+    result = site.report(TRUSTED, "spam", "sales", spam(8) + b"padding\n" * 20_000)
+    assert result.returncode == 0 and b"100000 bytes" in result.stderr
+    assert site.daemon.lessons() == [] and list(site.queue(TRUSTED).iterdir()) == []
+
+
+@pytest.mark.parametrize("limit", ["reports", "bytes"])
+def test_a_full_queue_refuses_more_and_says_so(site, limit):
+    first = site.keep(TRUSTED, b"spam sales\n")
+    if limit == "bytes":
+        with first.open("ab") as file:
+            os.posix_fallocate(file.fileno(), 0, MOST_KIB * 1024)
+    for number in range(1, MOST_REPORTS if limit == "reports" else 0):
+        first.with_name(f"2.{number}.report").hardlink_to(first)
+    before = set(first.parent.iterdir())
+    result = site.report(TRUSTED, "spam", "sales", spam(9))
+    assert result.returncode != 0 and b"is full" in result.stderr
+    assert set(first.parent.iterdir()) == before

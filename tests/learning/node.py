@@ -1,0 +1,100 @@
+"""The learner's learner and a judge in the test's own process, with a small table."""
+
+from collections import Counter
+
+import numpy as np
+
+from spamd.bayes.classifier import UNIT
+from spamd.errors import SpamdError
+from spamd.filter.judge import Judge
+from spamd.filter.verdict import Envelope
+from spamd.learning import requests
+from spamd.learning.history import Selection
+from spamd.learning.learner_requests import Learner
+from spamd.learning.shared_memory import Memory
+from spamd.mail.identity import identify
+from spamd.settings.schema import Feedback, Settings
+from spamd.store import backup
+from spamd.store.lesson import LABELS, unpack_numbers
+from spamd.tokens.tokenizer import unpack
+from tests.sample_mail import ham, spam
+
+
+class Node:
+    def __init__(self, state, url=None, cap=50_000, slot_bits=16):
+        state.mkdir(exist_ok=True)
+        self.state, self.slot_bits = state, slot_bits
+        self.settings = Settings(state_dir=str(state), store=url, feedback=Feedback(lessons_per_class=cap))
+        self.start()
+
+    def start(self):
+        self.memory = Memory(self.slot_bits)
+        self.learner, self.judge = Learner(self.settings, self.memory), Judge(self.memory, self.settings)
+        self.writer = self.learner.writer
+        self.learner.tick()
+
+    def stop(self, *, cleanly=True):
+        (self.learner if cleanly else self.writer.journal).close()
+
+    def restart(self, *, cleanly=True):
+        self.stop(cleanly=cleanly)
+        self.start()
+
+    def ask(self, request):
+        [result] = self.learner.answer([request])
+        if isinstance(result, SpamdError):
+            raise result
+        return result
+
+    def learn_all(self, raws, label, user=""):
+        samples = [self.judge.read(raw).sample() for raw in raws]
+        return self.ask(requests.Learn(samples, LABELS.index(label), user, "test"))
+
+    def learn(self, raw, label, user=""):
+        return self.learn_all([raw], label, user)[0]
+
+    def train(self, each=30, user=""):
+        for n in range(1000, 1000 + each, 5):
+            self.learn_all(map(ham, range(n, n + 5)), "ham", user)
+            self.learn_all(map(spam, range(n, n + 5)), "spam", user)
+
+    def forget(self, raw, user=""):
+        return self.ask(requests.Forget([identify(raw).message], user))[0]
+
+    def undo(self, **selection):
+        return self.ask(requests.Undo(Selection(**selection), 1000))
+
+    def history(self, **selection):
+        return self.ask(requests.ListHistory(Selection(**selection), 1000))
+
+    def verdict(self, raw, user=None, **envelope):
+        return self.judge.verdict(self.judge.read(raw), Envelope("http", user, **envelope))
+
+    def back_up(self, path):
+        path.write_bytes(b"".join(backup.dump(self.writer.journal)))
+        return path
+
+    @property
+    def status(self):
+        return self.ask(requests.GetStatus())
+
+    @property
+    def digest(self):
+        return self.status.digest
+
+    def journal_sum(self):
+        """Add up the journal on disk from the definition, with none of the store's bookkeeping."""
+        records = list(self.writer.journal.records(self.writer.journal.ids()))
+        latest = {(lesson.identity, lesson.teacher): lesson.id for lesson, _ in records}
+        active = set(latest.values()) - {i for lesson, _ in records for i in unpack_numbers(lesson.evicts)}
+        weights = Counter()
+        for lesson, _ in records:
+            if lesson.id in active:
+                numbers = [lesson.id, lesson.weight, *unpack_numbers(lesson.top_ups)]
+                weights.update(dict(zip(numbers[::2], numbers[1::2], strict=True)))
+        counts = np.zeros(self.memory.counts.shape, np.int64)
+        for lesson, tokens in records:
+            if lesson.id in active:
+                slots = unpack(tokens).values % len(counts)
+                np.add.at(counts[:, lesson.label], slots, min(UNIT, weights[lesson.id]))
+        return counts

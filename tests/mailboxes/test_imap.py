@@ -1,0 +1,212 @@
+import imaplib
+import itertools
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from spamd.errors import BadInput, NotAllowed, TryLater
+from spamd.mailboxes import imap
+from spamd.mailboxes.imap import Address, ImapFolder, encode_folder_name
+from tests.peers import require
+
+PASSWORD = "sésame"
+CONFIG = """
+base_dir = {home}/run
+state_dir = {home}/state
+log_path = {home}/log
+protocols = imap
+listen = 127.0.0.1
+auth_failure_delay = 0
+mail_location = maildir:~/Maildir
+mail_fsync = never
+{ssl}
+passdb {{
+  driver = static
+  args = password={password}
+}}
+userdb {{
+  driver = static
+  args = uid=nobody gid=nogroup home={home}/mail/%u
+}}
+service anvil {{
+  unix_listener anvil-auth-penalty {{
+    mode = 0
+  }}
+}}
+service imap-login {{
+  inet_listener imap {{
+    port = {port}
+  }}
+  inet_listener imaps {{
+    port = {tls_port}
+  }}
+}}
+"""
+user_numbers = itertools.count()
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def run_dovecot(with_tls):
+    dovecot, openssl = require("dovecot", root=True), require("openssl")
+    with tempfile.TemporaryDirectory() as name:
+        home = Path(name)
+        home.chmod(0o755)
+        (home / "mail").mkdir()
+        (home / "mail").chmod(0o777)
+        certify = (
+            "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+        )
+        subprocess.run([openssl, *certify.split()], cwd=home, check=True, capture_output=True)
+        server = SimpleNamespace(port=free_port(), tls_port=free_port() if with_tls else 0, ca_file=f"{home}/cert")
+        ssl = f"ssl_cert = <{home}/cert\nssl_key = <{home}/key" if with_tls else "ssl = no"
+        (home / "conf").write_text(CONFIG.format(home=home, ssl=ssl, password=PASSWORD, **vars(server)))
+        with subprocess.Popen([dovecot, "-F", "-c", home / "conf"]) as process:
+            try:
+                while process.poll() is None:
+                    with socket.socket() as probe:
+                        if probe.connect_ex(("127.0.0.1", server.port)) == 0:
+                            break
+                    time.sleep(0.05)
+                yield server
+            finally:
+                process.terminate()
+
+
+@pytest.fixture(scope="module")
+def dovecot():
+    yield from run_dovecot(with_tls=True)
+
+
+@pytest.fixture
+def dovecot_without_tls():
+    yield from run_dovecot(with_tls=False)
+
+
+@pytest.fixture
+def account(dovecot, tmp_path):
+    user = f"sales{next(user_numbers)}@example.org"
+    with imaplib.IMAP4("127.0.0.1", dovecot.port) as client:
+        client.authenticate("PLAIN", lambda _: f"\0{user}\0{PASSWORD}".encode())
+
+        def deliver(*numbers, folder="INBOX"):
+            for number in numbers:
+                assert client.append(folder, None, None, message(number))[0] == "OK"
+
+        def open_folder(folder="INBOX", scheme="imaps", password=PASSWORD, ca_file=dovecot.ca_file):
+            port = dovecot.tls_port if scheme == "imaps" else dovecot.port
+            return ImapFolder(f"{scheme}://{user}@127.0.0.1:{port}/{folder}", password, tmp_path / "mark", ca_file)
+
+        yield SimpleNamespace(client=client, deliver=deliver, open=open_folder)
+
+
+def message(number):
+    return b"Subject: %d\r\n\r\nhi\r\n" % number
+
+
+def fetch(folder, max_bytes=1000, advance=True):
+    with folder:
+        found = [item.raw for item in folder.messages(max_bytes)]
+        if advance:
+            folder.advance()
+    return found
+
+
+def test_a_second_run_fetches_only_new_mail(account, monkeypatch):
+    monkeypatch.setattr(imap, "_BATCH_MESSAGES", 2)
+    assert fetch(account.open()) == []
+    account.deliver(1, 2, 3)
+    assert fetch(account.open()) == [message(1), message(2), message(3)]
+    assert fetch(account.open()) == []
+    account.deliver(4)
+    assert fetch(account.open()) == [message(4)]
+
+
+def test_an_interrupted_run_resumes_after_what_was_acknowledged(account):
+    account.deliver(1, 2, 3)
+    with account.open() as folder:
+        assert folder.total_bytes() == 3 * len(message(1))
+        messages = folder.messages(1000)
+        next(messages)
+        folder.advance()
+        next(messages)
+    assert fetch(account.open()) == [message(2), message(3)]
+
+
+def test_reading_leaves_mail_unseen(account):
+    account.deliver(1)
+    fetch(account.open(scheme="imap"))
+    assert account.client.status("INBOX", "(UNSEEN)")[1] == [b"INBOX (UNSEEN 1)"]
+
+
+def test_a_recreated_folder_with_a_foreign_name_is_read_from_its_start(account):
+    for number in (1, 2):
+        account.client.delete('"Entw&APw-rfe &- Co"')
+        account.client.create('"Entw&APw-rfe &- Co"')
+        account.deliver(number, folder='"Entw&APw-rfe &- Co"')
+        assert fetch(account.open("Entwürfe & Co")) == [message(number)]
+
+
+def test_a_damaged_bookmark_starts_again(account, tmp_path):
+    account.deliver(1)
+    (tmp_path / "mark").write_text("[1")
+    assert fetch(account.open()) == [message(1)]
+
+
+def test_an_oversized_message_is_reported_and_the_run_goes_on(account):
+    account.deliver(1000, 1)
+    assert fetch(account.open(), len(message(1))) == [None, message(1)]
+
+
+def test_starttls_is_required_and_verified_away_from_loopback(account, dovecot_without_tls, monkeypatch):
+    monkeypatch.setattr(imap, "is_loopback", lambda _: False)
+    assert fetch(account.open(scheme="imap")) == []
+    with pytest.raises(NotAllowed, match="certificate"):
+        account.open(scheme="imap", ca_file=None)
+    with pytest.raises(NotAllowed, match="no STARTTLS"):
+        ImapFolder(f"imap://sales@127.0.0.1:{dovecot_without_tls.port}/", PASSWORD, None)
+
+
+@pytest.mark.parametrize(
+    ("mistake", "error", "cause"),
+    [
+        ({"ca_file": None}, NotAllowed, "certificate"),
+        ({"ca_file": "absent.pem"}, BadInput, "absent.pem"),
+        ({"password": "wrong"}, NotAllowed, "login refused"),
+        ({"folder": "Absent"}, BadInput, "Absent"),
+    ],
+)
+def test_each_mistake_is_named(account, mistake, error, cause):
+    with pytest.raises(error, match=cause):
+        account.open(**mistake)
+
+
+def test_a_server_that_is_down_is_a_temporary_failure():
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        with pytest.raises(TryLater):
+            ImapFolder(f"imap://sales@127.0.0.1:{unheard.getsockname()[1]}/", PASSWORD, None)
+
+
+def test_a_url_names_user_host_and_folder():
+    assert Address.parse("imaps://a%40example.org@example.org") == (True, "a@example.org", "example.org", 993, "INBOX")
+    assert Address.parse("imap://a@[::1]:1143/#b/c%20d") == (False, "a", "::1", 1143, "#b/c d")
+
+
+@pytest.mark.parametrize("url", ["imaps://example.org/a", "imaps://a:secret@example.org/", "imaps://a@example.org:x/"])
+def test_a_bad_url_is_refused_without_showing_a_password(url):
+    with pytest.raises(BadInput) as refusal:
+        Address.parse(url)
+    assert "secret" not in str(refusal.value)
+
+
+def test_folder_names_use_modified_utf7():
+    assert encode_folder_name("mail/台北/日本語") == "mail/&U,BTFw-/&ZeVnLIqe-"

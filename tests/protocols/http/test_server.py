@@ -1,0 +1,123 @@
+import json
+import random
+
+import pytest
+
+from spamd.protocols.http import wire as http_wire
+from spamd.store import backup
+from tests.daemon_process import Daemon
+from tests.peers.spamc_client import connect, exchange, read_to_end
+from tests.sample_mail import GTUBE, ham, spam, train
+
+
+@pytest.fixture(scope="module")
+def daemon(tmp_path_factory):
+    with Daemon(tmp_path_factory.mktemp("http"), max_message_bytes=100_000) as running:
+        train(running)
+        yield running
+
+
+def post(daemon, path, body, *headers):
+    lines = [f"POST {path} HTTP/1.1", f"Authorization: bearer {daemon.token}", *headers]
+    return "\r\n".join([*lines, "", ""]).encode() + body
+
+
+def test_learn_relabel_and_forget_report_their_outcomes(daemon):
+    digest, checked = daemon.call("/v1/status")["digest"], daemon.call("/v1/check", ham(1))
+    receipts = [daemon.call(f"/v1/learn/{label}", ham(1)) for label in ("spam", "spam", "ham")]
+    assert [receipt["outcome"] for receipt in receipts] == ["learned", "duplicate", "relabelled"]
+    assert checked["log_odds"] == receipts[0]["before"] < receipts[0]["after"] == receipts[1]["after"]
+    assert [daemon.call("/v1/forget", ham(1))["outcome"] for _ in range(2)] == ["forgotten", "unknown"]
+    assert daemon.call("/v1/status")["digest"] == digest
+
+
+def test_explain_gives_the_verdict_of_check_with_clues(daemon):
+    explained = daemon.call("/v1/explain", spam(1))
+    assert daemon.call("/v1/check", spam(1)).items() <= explained.items()
+    assert set(explained["clues"][0]) == {"field", "text", "weight", "points"}
+
+
+@pytest.mark.parametrize("authorization", [None, "Bearer", "Bearer wrong", "Basic x", "Bearer \xff"])
+def test_the_api_needs_the_token_and_health_does_not(daemon, authorization):
+    headers = {"Authorization": authorization} if authorization else {}
+    calls = [("POST", "/v1/learn/spam"), ("GET", "/v1/backup"), ("GET", "/v1/none"), ("GET", "/healthz")]
+    assert [daemon.request(method, path, b"", headers)[0] for method, path in calls] == [401, 401, 401, 200]
+
+
+@pytest.mark.parametrize(
+    ("method", "path", "body", "status", "cause"),
+    [
+        ("GET", "/v1/undo?last=1", None, 405, "Use POST"),
+        ("POST", "/v1/learn/eggs", b"", 404, "no such operation"),
+        ("POST", "/v1/check", b"x" * 3_000_000, 413, "max_message_bytes"),
+        ("POST", "/v1/undo", b"", 400, "Say which lessons"),
+        ("POST", "/v1/undo?user=", b"", 400, "`user` is empty"),
+        ("POST", "/v1/undo?lats=1", b"", 400, "lats"),
+        ("POST", "/v1/undo?last=-1", b"", 400, "last"),
+        ("POST", "/v1/undo?up_to=99999999999999999999999", b"", 400, "up_to"),
+        ("GET", "/v1/history?limit=x", None, 400, "whole number"),
+        ("POST", "/v1/learn/ham?user=a%0Ab", b"", 400, "printable"),
+        ("POST", "/v1/bulk/check?sizes=1,5", b"abc", 400, "`sizes`"),
+    ],
+    ids=lambda value: str(value)[:30],
+)
+def test_a_bad_request_gets_its_cause(daemon, method, path, body, status, cause):
+    answer = daemon.request(method, path, body)
+    assert (answer[0], cause in json.loads(answer[1])["error"]) == (status, True)
+
+
+def test_pipelined_chunked_and_expecting_requests_are_answered_in_order(daemon):
+    plain = post(daemon, "/v1/check", ham(2), f"Content-Length: {len(ham(2))}", "Expect: 100-continue")
+    chunked = post(daemon, "/v1/check", http_wire.chunk(GTUBE) + http_wire.chunk(b""), "Transfer-Encoding: chunked")
+    replies = exchange(daemon.ports["http"], plain + chunked + plain).split(b'"verdict":"')
+    assert replies[0].startswith(http_wire.CONTINUE)
+    assert [reply.partition(b'"')[0] for reply in replies[1:]] == [b"ham", b"spam", b"ham"]
+
+
+@pytest.mark.parametrize(
+    ("data", "status"),
+    [(b"\x16\x03\x01 not http", b"400"), (b"GET / HTTP/1.1\r\nX: " + b"x" * 900_000, b"413")],
+    ids=len,
+)
+def test_what_is_not_http_is_refused(daemon, data, status):
+    with connect(daemon.ports["http"]) as link:
+        link.sendall(data)
+        assert read_to_end(link).split()[1] == status
+
+
+def test_a_recent_message_too_large_to_keep_is_still_taught_and_counted(start_daemon):
+    daemon = start_daemon()
+    train(daemon)
+    daemon.call("/v1/check", ham(1) + b"\n" * 2_000_000)
+    receipt = daemon.call(f"/v1/recent/learn/spam?id={daemon.call('/v1/recent')['verdicts'][0]['id']}", b"")
+    assert (receipt["outcome"], receipt["after"] > receipt["before"]) == ("learned", True)
+    assert daemon.metric('spamd_corrections_total{kind="missed_spam"}') == 1
+
+
+def test_a_backup_streams_whole(daemon, tmp_path):
+    (tmp_path / "backup").write_bytes(daemon.request("GET", "/v1/backup")[1])
+    assert backup.check(tmp_path / "backup") == daemon.call("/v1/verify")["lessons"] == 60
+
+
+def test_the_parser_gives_the_same_events_however_input_is_split():
+    data, dice = b"POST /a?b=c HTTP/1.1\r\nName: v\r\nContent-Length: 3\r\n\r\nxyz" * 2, random.Random(1)
+    request = http_wire.Request("POST", "/a", "b=c", {b"name": b"v", b"content-length": b"3"}, True)
+    for _ in range(50):
+        parser, cuts = http_wire.Parser(), sorted(dice.sample(range(len(data)), 20))
+        for start, end in zip([0, *cuts], [*cuts, None], strict=True):
+            parser.feed(data[start:end])
+        assert [event for event in parser.events if not isinstance(event, bytes)] == [request, http_wire.End] * 2
+        assert b"".join(event for event in parser.events if isinstance(event, bytes)) == b"xyzxyz"
+
+
+def test_undoing_the_sites_lessons_never_takes_the_users_too(start_daemon):
+    daemon = start_daemon()
+    daemon.call("/v1/learn/spam", spam(1))
+    daemon.call("/v1/learn/spam?user=sales", spam(2))
+    assert daemon.request("POST", "/v1/undo?site=yes&since=0", b"")[0] == 400
+    assert daemon.call("/v1/undo?site=True&since=0", b"")["total"] == 1
+
+
+def test_an_offer_of_http_2_is_passed_over(daemon):
+    offer = "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", f"Content-Length: {len(GTUBE)}"
+    assert b'"rule":"GTUBE"' in exchange(daemon.ports["http"], post(daemon, "/v1/check", GTUBE, *offer))
