@@ -5,7 +5,6 @@ from spamd.filter.verdict import Envelope, Verdict
 from spamd.learning.shared_memory import SLOT_BITS, Memory
 from spamd.learning.writer import Writer
 from spamd.settings.schema import Settings
-from spamd.store.lesson import SITE
 from spamd.store.sqlite import SqliteJournal, new_key
 
 
@@ -22,7 +21,7 @@ class Scratch:
     def score(self, raw: bytes, user: str | None = None) -> Verdict:
         return self.judge.verdict(self.judge.read(raw), Envelope("scratch", user))
 
-    def learn(self, raw: bytes, is_spam: bool, user: str = SITE) -> str:
-        sample = self.judge.read(raw).sample(personal=user != SITE)
+    def learn(self, raw: bytes, is_spam: bool, user: str | None = None) -> str:
+        sample = self.judge.read(raw).sample(personal=user is not None)
         with self.writer.changing():
             return self.writer.learn(sample, int(is_spam), self.judge.names.administrators_teacher(user), "scratch")

@@ -84,10 +84,10 @@ class Judge:
         ham, spam = self.memory.taught
         return Scale(spam_threshold(ham, spam), is_ready(ham, spam))
 
-    def users(self, envelope: Envelope) -> Sequence[str]:
+    def users(self, envelope: Envelope) -> Sequence[str | None]:
         if (user := self.names.user(envelope.user)) or not envelope.recipients:
             return (user,)
-        return sorted({self.names.user(recipient) for recipient in envelope.recipients})
+        return list({self.names.user(recipient) for recipient in envelope.recipients})
 
     def verdict(self, message: Message, envelope: Envelope) -> Verdict:
         """Mail for several users is spam only if it is spam for each, so it gets the lowest of their scores."""
@@ -114,7 +114,7 @@ class Judge:
         return personal_log_odds(self.memory.index, rows, message.sketch, site, self.scale().threshold)
 
     def _score(
-        self, message: Message, user: str, log_odds: float, scale: Scale, listed: str | None
+        self, message: Message, user: str | None, log_odds: float, scale: Scale, listed: str | None
     ) -> tuple[float, float, str]:
         """Return one user's points and log-odds, and the rule if one overrides the classifier."""
         index = self.memory.index

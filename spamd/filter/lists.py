@@ -51,14 +51,16 @@ class SenderLists:
         self._servers = {name.lower() for name in policy.authserv_ids}
         self._networks = Networks(policy.allow_networks)
         self._lists: dict[str, tuple[set[str], set[str]]] = {}
-        scopes: list[tuple[str, Lists]] = [(names.user(name), lists) for name, lists in policy.recipients.items()]
+        scopes: list[tuple[str, Lists]] = [(names.teacher(name), lists) for name, lists in policy.recipients.items()]
         for user, lists in [(SITE, policy), *scopes]:
             if lists.allow or lists.deny:
                 allow, deny = self._lists.setdefault(user, (set(), set()))
                 allow |= _entries(lists.allow)
                 deny |= _entries(lists.deny)
 
-    def rules(self, raw: bytes, envelope: Envelope, users: Iterable[str]) -> dict[str, Literal["ALLOWED", "DENIED"]]:
+    def rules(
+        self, raw: bytes, envelope: Envelope, users: Iterable[str | None]
+    ) -> dict[str | None, Literal["ALLOWED", "DENIED"]]:
         """A recipient's lists come before the site's. In each, the most specific entry wins; allow wins a tie."""
         if not self._lists:
             return {}
@@ -78,7 +80,7 @@ class SenderLists:
             return None
 
         site = rule(SITE)
-        return {user: found for user in users if (found := rule(user) or site)}
+        return {user: found for user in users if (found := (user and rule(user)) or site)}
 
     def _is_proven(self, author: str, raw: bytes, envelope: Envelope) -> bool:
         if envelope.client_address in self._networks:

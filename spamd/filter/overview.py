@@ -86,7 +86,7 @@ def overview(service: Filter) -> dict[str, Any]:
         "scores": _score_bands(),
         "max_message_bytes": settings.max_message_bytes,
         "service_logins": [
-            name.lower() for name in settings.users.service_logins if not service.judge.names.user(name)
+            name.lower() for name in settings.users.service_logins if service.judge.names.means_no_user(name)
         ],
         "timeline": {name: span._asdict() for name, span in spans.items()},
     }

@@ -15,14 +15,26 @@ def teacher_for(service: Filter, caller: int | str, named: str | None) -> str:
     if isinstance(caller, str):
         if caller not in Networks(feedback.networks):
             raise NotAllowed(f"{caller} may scan but not teach. Use the socket, or list it in feedback.networks.")
-        return names.teacher(named or caller)
+        return names.teacher(caller if named is None else named)
     login = _login(caller)
-    if caller in (0, os.geteuid()):
-        return names.administrators_teacher(None if named and named.lower() == login.lower() else named)
-    teacher = names.teacher(named or login)
+    if _is_administrator(caller):
+        return names.administrators_teacher(named)
+    teacher = names.teacher(login if named is None else named)
     if teacher != names.teacher(login) and not {login, str(caller)} & set(feedback.trusted_accounts):
         raise NotAllowed(f"The account {login} may teach only as itself, unless it is in feedback.trusted_accounts.")
     return teacher
+
+
+def spamc_teacher_for(service: Filter, caller: int | str, named: str | None) -> str:
+    """spamc sends its own login unless it is given a name, and from the administrator that names nobody."""
+    if named and isinstance(caller, int) and _is_administrator(caller):
+        is_default = named.lower() == _login(caller).lower() or service.judge.names.means_no_user(named)
+        named = None if is_default else named
+    return teacher_for(service, caller, named)
+
+
+def _is_administrator(uid: int) -> bool:
+    return uid in (0, os.geteuid())
 
 
 def _login(uid: int) -> str:

@@ -17,22 +17,24 @@ class UserNames:
         self._aliases = {self._plain(alias): self._plain(user) for alias, user in settings.aliases.items()}
         self._services = {login.lower() for login in settings.service_logins}
 
-    def user(self, name: str | None) -> str:
-        """Return SITE for no name, and for a service login that is no alias."""
-        if not name:
-            return SITE
-        plain = self._plain(name)
-        return self._aliases.get(plain) or (SITE if name.strip().lower() in self._services else plain)
+    def user(self, name: str | None) -> str | None:
+        """Whose mail this is. None is no user, and never the whole site."""
+        plain = self._plain(name or "")
+        return self._aliases.get(plain) or plain or None
+
+    def means_no_user(self, login: str) -> bool:
+        """spamc's clients must send some name, so mail servers send that of a service."""
+        return login.strip().lower() in self._services and self._plain(login) not in self._aliases
 
     def teacher(self, name: str) -> str:
-        """Whose lessons these are. Never the site's, even for a service login."""
-        if not (len(name) <= _LONGEST_NAME and name.isprintable() and (plain := self._plain(name))):
+        """Whose lessons these are. Never the site's."""
+        if not (len(name) <= _LONGEST_NAME and name.isprintable() and (user := self.user(name))):
             raise BadInput(f"A user's name must be printable text of 1 to {_LONGEST_NAME} characters.")
-        return self._aliases.get(plain) or plain
+        return user
 
     def administrators_teacher(self, name: str | None) -> str:
-        """The administrator teaches the site, unless they name a user."""
-        return self.teacher(name) if name and self.user(name) else SITE
+        """The administrator teaches the site only by naming nobody. An empty name is more likely an unset variable."""
+        return SITE if name is None else self.teacher(name)
 
     def _plain(self, name: str) -> str:
         name = name.strip().strip("<>").lower()

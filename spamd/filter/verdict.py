@@ -12,7 +12,7 @@ class Envelope(Struct, gc=False):
     """What the transport knows about a message."""
 
     interface: str
-    user: str | None = None  # Named by the client. If it is a real user, it stands in for the recipients.
+    user: str | None = None  # Named by the client, and standing in for the recipients.
     sender: str = ""
     recipients: Sequence[str] = ()
     client_address: str = ""

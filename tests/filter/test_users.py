@@ -7,6 +7,7 @@ from spamd.errors import BadInput
 from spamd.filter.users import UserNames
 from spamd.filter.verdict import Envelope
 from spamd.settings.schema import Users
+from spamd.store.lesson import SITE
 from tests.sample_mail import ham, spam
 
 NAMES = UserNames(Users(domains=["Example.org"], aliases={"Orders@example.net": "sales", "root": "ops"}))
@@ -30,21 +31,33 @@ def newsletter(issue):
         ("orders+x@example.net", "sales"),
         ("sales@example.com", "sales@example.com"),
         ("+plus@example.com", "+plus@example.com"),
-        ("nobody", ""),
-        ("Debian-exim", ""),
+        ("nobody", "nobody"),
+        ("<>", None),
         ("root", "ops"),
-        (None, ""),
+        (None, None),
     ],
 )
 def test_names_and_addresses_map_to_users(name, user):
     assert NAMES.user(name) == user
 
 
-def test_only_the_administrator_reaches_the_site_through_a_service_login():
-    assert (NAMES.administrators_teacher("nobody"), NAMES.teacher("nobody")) == ("", "nobody")
+def test_only_naming_nobody_teaches_the_site():
+    assert [NAMES.administrators_teacher(name) for name in (None, "nobody")] == [SITE, "nobody"]
+    assert [NAMES.means_no_user(name) for name in ("Debian-exim", "root", "sales")] == [True, False, False]
     for name in ("", " ", "<>", "a\nb", "x" * 400):
         with pytest.raises(BadInput):
-            NAMES.teacher(name)
+            NAMES.administrators_teacher(name)
+
+
+def test_root_is_a_user_like_any_other(start_daemon):
+    daemon = start_daemon(policy={"recipients": {"root": {"deny": ["garden.example"]}}})
+    assert daemon.request("POST", "/v1/learn/spam?user=", spam(1))[0] == 400
+    assert daemon.cli("learn", "spam", "--user", "root", input=spam(1)).returncode == 0
+    daemon.call("/v1/learn/spam?user=root", spam(2))
+    assert [entry["user"] for entry in daemon.call("/v1/history")["entries"]] == ["root", "root"]
+    for raw, rule in (spam(1), "REPORTED_SPAM"), (newsletter(1), "DENIED"):
+        rules = [daemon.call(f"/v1/check{query}", raw)["rule"] for query in ("?user=root", "?user=sales", "")]
+        assert rules == [rule, "NOT_READY", "NOT_READY"]
 
 
 def test_two_users_disagree_about_a_newsletter_and_both_are_right(make_filter):
@@ -56,7 +69,7 @@ def test_two_users_disagree_about_a_newsletter_and_both_are_right(make_filter):
         assert [trained.score(newsletter(issue), user).label for user in ("sales", "support")] == ["spam", "ham"]
     assert {trained.score(ham(n), "sales").label for n in range(30)} == {"ham"}
     for recipients in permutations(["sales", "support", "desk"]):
-        verdict = trained.judge.verdict(trained.judge.read(newsletter(10)), Envelope("smtp", "nobody", "", recipients))
+        verdict = trained.judge.verdict(trained.judge.read(newsletter(10)), Envelope("smtp", None, "", recipients))
         assert verdict == trained.score(newsletter(10), "support")
 
 

@@ -65,7 +65,7 @@ def test_a_report_holds_for_the_next_copy_however_sure_the_model_is(make_filter,
     assert [trained.score(spam(1), user).label for user in ("support", "sales")] == ["spam", "ham"]
 
 
-@pytest.mark.parametrize("user", ["", "sales"])
+@pytest.mark.parametrize("user", [None, "sales"])
 def test_reported_ham_with_another_link_or_sender_is_not_trusted(make_filter, user):
     trained, reported = make_filter(), spam(1) + b"See http://shop.example/offer\n"
     trained.learn(reported, False, user)

@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from spamd.errors import NotAllowed, SpamdError, TooLarge
-from spamd.filter.permissions import has_token, teacher_for
+from spamd.filter.permissions import has_token, spamc_teacher_for, teacher_for
 from spamd.filter.service import INLINE_BYTES, Filter, assemble
 from spamd.filter.verdict import Envelope
 from spamd.protocols.connection import Connection, peer_uid, spawn, too_large
@@ -132,6 +132,8 @@ class _SpamcConnection(Connection):
     async def _scan(self, request: Request, raw: bytes, is_oversize: bool) -> None:
         service, verb, explanation = self.service, request.verb, None
         envelope: Envelope = wire.envelope_of(self.interface, request, raw)
+        if envelope.user and service.judge.names.means_no_user(envelope.user):
+            envelope.user = None
         if is_oversize:
             verdict = service.unscanned(envelope, "too_large")
         elif verb.startswith(b"REPORT"):
@@ -150,7 +152,7 @@ class _SpamcConnection(Connection):
             raise ProtocolError("TELL needs Set or Remove, and cannot do both to one target")
         if b"local" in to_set and label not in (b"ham", b"spam"):
             raise ProtocolError("Message-class must be ham or spam")
-        teacher, done = teacher_for(self.service, self._caller, request.text(b"user")), b""
+        teacher, done = spamc_teacher_for(self.service, self._caller, request.text(b"user")), b""
         # There is no outside service to tell, so "remote" is done whenever "local" is.
         if b"local" in to_set:
             receipt = await self.service.learn(raw, "spam" if label == b"spam" else "ham", teacher, self.interface)
