@@ -5,17 +5,99 @@ require ["fileinto", "mailbox", "special-use"];
 if header :is "X-Spam-Flag" "YES" {
   if anyof (specialuse_exists "\\Junk", mailboxexists "Junk") {
     fileinto :specialuse "\\Junk" "Junk";
-  } elsif mailboxexists "Spam" {
-    fileinto "Spam";
-  } elsif mailboxexists "Junk E-mail" {
-    fileinto "Junk E-mail";
-  } elsif mailboxexists "Junk Email" {
-    fileinto "Junk Email";
-  } elsif mailboxexists "INBOX.Junk" {
-    fileinto "INBOX.Junk";
-  } elsif mailboxexists "INBOX.Spam" {
-    fileinto "INBOX.Spam";
-  } else {
+  }
+  elsif mailboxexists "Spam" { fileinto "Spam"; }
+  elsif mailboxexists "Junk E-mail" { fileinto "Junk E-mail"; }
+  elsif mailboxexists "Junk Email" { fileinto "Junk Email"; }
+  elsif mailboxexists "Junk Mail" { fileinto "Junk Mail"; }
+  elsif mailboxexists "Junk-E-Mail" { fileinto "Junk-E-Mail"; }
+  elsif mailboxexists "Spam Mail" { fileinto "Spam Mail"; }
+  elsif mailboxexists "Bulk Mail" { fileinto "Bulk Mail"; }
+  elsif mailboxexists "Spamverdacht" { fileinto "Spamverdacht"; }
+  elsif mailboxexists "Courrier indésirable" { fileinto "Courrier indésirable"; }
+  elsif mailboxexists "Indésirables" { fileinto "Indésirables"; }
+  elsif mailboxexists "Pourriel" { fileinto "Pourriel"; }
+  elsif mailboxexists "Pourriels" { fileinto "Pourriels"; }
+  elsif mailboxexists "Correo no deseado" { fileinto "Correo no deseado"; }
+  elsif mailboxexists "No deseado" { fileinto "No deseado"; }
+  elsif mailboxexists "Correo basura" { fileinto "Correo basura"; }
+  elsif mailboxexists "Posta indesiderata" { fileinto "Posta indesiderata"; }
+  elsif mailboxexists "Indesiderata" { fileinto "Indesiderata"; }
+  elsif mailboxexists "Lixo Eletrônico" { fileinto "Lixo Eletrônico"; }
+  elsif mailboxexists "Lixo Eletrónico" { fileinto "Lixo Eletrónico"; }
+  elsif mailboxexists "E-mail de Lixo" { fileinto "E-mail de Lixo"; }
+  elsif mailboxexists "Ongewenste e-mail" { fileinto "Ongewenste e-mail"; }
+  elsif mailboxexists "Ongewenst" { fileinto "Ongewenst"; }
+  elsif mailboxexists "Skräppost" { fileinto "Skräppost"; }
+  elsif mailboxexists "Uønsket mail" { fileinto "Uønsket mail"; }
+  elsif mailboxexists "Uønsket post" { fileinto "Uønsket post"; }
+  elsif mailboxexists "Søppelpost" { fileinto "Søppelpost"; }
+  elsif mailboxexists "Roskaposti" { fileinto "Roskaposti"; }
+  elsif mailboxexists "Wiadomości-śmieci" { fileinto "Wiadomości-śmieci"; }
+  elsif mailboxexists "Niechciane" { fileinto "Niechciane"; }
+  elsif mailboxexists "Nevyžádaná pošta" { fileinto "Nevyžádaná pošta"; }
+  elsif mailboxexists "Levélszemét" { fileinto "Levélszemét"; }
+  elsif mailboxexists "Gereksiz E-posta" { fileinto "Gereksiz E-posta"; }
+  elsif mailboxexists "İstenmeyen" { fileinto "İstenmeyen"; }
+  elsif mailboxexists "Ανεπιθύμητα" { fileinto "Ανεπιθύμητα"; }
+  elsif mailboxexists "Спам" { fileinto "Спам"; }
+  elsif mailboxexists "Нежелательная почта" { fileinto "Нежелательная почта"; }
+  elsif mailboxexists "Небажана пошта" { fileinto "Небажана пошта"; }
+  elsif mailboxexists "迷惑メール" { fileinto "迷惑メール"; }
+  elsif mailboxexists "垃圾邮件" { fileinto "垃圾邮件"; }
+  elsif mailboxexists "垃圾郵件" { fileinto "垃圾郵件"; }
+  elsif mailboxexists "정크 메일" { fileinto "정크 메일"; }
+  elsif mailboxexists "스팸" { fileinto "스팸"; }
+  elsif mailboxexists "스팸함" { fileinto "스팸함"; }
+  elsif mailboxexists "דואר זבל" { fileinto "דואר זבל"; }
+  elsif mailboxexists "البريد العشوائي" { fileinto "البريد العشوائي"; }
+  elsif mailboxexists "INBOX.Junk" { fileinto "INBOX.Junk"; }
+  elsif mailboxexists "INBOX.Spam" { fileinto "INBOX.Spam"; }
+  elsif mailboxexists "INBOX.Junk E-mail" { fileinto "INBOX.Junk E-mail"; }
+  elsif mailboxexists "INBOX.Junk Email" { fileinto "INBOX.Junk Email"; }
+  elsif mailboxexists "INBOX.Junk Mail" { fileinto "INBOX.Junk Mail"; }
+  elsif mailboxexists "INBOX.Junk-E-Mail" { fileinto "INBOX.Junk-E-Mail"; }
+  elsif mailboxexists "INBOX.Spam Mail" { fileinto "INBOX.Spam Mail"; }
+  elsif mailboxexists "INBOX.Bulk Mail" { fileinto "INBOX.Bulk Mail"; }
+  elsif mailboxexists "INBOX.Spamverdacht" { fileinto "INBOX.Spamverdacht"; }
+  elsif mailboxexists "INBOX.Courrier indésirable" { fileinto "INBOX.Courrier indésirable"; }
+  elsif mailboxexists "INBOX.Indésirables" { fileinto "INBOX.Indésirables"; }
+  elsif mailboxexists "INBOX.Pourriel" { fileinto "INBOX.Pourriel"; }
+  elsif mailboxexists "INBOX.Pourriels" { fileinto "INBOX.Pourriels"; }
+  elsif mailboxexists "INBOX.Correo no deseado" { fileinto "INBOX.Correo no deseado"; }
+  elsif mailboxexists "INBOX.No deseado" { fileinto "INBOX.No deseado"; }
+  elsif mailboxexists "INBOX.Correo basura" { fileinto "INBOX.Correo basura"; }
+  elsif mailboxexists "INBOX.Posta indesiderata" { fileinto "INBOX.Posta indesiderata"; }
+  elsif mailboxexists "INBOX.Indesiderata" { fileinto "INBOX.Indesiderata"; }
+  elsif mailboxexists "INBOX.Lixo Eletrônico" { fileinto "INBOX.Lixo Eletrônico"; }
+  elsif mailboxexists "INBOX.Lixo Eletrónico" { fileinto "INBOX.Lixo Eletrónico"; }
+  elsif mailboxexists "INBOX.E-mail de Lixo" { fileinto "INBOX.E-mail de Lixo"; }
+  elsif mailboxexists "INBOX.Ongewenste e-mail" { fileinto "INBOX.Ongewenste e-mail"; }
+  elsif mailboxexists "INBOX.Ongewenst" { fileinto "INBOX.Ongewenst"; }
+  elsif mailboxexists "INBOX.Skräppost" { fileinto "INBOX.Skräppost"; }
+  elsif mailboxexists "INBOX.Uønsket mail" { fileinto "INBOX.Uønsket mail"; }
+  elsif mailboxexists "INBOX.Uønsket post" { fileinto "INBOX.Uønsket post"; }
+  elsif mailboxexists "INBOX.Søppelpost" { fileinto "INBOX.Søppelpost"; }
+  elsif mailboxexists "INBOX.Roskaposti" { fileinto "INBOX.Roskaposti"; }
+  elsif mailboxexists "INBOX.Wiadomości-śmieci" { fileinto "INBOX.Wiadomości-śmieci"; }
+  elsif mailboxexists "INBOX.Niechciane" { fileinto "INBOX.Niechciane"; }
+  elsif mailboxexists "INBOX.Nevyžádaná pošta" { fileinto "INBOX.Nevyžádaná pošta"; }
+  elsif mailboxexists "INBOX.Levélszemét" { fileinto "INBOX.Levélszemét"; }
+  elsif mailboxexists "INBOX.Gereksiz E-posta" { fileinto "INBOX.Gereksiz E-posta"; }
+  elsif mailboxexists "INBOX.İstenmeyen" { fileinto "INBOX.İstenmeyen"; }
+  elsif mailboxexists "INBOX.Ανεπιθύμητα" { fileinto "INBOX.Ανεπιθύμητα"; }
+  elsif mailboxexists "INBOX.Спам" { fileinto "INBOX.Спам"; }
+  elsif mailboxexists "INBOX.Нежелательная почта" { fileinto "INBOX.Нежелательная почта"; }
+  elsif mailboxexists "INBOX.Небажана пошта" { fileinto "INBOX.Небажана пошта"; }
+  elsif mailboxexists "INBOX.迷惑メール" { fileinto "INBOX.迷惑メール"; }
+  elsif mailboxexists "INBOX.垃圾邮件" { fileinto "INBOX.垃圾邮件"; }
+  elsif mailboxexists "INBOX.垃圾郵件" { fileinto "INBOX.垃圾郵件"; }
+  elsif mailboxexists "INBOX.정크 메일" { fileinto "INBOX.정크 메일"; }
+  elsif mailboxexists "INBOX.스팸" { fileinto "INBOX.스팸"; }
+  elsif mailboxexists "INBOX.스팸함" { fileinto "INBOX.스팸함"; }
+  elsif mailboxexists "INBOX.דואר זבל" { fileinto "INBOX.דואר זבל"; }
+  elsif mailboxexists "INBOX.البريد العشوائي" { fileinto "INBOX.البريد العشوائي"; }
+  else {
     fileinto :create "Junk";
   }
   stop;

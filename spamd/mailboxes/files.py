@@ -8,6 +8,7 @@ from io import BufferedReader
 from typing import NamedTuple, cast
 
 from spamd.errors import BadInput
+from spamd.mailboxes.folder_names import role_of
 
 _CHUNK_BYTES = 1 << 18
 _GZIP_MAGIC = b"\x1f\x8b"
@@ -16,9 +17,6 @@ _FROM_LINE = rb"From (?:[^\n]{0,300}?\d:\d\d[^\n]{0,100}|\S{0,300}[ \r]{0,9})\n(
 _SEPARATOR_BYTES = 1024
 _SEPARATOR = rb"\n" + _FROM_LINE
 _MBOX_START = rb"(?:\xef\xbb\xbf)?\s*From (?![ \t]*:)[^\n]*\n(?=>From |[!-9;-~]{1,100}:)"
-_UNWANTED_FOLDER = (
-    r"(?i)(?:inbox\.)?(?:junk|spam|trash|bulk|deleted)(?:[ _-]?(?:e-?mail|mail|items|messages))?(?:\.sbd)?"
-)
 _NOT_MAIL = r"\..*|dovecot[.-].*|subscriptions|maildirfolder|maildirsize|.*\.msf"
 
 
@@ -93,7 +91,7 @@ def _files(path: str) -> Iterator[tuple[str, bool]]:
         except OSError:
             yield folder, False
     for entry in sorted(entries, key=lambda entry: entry.name):
-        if not maildir and re.fullmatch(_UNWANTED_FOLDER, entry.name):
+        if not maildir and role_of(re.sub(r"(?i)^inbox\.|\.sbd$", "", entry.name)) in ("junk", "trash"):
             continue
         if entry.is_dir(follow_symlinks=False):
             if not maildir:

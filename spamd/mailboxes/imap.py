@@ -1,6 +1,5 @@
 """Read an IMAP folder without changing it, and remember how far a run got."""
 
-import base64
 import imaplib
 import ipaddress
 import json
@@ -16,6 +15,7 @@ from urllib.parse import unquote, urlsplit
 from spamd.atomic_files import replacing
 from spamd.errors import BadInput, NotAllowed, TryLater
 from spamd.mailboxes.files import Item
+from spamd.mailboxes.folder_names import encode_folder_name
 
 _TIMEOUT_SECONDS = 60
 _BATCH_MESSAGES = 200
@@ -222,19 +222,6 @@ class ImapFolder:
 
 def is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address).is_loopback
-
-
-def encode_folder_name(name: str) -> str:
-    """Return IMAP's modified UTF-7 (RFC 3501, 5.1.3).
-
-    >>> encode_folder_name("Entwürfe & Co")
-    'Entw&APw-rfe &- Co'
-    """
-
-    def shifted(run: re.Match[str]) -> str:
-        return "&" + base64.b64encode(run[0].encode("utf-16-be", "replace"), b"+,").decode().rstrip("=") + "-"
-
-    return re.sub(r"[^ -~]+", shifted, name.replace("&", "&-"))
 
 
 def _quoted(text: str) -> str:

@@ -11,7 +11,8 @@ import pytest
 
 from spamd.errors import BadInput, NotAllowed, TryLater
 from spamd.mailboxes import imap
-from spamd.mailboxes.imap import Address, ImapFolder, encode_folder_name
+from spamd.mailboxes.folder_names import encode_folder_name
+from spamd.mailboxes.imap import Address, ImapFolder
 from tests.peers import require
 
 PASSWORD = "sésame"

@@ -9,6 +9,7 @@ from typing import Any
 from spamd.host import spool as spooling
 from spamd.host.installation import SERVICE, Installation, ask, plain, spool_folder
 from spamd.host.setup.steps import File, Step, template
+from spamd.mailboxes import folder_names
 
 DIRECTORY = "/etc/dovecot"
 VERSIONS = ("2.3", "2.4")
@@ -56,7 +57,7 @@ def steps(host: Installation, directory: str, version: str, present: str) -> lis
         before=_free_key(values, "sieve_before{}", "", scripts),
         rule=_free_key(values, "imapsieve_mailbox{}_name", "1", scripts).removesuffix("_name"),
     )
-    sieves = [File(f"{scripts}/{name}", template(name)) for name in ("file-spam.sieve", "teach.sieve")]
+    sieves = [File(f"{scripts}/{name}", template(name, **_folders())) for name in ("file-spam.sieve", "teach.sieve")]
     return [
         *host.socket_steps(socket),
         Step(
@@ -97,6 +98,16 @@ def user_steps(host: Installation, accounts: Sequence[str], domains: Sequence[st
     if not wanted:
         return [Step(note)]
     return [host.settings_step(note, wanted), Step("Apply those settings.", [f"systemctl reload {SERVICE}"])]
+
+
+def _folders() -> dict[str, str]:
+    """What the Sieve scripts are told of folders' names."""
+    others = [prefix + name for prefix in ("", "INBOX.") for name in folder_names.names("junk")][1:]
+    return {
+        "junk": folder_names.sieve_pattern("junk"),
+        "trash": folder_names.sieve_pattern("trash"),
+        "other_junk_folders": "\n".join(f'  elsif mailboxexists "{name}" {{ fileinto "{name}"; }}' for name in others),
+    }
 
 
 def _with(present: str, needed: str) -> str:

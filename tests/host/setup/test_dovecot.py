@@ -5,6 +5,7 @@ import smtplib
 
 import pytest
 
+from spamd.mailboxes.folder_names import encode_folder_name
 from tests.daemon_process import wait_until
 from tests.host.setup_output import Service, apply, steps
 from tests.peers import require
@@ -67,6 +68,11 @@ def test_mail_moved_to_junk_has_its_next_copy_filed_there(site, home):
         *(("INBOX", junk, ["spam"]) for junk in ("Junk", "spam", "Junk E-mail", "INBOX/Spam", "Pourriel")),
         *((junk, "INBOX", ["ham"]) for junk in ("Junk", "SPAM", "Junk Email", "Pourriel")),
         *(("Junk", trash, []) for trash in ("Trash", "Deleted Items", "Deleted Messages", "Trash/Old", "Corbeille")),
+        *(
+            ("INBOX", encode_folder_name(junk), ["spam"])
+            for junk in ("СПАМ", "Courrier indésirable", "البريد العشوائي")
+        ),
+        *(("Junk", encode_folder_name(trash), []) for trash in ("éléments supprimés", "العناصر المحذوفة")),
         ("Junk", "Archive", ["ham"]),
         ("Junk", "Binders", ["ham"]),
         ("Trash", "Junk", ["spam"]),
@@ -86,7 +92,9 @@ def test_a_move_teaches_by_its_two_folders(site, source, target, taught):
     assert labels(daemon, f"user{number}") == taught
 
 
-@pytest.mark.parametrize(("existing", "used"), [("Archive", "Junk"), ("Spam", "Spam"), ("Pourriel", "Pourriel")])
+@pytest.mark.parametrize(
+    ("existing", "used"), [("Archive", "Junk"), *((name, name) for name in ("Spam", "Pourriel", "Skr&AOQ-ppost"))]
+)
 def test_spam_is_filed_in_the_junk_folder_that_the_user_has(site, existing, used):
     user = f"user{next(NUMBERS)}"
     with site[1].login(user) as mailboxes, smtplib.LMTP("127.0.0.1", site[1].lmtp_port, "mx.example.org") as lmtp:

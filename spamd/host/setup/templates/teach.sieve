@@ -3,8 +3,8 @@ require ["copy", "environment", "imapsieve", "regex", "special-use", "variables"
          "vnd.dovecot.imapsieve", "vnd.dovecot.pipe"];
 
 # In any letter case, with their subfolders. A folder marked \Junk or \Trash counts whatever its name.
-set "junk" "^(INBOX[./])?(Junk|Spam|Junk[ -](E-?)?mail|Bulk Mail)([./].*)?$";
-set "trash" "^(INBOX[./])?(Trash|Bin|Deleted( Items| Messages)?)([./].*)?$";
+set "junk" "^(INBOX[./])?(@JUNK@)([./].*)?$";
+set "trash" "^(INBOX[./])?(@TRASH@)([./].*)?$";
 
 if environment :matches "imap.user" "*" { set "user" "${1}"; }
 if environment :matches "imap.mailbox" "*" { set "to" "${1}"; }
