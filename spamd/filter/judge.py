@@ -12,6 +12,7 @@ from spamd.filter.users import UserNames
 from spamd.filter.verdict import UNSURE_SCORE, Envelope, Verdict
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.mail.identity import Identity, heading_key, identify
+from spamd.mail.parsed import Parsed
 from spamd.mail.reading import Reading, read
 from spamd.settings.schema import SPAM_SCORE, Settings
 from spamd.store.lesson import SITE, Sample
@@ -32,13 +33,14 @@ class Message:
 
     def __init__(self, raw: bytes, subject_tag: str, key: bytes, tokenizer: Tokenizer) -> None:
         self.raw, self._subject_tag, self._key, self.tokenizer = raw, subject_tag, key, tokenizer
-        self.reading: Reading = read(raw, subject_tag)
+        self.parsed = Parsed(raw, subject_tag)
+        self.reading: Reading = read(raw, subject_tag, self.parsed)
         self.tokens: Tokens = tokenizer.tokenize(self.reading)
 
     # Not cached_property, whose one lock for all instances would make small messages wait for a large one.
     @property
     def identity(self) -> Identity:
-        self._identity = self._identity or identify(self.raw, self._subject_tag)
+        self._identity = self._identity or identify(self.raw, self._subject_tag, self.parsed)
         return self._identity
 
     @property

@@ -7,8 +7,9 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from spamd.mail.headers.parsing import Head, message_head, subject_and_sender, unfolded
+from spamd.mail.headers.parsing import unfolded
 from spamd.mail.mime import Part, Tree
+from spamd.mail.parsed import Parsed
 from spamd.mail.reading import Reading
 
 _WHITE_SPACE = b" \t\r\n"
@@ -30,9 +31,9 @@ class Identity(msgspec.Struct, frozen=True):
     fingerprint: int  # 63 bits, shared with the next copy that its sender sends; 0 if there is too little to match.
 
 
-def identify(raw: bytes, subject_tag: str = "") -> Identity:
-    head = message_head(raw)
-    heading = [text.encode() for text in subject_and_sender(head, subject_tag)]
+def identify(raw: bytes, subject_tag: str = "", parsed: Parsed | None = None) -> Identity:
+    parsed = parsed or Parsed(raw, subject_tag)
+    head, heading = parsed.head, [parsed.subject.encode(), parsed.sender.encode()]
     headers: dict[bytes, list[bytes]] = {}
     for name, value in zip(reversed(head.names), reversed(head.values), strict=True):
         if name in _IDENTIFYING_HEADERS:
@@ -42,7 +43,7 @@ def identify(raw: bytes, subject_tag: str = "") -> Identity:
     body = _digest_without(_WHITE_SPACE + b">", raw, head.body_start, len(raw))
     recipients = _ADDRESS.findall(headers.get(b"to", [b""])[0][:1000])[:_RECIPIENTS]
     fingerprint = 0
-    if content := _content(raw, head, recipients, body):
+    if content := _content(raw, parsed.tree, recipients, body):
         senders = [joined.get(b"from", b""), joined.get(b"reply-to", b"")]
         fingerprint = int.from_bytes(_digest([*heading, *senders, *content])[:8]) >> 1 or 1
     named = [name + b":" + values for name, values in sorted(joined.items())]
@@ -54,10 +55,9 @@ def heading_key(reading: Reading) -> int:
     return zlib.crc32(f"{reading.subject}\n{reading.sender}".encode())
 
 
-def _content(raw: bytes, head: Head, recipients: list[bytes], whole_body: bytes) -> list[bytes]:
+def _content(raw: bytes, tree: Tree, recipients: list[bytes], whole_body: bytes) -> list[bytes]:
     """Return what the next copy has in common with this one, or nothing if the message is nearly empty."""
-    tree = Tree(raw, head) if len(raw) <= _PARTED_BYTES else None
-    if tree is None or not tree.is_complete:  # A change in what we did not look at must still count.
+    if len(raw) > _PARTED_BYTES or not tree.is_complete:  # A change in what we did not look at must still count.
         return [whole_body]
     content = []
     substance = 0
@@ -91,7 +91,8 @@ def _substance(part: Part, text: bytes) -> int:
         if len(text) > _LONGEST_EMPTY_PAGE or _TARGET.search(text):
             return _LEAST_CHARACTERS
         text = _MARKUP.sub(b"", text)
-    if b"://" in text:
+    # Nearly all text has enough in its first lines, which saves a pass over the rest.
+    if (part.is_shown and len(text[:200].translate(None, _WHITE_SPACE)) >= _LEAST_CHARACTERS) or b"://" in text:
         return _LEAST_CHARACTERS
     return len(text.translate(None, _WHITE_SPACE)) if part.is_shown else 0
 

@@ -8,9 +8,9 @@ import msgspec
 
 from spamd.mail.folding import fold, fold_lines, squeeze
 from spamd.mail.headers.evidence import HEADERS_BYTES, evidence_headers
-from spamd.mail.headers.parsing import message_head, subject_and_sender
 from spamd.mail.html.page import Page
-from spamd.mail.mime import Part, Tree, find_outside_base64
+from spamd.mail.mime import Part, find_outside_base64
+from spamd.mail.parsed import Parsed
 
 SUBJECT_BYTES = 300
 SENDER_BYTES = 200
@@ -45,11 +45,10 @@ class Reading(msgspec.Struct, frozen=True):
     gtube: bool = False
 
 
-def read(raw: bytes, subject_tag: str = "") -> Reading:
+def read(raw: bytes, subject_tag: str = "", parsed: Parsed | None = None) -> Reading:
     """Read a message, however damaged. Every delivered copy of it gives the same result."""
-    head = message_head(raw)
-    subject, sender = subject_and_sender(head, subject_tag)
-    parts = Tree(raw, head).parts
+    parsed = parsed or Parsed(raw, subject_tag)
+    head, subject, sender, parts = parsed.head, parsed.subject, parsed.sender, parsed.tree.parts
     page, decoded_gtube = _read_text_parts(parts)
     text = fold(page.text, TEXT_BYTES)
     urls = [url.decode().rstrip(".,;)") for url in _URL.findall(text) + _BARE_URL.findall(text)]

@@ -1,0 +1,13 @@
+"""A message taken apart once, for all that looks at it."""
+
+from spamd.mail.headers.parsing import message_head, subject_and_sender
+from spamd.mail.mime import Tree
+
+
+class Parsed:
+    __slots__ = ("head", "sender", "subject", "tree")
+
+    def __init__(self, raw: bytes, subject_tag: str) -> None:
+        self.head = message_head(raw)
+        self.subject, self.sender = subject_and_sender(self.head, subject_tag)
+        self.tree = Tree(raw, self.head)
