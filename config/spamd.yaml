@@ -44,6 +44,8 @@ policy:
   allow: []
   # Sender addresses or domains that are always spam.
   deny: []
+  # Score and record mail, but act on nothing, and leave X-Spam-* headers alone.
+  shadow: false
   # Lists for single recipients, as ADDRESS: {allow: [...], deny: [...]}.
   recipients: {}
   # The names that your own servers put first in Authentication-Results.

@@ -103,6 +103,8 @@ class Judge:
                 return Verdict("ham", score, log_odds, rule or "LOOKS_HAM")
             return Verdict("unsure", score, log_odds, rule or "LOOKS_UNSURE")
         rule = rule or "LOOKS_SPAM"
+        if self.policy.shadow:
+            return Verdict("spam", score, log_odds, rule)
         if self.policy.reject_score is not None and score >= self.policy.reject_score:
             return Verdict("spam", score, log_odds, rule, "reject")
         if self.policy.quarantine_score is not None and score >= self.policy.quarantine_score:

@@ -1,27 +1,35 @@
-"""The headers that carry a verdict, in SpamAssassin's form, for every hook."""
+"""What a verdict does to a message's headers, in SpamAssassin's form, for every hook."""
+
+from typing import NamedTuple
 
 from spamd import __version__
 from spamd.filter.verdict import Verdict
-from spamd.mail.headers.rewriting import rewrite
-from spamd.settings.schema import SPAM_SCORE
+from spamd.settings.schema import SPAM_SCORE, Policy
 
 _MOST_STARS = 50
 
 QUARANTINE_HEADER = ("X-Spam-Quarantine", "YES")
 
 
-def verdict_headers(verdict: Verdict) -> list[tuple[str, str]]:
-    """ASCII, folded with a bare LF. Sieve rules look for "yes", so no rule is named after Bayes."""
-    is_spam = verdict.label == "spam"
+class Marks(NamedTuple):
+    """The arguments of `rewrite`."""
+
+    add: list[tuple[str, str]]  # ASCII, folded with a bare LF.
+    subject_tag: str
+    shadow: bool
+
+
+def marks_for(verdict: Verdict, policy: Policy) -> Marks:
+    """Sieve rules look for "yes", so no rule is named after Bayes."""
+    is_spam, score = verdict.label == "spam", f"{verdict.score:.1f}"
     status = (
-        f"{'Yes' if is_spam else 'No'}, score={verdict.score:.1f} required={SPAM_SCORE:.1f} tests={verdict.rule}"
+        f"{'Yes' if is_spam else 'No'}, score={score} required={SPAM_SCORE:.1f} tests={verdict.rule}"
         f"\n\tautolearn=no version={__version__}"
     )
-    headers = [("X-Spam-Flag", "YES")] if is_spam else []
+    if policy.shadow:
+        return Marks([("X-Spamd-Status", status), ("X-Spamd-Score", score)], "", True)
     stars = "*" * min(int(verdict.score), _MOST_STARS)
-    return [*headers, ("X-Spam-Status", status), ("X-Spam-Level", stars), ("X-Spam-Score", f"{verdict.score:.1f}")]
-
-
-def mark(raw: bytes, verdict: Verdict, subject_tag: str) -> tuple[bytes, int]:
-    """Return the new headers, and the offset in `raw` of the untouched rest."""
-    return rewrite(raw, verdict_headers(verdict), subject_tag if verdict.label == "spam" else "")
+    headers = [("X-Spam-Status", status), ("X-Spam-Level", stars), ("X-Spam-Score", score)]
+    if is_spam:
+        return Marks([("X-Spam-Flag", "YES"), *headers], policy.subject_tag, False)
+    return Marks(headers, "", False)

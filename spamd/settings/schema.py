@@ -32,6 +32,9 @@ class Lists(Section):
 
 
 class Policy(Lists):
+    shadow: Annotated[
+        bool, Meta(description="Score and record mail, but act on nothing, and leave X-Spam-* headers alone.")
+    ] = False
     recipients: Annotated[
         dict[str, Lists], Meta(description="Lists for single recipients, as ADDRESS: {allow: [...], deny: [...]}.")
     ] = {}

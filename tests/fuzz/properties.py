@@ -7,6 +7,7 @@ import zlib
 from contextlib import suppress
 
 from spamd.errors import BadInput
+from spamd.filter.marking import Marks
 from spamd.mail import reading
 from spamd.mail.headers.fields import BOM, header_end, header_values
 from spamd.mail.headers.rewriting import is_verdict_header, rewrite
@@ -61,7 +62,9 @@ def _check_edits(headers):
         content.headers = [name + b"\0" + value + b"\0" for name, value in headers]
         if is_shed:
             content.shed()
-        for command, payload in milter_wire.Decoder().feed(content.edits(milter_wire.Negotiation(_OFFER), (), "")):
+        for command, payload in milter_wire.Decoder().feed(
+            content.edits(milter_wire.Negotiation(_OFFER), Marks([], "", False))
+        ):
             name, value, _ = payload[4:].split(b"\0")
             place = [n for n, old in enumerate(kept) if old[0].lower() == name.lower()][int.from_bytes(payload[:4]) - 1]
             assert command == ord("m")

@@ -5,22 +5,36 @@ from collections.abc import Sequence
 
 from spamd.mail.headers.fields import BOM, FIELD_VALUE, field_pattern, header_end
 
-_VERDICT_NAME = rb"x-spam-(?!prev-)"
-_VERDICT_FIELD = _VERDICT_NAME + rb"[!-9;-~]*+[ \t]*+:" + FIELD_VALUE
-_VERDICT_LINES = re.compile(rb"\n(?>\r*+" + _VERDICT_FIELD + rb"\n?)++", re.I)
-# Some mail software ends a line at a bare CR, so a verdict may hide behind one.
-_VERDICT_BEHIND_CR = re.compile(rb"\r" + _VERDICT_FIELD, re.I)
 _MAX_SUBJECTS = 10
-_VERDICT_HEADER = re.compile(_VERDICT_NAME, re.I)
 # What stays above our headers. A line that starts with white space would otherwise continue the last of them.
 _PREAMBLE = re.compile(
     rb"(?:From (?![ \t]*:)[^\n]*+\n)?(?:(?i:return-path)[ \t]*:[^\n]*+\n)?(?>[ \t][^\n]*+(?:\n|\Z))*+"
 )
 
 
-def is_verdict_header(name: bytes) -> bool:
-    """Tell whether only a spam filter should write this header."""
-    return _VERDICT_HEADER.match(name.lstrip()) is not None
+class _Verdicts:
+    """Finds the headers whose names start with a pattern."""
+
+    def __init__(self, name: bytes) -> None:
+        field = name + rb"[!-9;-~]*+[ \t]*+:" + FIELD_VALUE
+        self.name = re.compile(name, re.I)
+        self._lines = re.compile(rb"\n(?>\r*+" + field + rb"\n?)++", re.I)
+        # Some mail software ends a line at a bare CR, so a verdict may hide behind one.
+        self._behind_cr = re.compile(rb"\r" + field, re.I)
+
+    def removed_from(self, head: bytes) -> bytes:
+        head = self._lines.sub(b"\n", b"\n" + head)[1:]
+        # The line that carried the forgery keeps its own ending.
+        return self._behind_cr.sub(lambda forged: b"\r" if forged[0].endswith(b"\r") else b"", head)
+
+
+_SHADOW_NAMES = rb"d-(?:status|score)(?![!-9;-~])"  # The other X-Spamd-* headers are Rspamd's.
+_IN_SHADOW, _LIVE = _Verdicts(rb"x-spam" + _SHADOW_NAMES), _Verdicts(rb"x-spam(?:-(?!prev-)|%b)" % _SHADOW_NAMES)
+
+
+def is_verdict_header(name: bytes, shadow: bool = False) -> bool:
+    """Tell whether only spamd should write this header. In shadow mode, X-Spam-* belongs to another filter."""
+    return (_IN_SHADOW if shadow else _LIVE).name.match(name.lstrip()) is not None
 
 
 def tagged(subject_value: bytes, tag: str) -> bytes:
@@ -38,7 +52,9 @@ def untagged(subject_value: bytes, tag: str) -> bytes:
     return subject_value.strip().removeprefix(tag.strip().encode()).lstrip()
 
 
-def rewrite(raw: bytes, add: Sequence[tuple[str, str]], subject_tag: str = "") -> tuple[bytes, int]:
+def rewrite(
+    raw: bytes, add: Sequence[tuple[str, str]], subject_tag: str = "", shadow: bool = False
+) -> tuple[bytes, int]:
     """Remove forged verdict headers, put `add` on top and tag the subject.
 
     Returns `(block, offset)`: the new message is `block + raw[offset:]`, and `offset` is `header_end(raw)`.
@@ -48,7 +64,7 @@ def rewrite(raw: bytes, add: Sequence[tuple[str, str]], subject_tag: str = "") -
     newline = b"\r\n" if line_end < 0 or raw.endswith(b"\r", 0, line_end) else b"\n"
     mark = BOM if raw.startswith(BOM, 0, end) else b""
     ours = "".join(f"{name}: {value}\n" for name, value in add).encode()
-    head = _without_verdicts(raw[len(mark) : end])
+    head = (_IN_SHADOW if shadow else _LIVE).removed_from(raw[len(mark) : end])
     if subject_tag:
         head, subjects = _tag_subjects(head, subject_tag)
         if not subjects:
@@ -60,12 +76,6 @@ def rewrite(raw: bytes, add: Sequence[tuple[str, str]], subject_tag: str = "") -
     # Surplus headers become part of the body, where a forged verdict among them has no effect.
     closing = newline if end < len(raw) and not raw.startswith((b"\n", b"\r\n"), end) else b""
     return mark + head[:top] + ours.replace(b"\n", newline) + head[top:] + closing, end
-
-
-def _without_verdicts(head: bytes) -> bytes:
-    head = _VERDICT_LINES.sub(b"\n", b"\n" + head)[1:]
-    # The line that carried the forgery keeps its own ending.
-    return _VERDICT_BEHIND_CR.sub(lambda forged: b"\r" if forged[0].endswith(b"\r") else b"", head)
 
 
 def _tag_subjects(head: bytes, tag: str) -> tuple[bytes, int]:

@@ -8,7 +8,7 @@ from functools import partial
 from typing import cast
 
 from spamd.errors import BadInput
-from spamd.filter.marking import verdict_headers
+from spamd.filter.marking import marks_for
 from spamd.filter.service import INLINE_BYTES, Filter, assemble
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.protocols.connection_limits import ConnectionLimiter
@@ -201,13 +201,14 @@ class _Connection(asyncio.Protocol):
         if verdict and verdict.action == "reject":
             metrics.actions.add("reject")
             return self._finish(wire.refusal(REJECTED.rstrip()))
-        if mail.has_too_many_forgeries:
+        policy = self._service.settings.policy
+        if not policy.shadow and mail.has_too_many_forgeries:
             metrics.refusals.add("too_large")
             return self._finish(_TOO_MANY_FORGERIES)
         verdict = verdict or self._service.unscanned(mail.envelope, "skipped" if mail.is_skipped else "too_large")
-        tag = self._service.settings.policy.subject_tag if verdict.label == "spam" else ""
+        marks = marks_for(verdict, policy)
         # A user's outgoing mail carries no verdict: other sites' filters and readers have no use for ours.
-        edits = mail.edits(negotiation, () if mail.is_skipped else verdict_headers(verdict), tag)
+        edits = mail.edits(negotiation, marks._replace(add=[]) if mail.is_skipped else marks)
         if verdict.action == "quarantine" and negotiation.can_quarantine:
             metrics.actions.add("quarantine")
             edits += _HOLD

@@ -2,9 +2,9 @@
 
 import struct
 from collections import Counter
-from collections.abc import Sequence
 
 from spamd.errors import BadInput
+from spamd.filter.marking import Marks
 from spamd.mail.headers.rewriting import is_verdict_header, rewrite, tagged
 
 ABORT, BODY, CONNECT, MACROS, END, HELO, RESTART, HEADER, MAIL, END_OF_HEADERS = b"ABCDEHKLMN"
@@ -136,9 +136,10 @@ class Content:
         lines = line * len(self.headers) % tuple(self._fields())
         return lines.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n") + b"\r\n"
 
-    def edits(self, negotiation: Negotiation, add: Sequence[tuple[str, str]], subject_tag: str) -> bytes:
+    def edits(self, negotiation: Negotiation, marks: Marks) -> bytes:
         """Return the packets that do what `rewrite` does to a whole message."""
-        changes = self._changes(subject_tag)
+        add, subject_tag, shadow = marks
+        changes = self._changes(subject_tag, shadow)[: MOST_FORGERIES if shadow else None]
         if subject_tag and not any(header[:8].lower() == b"subject\0" for header in self.headers):
             add = [*add, ("Subject", subject_tag.strip())]
         space = " " if negotiation.keeps_space else ""
@@ -153,9 +154,9 @@ class Content:
             raise BadInput("A header packet is not one name and one value.")
         return fields
 
-    def _changes(self, subject_tag: str) -> list[tuple[bytes, bytes, bytes]]:
+    def _changes(self, subject_tag: str, shadow: bool) -> list[tuple[bytes, bytes, bytes]]:
         """Return the index, name and new value of each header to change. An empty value deletes."""
-        if not (subject_tag or self._forged or b"x-spam-" in b"".join(self.headers).lower()):
+        if not (subject_tag or self._forged or b"x-spam" in b"".join(self.headers).lower()):
             return []
         fields = self._fields()
         changes = []
@@ -163,10 +164,10 @@ class Content:
         for name, value in [*((name, b"") for name in self._forged), *zip(fields[::2], fields[1::2], strict=True)]:
             key = name.lower()
             seen[key] = index = seen.get(key, 0) + 1
-            if is_verdict_header(name):
+            if is_verdict_header(name, shadow):
                 changes.append((_NUMBER.pack(index), name, b""))
                 continue
-            new = rewrite(b"a:%b\n" % value, ())[0][2:-1] if b"\r" in value else value
+            new = rewrite(b"a:%b\n" % value, (), "", shadow)[0][2:-1] if b"\r" in value else value
             if subject_tag and key == b"subject" and index <= _MOST_TAGGED:
                 new = tagged(new, subject_tag)
             if new != value:

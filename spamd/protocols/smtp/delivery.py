@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 
-from spamd.filter.marking import QUARANTINE_HEADER, verdict_headers
+from spamd.filter.marking import QUARANTINE_HEADER, marks_for
 from spamd.filter.service import INLINE_BYTES, Filter
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.mail.headers.rewriting import rewrite
@@ -101,10 +101,10 @@ class Delivery:
         self.recipients += [path.address for path, reply in zip(batch, replies, strict=True) if reply.startswith(b"2")]
 
     def _mark(self, raw: bytes, verdict: Verdict) -> tuple[bytes, int]:
-        headers = verdict_headers(verdict)
+        marks = marks_for(verdict, self._service.settings.policy)
         if verdict.action == "quarantine":
-            headers.append(QUARANTINE_HEADER)
-        return rewrite(raw, headers, self._service.settings.policy.subject_tag if verdict.label == "spam" else "")
+            marks.add.append(QUARANTINE_HEADER)
+        return rewrite(raw, *marks)
 
     async def _pass_on(self, head: bytes, raw: bytes, offset: int) -> list[bytes]:
         hop, count = self._hop, len(self.recipients)

@@ -140,7 +140,7 @@ class _SpamcConnection(Connection):
             verdict, explanation = await service.scan_and_explain(raw, envelope)
         else:
             verdict = await service.scan(raw, envelope)
-        self._finish(*wire.scan_reply(request, raw, verdict, explanation, service.settings.policy.subject_tag))
+        self._finish(*wire.scan_reply(request, raw, verdict, explanation, service.settings.policy))
 
     async def _tell(self, request: Request, raw: bytes) -> None:
         to_set, to_remove = (

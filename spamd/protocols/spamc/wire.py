@@ -4,16 +4,18 @@ import re
 import zlib
 
 from spamd.errors import BadInput, SpamdError
-from spamd.filter.marking import mark
+from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.mail.headers.fields import body_start
-from spamd.settings.schema import SPAM_SCORE
+from spamd.mail.headers.rewriting import rewrite
+from spamd.settings.schema import SPAM_SCORE, Policy
 
 LONGEST_HEAD = 16384
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 PONG = b"SPAMD/1.5 0 PONG\r\n"
 VERBS = {b"CHECK", b"SYMBOLS", b"REPORT", b"REPORT_IFSPAM", b"PROCESS", b"HEADERS", b"TELL", b"CALL"}
 RETURNS_MESSAGE = (b"PROCESS", b"HEADERS")
+_NEUTRAL = Verdict("unsure", 0.0, 0.0, "")
 _BARE_VERBS = (b"PING", b"SKIP")
 _REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
@@ -92,20 +94,21 @@ def envelope_of(interface: str, request: Request, raw: bytes) -> Envelope:
 
 
 def scan_reply(
-    request: Request, raw: bytes, verdict: Verdict, explanation: Explanation | None, subject_tag: str
+    request: Request, raw: bytes, verdict: Verdict, explanation: Explanation | None, policy: Policy
 ) -> list[bytes | memoryview]:
-    verb = request.verb
+    # Clients act on the Spam line, and Exim on its score alone, so in shadow mode it must say nothing.
+    verb, told = request.verb, _NEUTRAL if policy.shadow else verdict
     if verb == b"CHECK":
-        return [_verdict_head(request, verdict, None)]
+        return [_verdict_head(request, told, None)]
     body: list[bytes | memoryview] = []
     if verb in RETURNS_MESSAGE:
-        head, rest = mark(raw, verdict, subject_tag)
+        head, rest = rewrite(raw, *marks_for(verdict, policy))
         body = [head, memoryview(raw)[rest : body_start(raw) if verb == b"HEADERS" else None]]
     elif verb == b"SYMBOLS":
         body = [verdict.rule.encode() + (b"\r\n" if request.is_old else b"")]
-    elif verb == b"REPORT" or verdict.label == "spam":
-        body = [_report(verdict, explanation)]
-    return [_verdict_head(request, verdict, sum(map(len, body))), *body]
+    elif verb == b"REPORT" or told.label == "spam":
+        body = [b"shadow " * policy.shadow + _report(verdict, explanation)]
+    return [_verdict_head(request, told, sum(map(len, body))), *body]
 
 
 def _verdict_head(request: Request, verdict: Verdict, length: int | None) -> bytes:
