@@ -15,7 +15,7 @@ from spamd.mail.identity import Identity, heading_key, identify
 from spamd.mail.parsed import Parsed
 from spamd.mail.reading import Reading, read
 from spamd.settings.schema import SPAM_SCORE, Settings
-from spamd.store.lesson import SITE, Sample
+from spamd.store.lesson import SHOWN_CHARACTERS, SITE, Sample
 from spamd.tokens import tokenizer as packing
 from spamd.tokens.sketch import sketch
 from spamd.tokens.tokenizer import Tokenizer, Tokens
@@ -58,7 +58,9 @@ class Message:
 
     def _sample(self, identity: Identity, sketched: bytes) -> Sample:
         heading, tokens = heading_key(self.reading), packing.pack(self.tokens)
-        return Sample(self._key, identity.message, identity.fingerprint, heading, sketched, tokens)
+        message_id = self.parsed.head.value(b"message-id").decode(errors="replace")
+        shown = [text[:SHOWN_CHARACTERS] for text in (self.reading.sender, self.reading.subject, message_id)]
+        return Sample(self._key, identity.message, identity.fingerprint, heading, sketched, tokens, *shown)
 
 
 class Scale(Struct):

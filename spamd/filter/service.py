@@ -136,15 +136,19 @@ class Filter:
         _count_correction(outcome, summary.verdict, summary.rule, label)
         return Receipt(outcome, before, log_odds(), summary.score, round(self.judge.scale().points(log_odds()), 1))
 
-    async def learn_batch(self, raws: Sequence[bytes], label: Label, teacher: str, source: str) -> list[Any]:
+    async def learn_batch(
+        self, raws: Sequence[bytes], label: Label, teacher: str, source: str, *, observed: bool = False
+    ) -> list[Any]:
         """Teach part of a bulk import in one commit. Returns the outcomes; none counts as a correction."""
         personal = bool(teacher)
         with self._pending(len(raws)):
             samples = await self._each(lambda raw: self.judge.read(raw).sample(personal=personal), raws)
-            return await self._learn_samples(samples, label, teacher, source)
+            return await self._learn_samples(samples, label, teacher, source, observed=observed)
 
-    async def _learn_samples(self, samples: list[Sample], label: Label, teacher: str, source: str) -> list[Any]:
-        request = requests.Learn(samples, LABELS.index(label), teacher, source)
+    async def _learn_samples(
+        self, samples: list[Sample], label: Label, teacher: str, source: str, *, observed: bool = False
+    ) -> list[Any]:
+        request = requests.Learn(samples, LABELS.index(label), teacher, source, observed)
         return await self._learner.ask(request, list[str])
 
     async def forget(self, raws: Sequence[bytes], teacher: str) -> list[str]:

@@ -9,8 +9,11 @@ from contextlib import contextmanager
 from spamd.errors import StoreDamaged
 from spamd.learning.shared_memory import Memory
 from spamd.learning.writer import Change, Writer
-from spamd.store.journal import CHUNK, Journal, chunks
+from spamd.store.journal import CHUNK, Journal, Unprepared, chunks
+from spamd.store.migration import migrate
 from spamd.store.snapshot import Snapshot
+from spamd.store.sqlite import new_key
+from spamd.store.tables import LESSONS
 from spamd.telemetry.log import log
 
 
@@ -21,8 +24,13 @@ class ClusterWriter(Writer):
         self.on_progress: Callable[[bool], None] = lambda level: None  # False while far behind, True once level.
 
     def follow(self) -> None:
-        with self.shared.reading():
-            self._catch_up()
+        try:
+            with self.shared.reading():
+                self._catch_up()
+        except Unprepared:
+            self._prepare()
+            with self.shared.reading():
+                self._catch_up()
 
     @contextmanager
     def changing(self) -> Iterator[Change]:
@@ -34,24 +42,36 @@ class ClusterWriter(Writer):
                 yield change
                 change.write_to(self.shared)
 
+    def _prepare(self) -> None:
+        with self.shared.writing():
+            if self.shared.exists():
+                migrate(self.shared)
+            elif self.lessons.by_id:  # Tables of our making would also be in the way of pg_restore.
+                raise self._emptied()
+            else:
+                self.shared.create(new_key())
+
     def _catch_up(self) -> None:
         head = self.shared.head()
-        if head[0] != self.model.key:
-            if self.lessons.by_id and not self.shared.ids():
-                raise self._emptied()
-            self._start_over(head[0])
-        if head != self.journal.head():
+        is_another_store = head.key != self.model.key
+        # An undo of everything would have left no stamp.
+        if self.lessons.by_id and (is_another_store or head.lessons) and not self.shared.has_rows(LESSONS):
+            raise self._emptied()
+        if is_another_store:
+            self._start_over(head.key)
+        if head.generation != self.generation:
+            with self.journal.writing():
+                self.journal.set_head(self.journal.head()._replace(generation=head.generation))
+            self.generation = head.generation
+        self._last_id = max(self._last_id, head.last_id)
+        if head.lessons != self.journal.head().lessons:
             self._fetch(self.shared.ids(after=self.lessons.newest()))
-        if head != self.journal.head():
-            # Lessons were removed, or the database has gone back in time.
-            shared_ids = set(self.shared.ids())
-            if head[1] and not shared_ids:  # An undo of everything would have left no stamp.
-                raise self._emptied()
+        if head.lessons != self.journal.head().lessons:
+            # Lessons were removed or renamed, or the database has gone back in time.
+            theirs, ours = self.shared.checksums(LESSONS), self.journal.checksums(LESSONS)
             with super().changing():
-                self.apply([], [lesson for lesson in self.lessons.by_id.values() if lesson.id not in shared_ids])
-            self._fetch(sorted(shared_ids - self.lessons.by_id.keys()))
-            if head != self.journal.head():
-                raise self.shared.damaged("its lessons do not match its checksum")
+                self.apply([], [self.lessons.by_id[i] for i, _ in ours - theirs])
+            self._fetch(sorted(i for i, _ in theirs - ours))
         self.on_progress(True)
 
     def _fetch(self, ids: list[int]) -> None:
@@ -74,7 +94,7 @@ class ClusterWriter(Writer):
             log("store_replaced", cause="the database holds another store", discarded=len(self.lessons.by_id))
         self.on_progress(False)
         with self.journal.writing():
-            self.journal.clear(key)
+            self.journal.start_over(key)
         self.load()
         self.snapshot_is_spoilt = True
         self.removals += 1

@@ -1,5 +1,7 @@
 """Choose lessons and describe them, for history and undo alike."""
 
+import time
+from collections.abc import Iterator
 from itertools import islice
 from typing import Annotated, Literal
 
@@ -7,9 +9,10 @@ from msgspec import Meta, Struct
 
 from spamd.bayes.classifier import UNIT
 from spamd.learning.active_lessons import ActiveLessons
-from spamd.store.lesson import LABELS, SITE, Label, Lesson
+from spamd.store.lesson import LABELS, SITE, Kind, Label, Lesson
 
 _Number = Annotated[int, Meta(ge=0, lt=1 << 62)]
+_CLOCK_SKEW_SECONDS = 60  # Between the nodes of a cluster.
 
 
 class Selection(Struct, frozen=True, forbid_unknown_fields=True):
@@ -19,13 +22,14 @@ class Selection(Struct, frozen=True, forbid_unknown_fields=True):
     since: float | None = None  # Unix time.
     label: Label | None = None
     source: str | None = None
+    kind: Kind | None = None
     ids: list[_Number] | None = None
     up_to: _Number | None = None  # The highest id, so that a confirmed undo spares what arrived after its preview.
     last: _Number | None = None  # Only the latest N of those.
 
 
 class Entry(Struct, frozen=True):
-    id: int  # Rises with time, and fits a JavaScript number.
+    id: int  # Rises with each lesson, and fits a JavaScript number.
     time: float
     user: str
     source: str
@@ -33,6 +37,10 @@ class Entry(Struct, frozen=True):
     identity: str  # Hexadecimal, as in the log.
     weight: float  # Held in the site model, from 0 to 1.
     state: Literal["active", "relabelled", "evicted"]
+    kind: Kind
+    sender: str  # These three are empty for lessons from format 1.
+    subject: str
+    message_id: str
 
 
 class History(Struct, frozen=True):
@@ -47,17 +55,34 @@ class History(Struct, frozen=True):
 
 def select(lessons: ActiveLessons, selection: Selection) -> list[Lesson]:
     """Newest first."""
-    ids = lessons.by_id.keys() if selection.ids is None else lessons.by_id.keys() & selection.ids
+    ids = None if selection.ids is None else set(selection.ids)
     matching = (
         lesson
-        for lesson in map(lessons.by_id.__getitem__, sorted(ids, reverse=True))
-        if (selection.user is None or lesson.teacher == selection.user)
-        and (selection.since is None or lesson.id >= selection.since * 1e6)
+        for lesson, taught in _dated(lessons)
+        if (ids is None or lesson.id in ids)
+        and (selection.user is None or lesson.teacher == selection.user)
+        and (selection.since is None or taught >= selection.since)
         and (selection.up_to is None or lesson.id <= selection.up_to)
         and (selection.label is None or LABELS[lesson.label] == selection.label)
         and (selection.source is None or lesson.source == selection.source)
+        and (selection.kind is None or lesson.kind == selection.kind)
     )
     return list(islice(matching, selection.last))
+
+
+def last_taught(lessons: ActiveLessons) -> float:
+    """The Unix time of the newest lesson, or 0."""
+    return min(lessons.by_id[lessons.newest()].time / 1e6, time.time()) if lessons.by_id else 0
+
+
+def _dated(lessons: ActiveLessons) -> Iterator[tuple[Lesson, float]]:
+    """Newest first. A lesson that a wrong clock dated in the future is taken to be as old as the one after it."""
+    taught = time.time()
+    latest = (taught + _CLOCK_SKEW_SECONDS) * 1e6
+    for lesson in map(lessons.by_id.__getitem__, sorted(lessons.by_id, reverse=True)):
+        if lesson.time <= latest:
+            taught = lesson.time / 1e6
+        yield lesson, taught
 
 
 def summarise(lessons: ActiveLessons, chosen: list[Lesson], limit: int) -> History:
@@ -69,7 +94,7 @@ def summarise(lessons: ActiveLessons, chosen: list[Lesson], limit: int) -> Histo
 def _entry(lessons: ActiveLessons, lesson: Lesson) -> Entry:
     return Entry(
         id=lesson.id,
-        time=lesson.id / 1e6,
+        time=lesson.time / 1e6,
         user=lesson.teacher,
         source=lesson.source,
         label=LABELS[lesson.label],
@@ -80,4 +105,8 @@ def _entry(lessons: ActiveLessons, lesson: Lesson) -> Entry:
         else "evicted"
         if lessons.was_evicted(lesson.id)
         else "relabelled",
+        kind=lesson.kind,
+        sender=lesson.sender,
+        subject=lesson.subject,
+        message_id=lesson.message_id,
     )

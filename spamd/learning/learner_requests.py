@@ -7,7 +7,7 @@ from typing import Any
 from spamd.bayes.classifier import is_ready, still_needed
 from spamd.errors import SpamdError, TryLater
 from spamd.learning.cluster import ClusterWriter
-from spamd.learning.history import History
+from spamd.learning.history import History, last_taught
 from spamd.learning.requests import Forget, GetStatus, Learn, ListHistory, Request, Status, Undo
 from spamd.learning.shared_memory import Memory
 from spamd.learning.writer import Writer
@@ -108,7 +108,10 @@ class Learner:
             return [self.writer.forget(identity, request.teacher) for identity in request.identities]
         if any(sample.key != self.writer.model.key for sample in request.samples):
             return TryLater("The store has just been replaced. Send the message again.")
-        return [self.writer.learn(sample, request.label, request.teacher, request.source) for sample in request.samples]
+        return [
+            self.writer.learn(sample, request.label, request.teacher, request.source, observed=request.observed)
+            for sample in request.samples
+        ]
 
     def _account(self, request: Learn | Forget | Undo, result: Any, seconds: float) -> None:
         if isinstance(result, History):
@@ -151,7 +154,7 @@ class Learner:
         for label, size in zip(LABELS, self.writer.lessons.sizes, strict=True):
             metrics.lessons.set(size, label)
         metrics.model_ready.set(is_ready(*self._memory.taught))
-        metrics.last_feedback.set(self.writer.lessons.newest() / 1e6)
+        metrics.last_feedback.set(last_taught(self.writer.lessons))
 
     def _status(self) -> Status:
         taught = zip(LABELS, self._memory.taught, strict=True)
@@ -162,18 +165,19 @@ class Learner:
             needs=needs,
             digest=self.writer.model.digest(),
             users=len(self.writer.lessons.teachers() - {SITE}),
-            last_feedback=self.writer.lessons.newest() / 1e6 or None,
+            last_feedback=last_taught(self.writer.lessons) or None,
             store="postgresql" if self.settings.store else "sqlite",
             store_bytes=store_bytes(self.settings),
             table_fill=self.writer.model.fill(),
             lag_seconds=metrics.journal_lag.value(),
+            generation=f"{self.writer.generation:016x}",
         )
 
 
 def _open_writer(settings: Settings, journal: SqliteJournal, memory: Memory) -> Writer:
     start = None
     try:
-        start = snapshot.load(snapshot_path(settings), journal.head()[0], memory.counts.size)
+        start = snapshot.load(snapshot_path(settings), journal.head().key, memory.counts.size)
     except FileNotFoundError:
         pass
     except (OSError, ValueError) as error:

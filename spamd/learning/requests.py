@@ -28,6 +28,7 @@ class Status(Struct, frozen=True):
     store_bytes: int
     table_fill: float
     lag_seconds: float
+    generation: str  # Changes whenever the store is created or restored.
 
 
 class _Request(msgspec.Struct, frozen=True, array_like=True, tag=True):
@@ -39,6 +40,7 @@ class Learn(_Request, frozen=True):
     label: int
     teacher: str
     source: str
+    observed: bool = False  # Seen in how mail was filed or addressed, rather than said by anyone.
 
 
 class Forget(_Request, frozen=True):

@@ -11,7 +11,6 @@ from spamd.learning.writer import Writer
 from spamd.settings.schema import Settings
 from spamd.store import backup, snapshot
 from spamd.store.journal import Journal
-from spamd.store.lesson import Record
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import journal_path, lock_state_dir, shared_journal, snapshot_path
 
@@ -21,22 +20,22 @@ _PATIENCE_SECONDS = 600
 def restore(settings: Settings, source: Path, *, replace: bool) -> int:
     """Return the number of lessons restored. On any failure the old store is as it was."""
     count = backup.check(source)
-    key, lessons = backup.read(source)
+    key, batches = backup.read(source)
     lock = lock_state_dir(Path(settings.state_dir))
     try:
         if settings.store:
             with closing(shared_journal(settings.store, _PATIENCE_SECONDS)) as shared, shared.writing():
-                if not replace:
+                if not replace and shared.exists():
                     _require_empty(shared)
-                shared.clear(key)
-                _fill(shared, lessons)
+                shared.start_over(key)
+                _fill(shared, batches)
         else:
             path = journal_path(settings)
             if path.exists() and not replace:
                 with closing(SqliteJournal(path)) as old:
                     _require_empty(old)
             with SqliteJournal.creating(path, key) as journal:
-                _fill(journal, lessons)
+                _fill(journal, batches)
                 snapshot_path(settings).unlink(missing_ok=True)
             _save_counts(settings)
     except OSError as error:
@@ -58,6 +57,6 @@ def _require_empty(journal: Journal) -> None:
         raise BadInput(f"{journal.name} already holds {held} lessons. Add --replace to discard them.")
 
 
-def _fill(journal: Journal, lessons: Iterable[list[Record]]) -> None:
-    for records in lessons:
-        journal.write(records)
+def _fill(journal: Journal, batches: Iterable[backup.Batch]) -> None:
+    for batch in batches:
+        journal.write(batch.records, listed=batch.listings)

@@ -1,5 +1,6 @@
 """The one writer. A change is weighed in memory, made durable, and taken back if that fails."""
 
+import secrets
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,11 +15,12 @@ from spamd.learning.model import Model
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.learning.weighing import Weighing
 from spamd.store.journal import CHUNK, Journal
-from spamd.store.lesson import SITE, Lesson, Record, Sample, pack_numbers
+from spamd.store.lesson import SITE, Lesson, Record, Sample, kind_of, pack_numbers
 from spamd.store.snapshot import Snapshot
 
 _MOST_EVICTIONS = 8  # For one lesson, after the cap has been lowered.
 _ROWS_PER_CAP = 2.5  # Both classes, and room for the replaced lessons that an undo brings back.
+_LONGEST_ID_STEP = 1 << 20
 
 
 class Change(NamedTuple):
@@ -51,14 +53,14 @@ class Writer:
     def load(self, start: Snapshot | None = None) -> None:
         self.lessons = ActiveLessons()
         with self.journal.reading():
-            key, _ = self.journal.head()
+            head = self.journal.head()
             for lesson in self.journal.lessons():
                 self.lessons.add(lesson)
             # Lessons that are gone cannot be subtracted, so counts that hold any are of no use.
             self.rebuilt = not (start and start.weights.keys() <= self.lessons.by_id.keys())
-            self.model = Model(self.memory, key, self.lessons, self._tokens, None if self.rebuilt else start)
+            self.model = Model(self.memory, head.key, self.lessons, self._tokens, None if self.rebuilt else start)
         self._weighing = Weighing(self.model, self._tokens)
-        self._last_id = self.lessons.newest()
+        self._last_id, self.generation = head.last_id, head.generation
 
     @contextmanager
     def changing(self) -> Iterator[Change]:
@@ -82,7 +84,7 @@ class Writer:
             self._tokens_in_flight.clear()
 
     def learn(
-        self, sample: Sample, label: int, teacher: str, source: str
+        self, sample: Sample, label: int, teacher: str, source: str, *, observed: bool = False
     ) -> Literal["learned", "relabelled", "duplicate"]:
         earlier = self.lessons.current(sample.identity, teacher)
         # A repeated import must change nothing, whatever it contradicts.
@@ -91,10 +93,9 @@ class Writer:
         excess = min(self.lessons.sizes[label] + 1 - self.cap, _MOST_EVICTIONS)
         evicts = self.lessons.to_evict(label, excess) if excess > 0 else []
         self.evictions += len(evicts)
-        lesson_id = max(self._last_id + 1, time.time_ns() // 1000)
         weight, disputed = self._weighing.weigh(sample, label, teacher, earlier)
         lesson = Lesson(
-            id=lesson_id,
+            id=self.next_id(),
             identity=sample.identity,
             teacher=teacher,
             source=source,
@@ -107,6 +108,11 @@ class Writer:
             top_ups=b"",
             evicts=pack_numbers(evicts),
             tokens_crc=zlib.crc32(sample.tokens),
+            time=time.time_ns() // 1000,
+            kind=kind_of(teacher, observed=observed),
+            sender=sample.sender,
+            subject=sample.subject,
+            message_id=sample.message_id,
         )
         self.apply([(lesson, sample.tokens)], [])
         # A lesson past its user's share leaves the site's model wholly alone.
@@ -142,9 +148,13 @@ class Writer:
         for lesson, tokens in added:
             self._tokens_in_flight[lesson.id] = tokens
             self._change.added[lesson.id] = lesson, tokens
-            self._last_id = max(self._last_id, lesson.id)
             self.lessons.add(lesson)
         self.model.settle()
+
+    def next_id(self) -> int:
+        """The step is random, so that a store that has gone back in time does not hand out the same ids again."""
+        self._last_id += 1 + secrets.randbelow(_LONGEST_ID_STEP)
+        return self._last_id
 
     def follow(self) -> None:
         """Take in what other nodes have written. A single node has none."""

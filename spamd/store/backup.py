@@ -8,16 +8,35 @@ from typing import BinaryIO
 import msgspec
 
 from spamd.errors import BadInput, StoreDamaged
-from spamd.store.journal import Journal, chunks
-from spamd.store.lesson import FORMAT, Record
+from spamd.store.journal import FORMAT, Journal, chunks
+from spamd.store.lesson import Record
+from spamd.store.listing import Listing
+from spamd.store.migration import Format1Lesson
+from spamd.store.tables import LESSONS, LISTINGS
 
 _FIRST_WORDS = b"spamd backup "
-_FIRST_LINE = b"%b%d\n" % (_FIRST_WORDS, FORMAT)
 _LARGEST_FRAME = 64 << 20
 
 
+class Batch(msgspec.Struct, array_like=True):
+    records: list[Record]
+    listings: list[Listing]
+
+
+def _format1_batch(payload: bytes) -> Batch:
+    records = msgspec.msgpack.decode(payload, type=list[tuple[Format1Lesson, bytes]])
+    return Batch([(lesson.migrated(), tokens) for lesson, tokens in records], [])
+
+
+def _first_line(version: int) -> bytes:
+    return b"%b%d\n" % (_FIRST_WORDS, version)
+
+
+_DECODERS = {_first_line(1): _format1_batch, _first_line(FORMAT): msgspec.msgpack.Decoder(Batch).decode}
+
+
 def dump(journal: Journal) -> Generator[bytes]:
-    """Yield a backup of one moment. The first frame is the hash key, the rest are lessons, and an empty one ends."""
+    """Yield a backup of one moment. The first frame is the hash key, the rest are batches, and an empty one ends."""
     checksum = hashlib.sha256()
 
     def frame(payload: bytes, prefix: bytes = b"") -> bytes:
@@ -26,29 +45,31 @@ def dump(journal: Journal) -> Generator[bytes]:
         return framed
 
     with journal.reading():
-        yield frame(journal.head()[0], _FIRST_LINE)
-        for ids in chunks(journal.ids()):
-            yield frame(msgspec.msgpack.encode(list(journal.records(ids))))
+        yield frame(journal.head().key, _first_line(FORMAT))
+        for ids in chunks(sorted(i for i, _ in journal.checksums(LESSONS))):
+            yield frame(msgspec.msgpack.encode(Batch(list(journal.records(ids)), [])))
+        for listings in chunks(journal.rows(LISTINGS)):
+            yield frame(msgspec.msgpack.encode(Batch([], listings)))
     yield frame(b"") + checksum.digest()
 
 
 def check(path: Path) -> int:
     """Return the number of lessons in a backup, if it is whole."""
-    return sum(map(len, read(path)[1]))
+    return sum(len(batch.records) for batch in read(path)[1])
 
 
-def read(path: Path) -> tuple[bytes, Iterator[list[Record]]]:
-    """Return the hash key and the lessons. Damage may show only at their end."""
+def read(path: Path) -> tuple[bytes, Iterator[Batch]]:
+    """Return the hash key and the rows. Damage may show only at their end."""
     frames = _frames(path)
+    decode = _DECODERS[next(frames)]
 
-    def lessons() -> Iterator[list[Record]]:
+    def batches() -> Iterator[Batch]:
         try:
-            for payload in frames:
-                yield msgspec.msgpack.decode(payload, type=list[Record])
+            yield from map(decode, frames)
         except (msgspec.DecodeError, UnicodeDecodeError):
             raise _damaged(path) from None
 
-    return next(frames, b""), lessons()
+    return next(frames, b""), batches()
 
 
 def _frames(path: Path) -> Iterator[bytes]:
@@ -61,10 +82,11 @@ def _frames(path: Path) -> Iterator[bytes]:
 
 def _checked_frames(path: Path, file: BinaryIO) -> Iterator[bytes]:
     first_line = file.readline(40)
-    if first_line != _FIRST_LINE:
+    if first_line not in _DECODERS:
         if first_line.startswith(_FIRST_WORDS) and first_line[len(_FIRST_WORDS) :].strip().isdigit():
-            raise BadInput(f"{path} is a backup in another format than this spamd's ({FORMAT}). Upgrade spamd.")
+            raise BadInput(f"{path} is a backup in a later format than this spamd's ({FORMAT}). Upgrade spamd.")
         raise BadInput(f"{path} is not a spamd backup.")
+    yield first_line
     checksum = hashlib.sha256(first_line)
     while True:
         prefix = file.read(4)

@@ -1,31 +1,43 @@
-"""The journal's tables and queries, in SQL that SQLite and PostgreSQL both accept."""
+"""The journal's queries, in SQL that SQLite and PostgreSQL both accept."""
 
+import secrets
 import zlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
-from itertools import islice, starmap
-from typing import Any, ClassVar, TypeVar
+from itertools import islice
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
-from msgspec.structs import astuple
+from spamd.errors import ConfigError, StoreDamaged, TryLater
+from spamd.store.lesson import Lesson, Record
+from spamd.store.listing import Listing
+from spamd.store.tables import LESSONS, LISTINGS, TABLES, Row, Table, checksum, stamp
 
-from spamd.errors import ConfigError, StoreDamaged
-from spamd.store.lesson import FORMAT, STAMP_MODULUS, Lesson, Record
-
+FORMAT = 2  # Of the journal, backups and the token hashes in them.
 CHUNK = 500
-_COLUMNS = ", ".join(Lesson.__struct_fields__)
-_INSERT = f"INSERT INTO spamd_lessons ({_COLUMNS}) VALUES ({', '.join('?' * len(Lesson.__struct_fields__))})"
-# Tokens have a table of their own, so that start-up need not read them.
-_SCHEMA = (
-    "CREATE TABLE spamd_meta (format INTEGER NOT NULL, hash_key BYTEA NOT NULL, stamp BIGINT NOT NULL)",
-    """CREATE TABLE spamd_lessons (
-        id {id} PRIMARY KEY, identity BYTEA NOT NULL, teacher TEXT NOT NULL, source TEXT NOT NULL,
-        label SMALLINT NOT NULL, fingerprint BIGINT NOT NULL, heading BIGINT NOT NULL, sketch BYTEA NOT NULL,
-        weight INTEGER NOT NULL, disputed SMALLINT NOT NULL, top_ups BYTEA NOT NULL,
-        evicts BYTEA NOT NULL, tokens_crc BIGINT NOT NULL)""",
-    "CREATE TABLE spamd_tokens (id {id} PRIMARY KEY, tokens BYTEA NOT NULL)",
-)
+_PAGE = 5000
+# Every format's header begins with these, which is how an older release learns that it is too old.
+_FIRST_HEADER_COLUMNS = ("format INTEGER NOT NULL", "hash_key BYTEA NOT NULL", "stamp BIGINT NOT NULL")
 T = TypeVar("T")
+
+
+class Unprepared(TryLater):
+    """The journal has no tables yet, or those of an older format."""
+
+
+class Head(NamedTuple):
+    key: bytes
+    lessons: int = 0  # This and the next are the stamps of those tables.
+    listings: int = 0
+    last_id: int = 0  # The highest ever given.
+    writes: int = 0
+    generation: int = 0  # Drawn anew whenever a store is created or restored.
+
+    def stamp_of(self, table: Table[Any]) -> int:
+        return int(getattr(self, table.contents))
+
+
+LATER_HEADER_COLUMNS = (*(f"{name} BIGINT" for name in Head._fields[2:]), "checksum BIGINT", "spare_key BYTEA")
 
 
 def chunks(items: Iterable[T]) -> Iterator[list[T]]:
@@ -47,6 +59,10 @@ class Journal(ABC):
     def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None: ...
 
     @abstractmethod
+    def exists(self) -> bool:
+        """Whether it has tables."""
+
+    @abstractmethod
     def reading(self) -> AbstractContextManager[None]:
         """A transaction that sees one moment of the journal."""
 
@@ -64,34 +80,89 @@ class Journal(ABC):
         )
 
     def create(self, key: bytes) -> None:
-        for statement in _SCHEMA:
-            self.query(statement.format(id=self.ID_TYPE))
-        self.query("INSERT INTO spamd_meta VALUES (?, ?, 0)", (FORMAT, key))
+        self.query(f"CREATE TABLE spamd_meta ({', '.join(_FIRST_HEADER_COLUMNS + LATER_HEADER_COLUMNS)})")
+        # Tokens have a table of their own, so that start-up need not read them.
+        self.query(f"CREATE TABLE spamd_tokens (id {self.ID_TYPE} PRIMARY KEY, tokens BYTEA NOT NULL)")
+        self.create_tables()
+        self.set_head(Head(key, generation=secrets.randbits(62)))
 
-    def clear(self, key: bytes) -> None:
-        self.query("DELETE FROM spamd_lessons")
-        self.query("DELETE FROM spamd_tokens")
-        self.query("UPDATE spamd_meta SET hash_key = ?, stamp = 0", (key,))
+    def create_tables(self) -> None:
+        for table in TABLES:
+            self.query(table.definition(self.ID_TYPE))
+        self.query("CREATE INDEX spamd_listings_by_value ON spamd_listings (owner, list_name, value)")
 
-    def head(self) -> tuple[bytes, int]:
-        """Return the hash key and the stamp."""
-        rows = self.query("SELECT format, hash_key, stamp FROM spamd_meta")
+    def start_over(self, key: bytes) -> None:
+        """Empty it, whatever state or format its tables are in."""
+        for name in ("spamd_meta", "spamd_tokens", *(table.name for table in TABLES)):
+            self.query(f"DROP TABLE IF EXISTS {name}")
+        self.create(key)
+
+    def header(self) -> Sequence[Any]:
+        """The row as it is stored, which begins with a format that this release can read or migrate."""
+        rows = self.query("SELECT * FROM spamd_meta")
+        if len(rows) > 1:  # pg_restore has added its row to that of a node that found the database empty.
+            rows = [row for row in rows if any(row[2:4])] or rows[:1]
         if len(rows) != 1:
-            raise self.damaged("its header is missing")
-        version, key, stamp = rows[0]
+            raise self.damaged("its header is missing" if not rows else "it has the headers of two stores")
+        row: Sequence[Any] = rows[0]
+        if isinstance(row[0], int) and row[0] > FORMAT:
+            raise ConfigError(f"{self.name} has format {row[0]}, and this spamd reads up to {FORMAT}. Upgrade spamd.")
+        if (row[0], len(row)) not in ((1, 3), (FORMAT, len(Head._fields) + 3)):
+            raise self.damaged("its header is unreadable")
+        return row
+
+    def head(self) -> Head:
+        version, *fields = self.header()
         if version != FORMAT:
-            raise ConfigError(f"{self.name} has format {version}, and this spamd reads up to {FORMAT}. Upgrade spamd.")
-        return key, stamp
+            raise Unprepared(f"{self.name} has format {version}. Start the daemon, which migrates it.")
+        head = Head(*fields[:-2])
+        if fields[-2:] != [checksum(head), head.key]:
+            raise self.damaged("its header, which holds the hash key, does not match its checksum")
+        return head
+
+    def set_head(self, head: Head) -> None:
+        """The spare key lets `repair` mend the other, without which no lesson means anything."""
+        values = (FORMAT, *head, checksum(head), head.key)
+        marks = ", ".join("?" * len(values))
+        self.query("DELETE FROM spamd_meta")
+        self.query(f"INSERT INTO spamd_meta VALUES ({marks})", values)
+
+    def has_rows(self, table: Table[Any]) -> bool:
+        return bool(self.query(f"SELECT 1 FROM {table.name} LIMIT 1"))
 
     def ids(self, after: int = 0) -> list[int]:
         return [row[0] for row in self.query("SELECT id FROM spamd_lessons WHERE id > ? ORDER BY id", (after,))]
 
+    def checksums(self, table: Table[Any]) -> set[tuple[int, int]]:
+        """Each row's id and checksum, having checked that no row is missing."""
+        pairs = set(self.pages(table.name, "id, checksum"))
+        self._require_all(table, sum(value for _, value in pairs if isinstance(value, int)))
+        return pairs
+
+    def pages(self, name: str, columns: str) -> Iterator[Any]:
+        """A table's rows by id, which is the first of `columns`, with only a few in memory at a time."""
+        after = 0
+        while rows := self.query(f"SELECT {columns} FROM {name} WHERE id > ? ORDER BY id LIMIT {_PAGE}", (after,)):
+            yield from rows
+            if rows[-1][0] <= after:
+                raise self.damaged("its rows are out of order")
+            after = rows[-1][0]
+
+    def rows(self, table: Table[Row]) -> Iterator[Row]:
+        """Every row, oldest first. That one is missing shows only at the end."""
+        total = 0
+        for stored in self.pages(table.name, table.columns):
+            yield self._intact(table, stored)
+            total += stored[-1]
+        self._require_all(table, total)
+
+    def where(self, table: Table[Row], condition: str, *parameters: object) -> list[Row]:
+        values = [value.encode() if isinstance(value, str) else value for value in parameters]
+        found = self.query(f"SELECT {table.columns} FROM {table.name} WHERE {condition}", values)
+        return [self._intact(table, stored) for stored in found]
+
     def lessons(self) -> list[Lesson]:
-        """Return every lesson, oldest first, having checked that they are all there and intact."""
-        lessons = list(starmap(Lesson, self.query(f"SELECT {_COLUMNS} FROM spamd_lessons ORDER BY id")))
-        if sum(lesson.stamp() for lesson in lessons) % STAMP_MODULUS != self.head()[1]:
-            raise self.damaged("its lessons do not match its checksum")
-        return lessons
+        return list(self.rows(LESSONS))
 
     def tokens(self, lesson: Lesson) -> bytes:
         rows = self.query("SELECT tokens FROM spamd_tokens WHERE id = ?", (lesson.id,))
@@ -99,24 +170,54 @@ class Journal(ABC):
 
     def records(self, ids: Iterable[int]) -> Iterator[Record]:
         for chunk in chunks(ids):
-            for *columns, tokens in self.query(
-                f"SELECT {_COLUMNS}, tokens FROM spamd_lessons LEFT JOIN spamd_tokens USING (id) "
+            for *stored, tokens in self.query(
+                f"SELECT {LESSONS.columns}, tokens FROM spamd_lessons LEFT JOIN spamd_tokens USING (id) "
                 f"WHERE id IN ({', '.join('?' * len(chunk))}) ORDER BY id",
                 chunk,
             ):
-                lesson = Lesson(*columns)
+                lesson = self._intact(LESSONS, stored)
                 yield lesson, self._checked(lesson, tokens)
 
-    def write(self, added: Sequence[Record], removed: Sequence[Lesson] = ()) -> None:
+    def write(
+        self,
+        added: Sequence[Record] = (),
+        removed: Sequence[Lesson] = (),
+        *,
+        listed: Sequence[Listing] = (),
+        unlisted: Sequence[Listing] = (),
+    ) -> None:
+        head, lessons = self.head(), [lesson for lesson, _ in added]
         if removed:
-            ids = [(lesson.id,) for lesson in removed]
-            self.execute_many("DELETE FROM spamd_lessons WHERE id = ?", ids)
-            self.execute_many("DELETE FROM spamd_tokens WHERE id = ?", ids)
+            self.execute_many("DELETE FROM spamd_tokens WHERE id = ?", [(lesson.id,) for lesson in removed])
         if added:
-            self.execute_many(_INSERT, [astuple(lesson) for lesson, _ in added])
             self.execute_many("INSERT INTO spamd_tokens VALUES (?, ?)", [(row.id, tokens) for row, tokens in added])
-        change = sum(lesson.stamp() for lesson, _ in added) - sum(lesson.stamp() for lesson in removed)
-        self.query(f"UPDATE spamd_meta SET stamp = (stamp + ?) & {STAMP_MODULUS - 1}", (change % STAMP_MODULUS,))
+        self.set_head(
+            Head(
+                head.key,
+                stamp([head.lessons, self._replace(LESSONS, removed, lessons)]),
+                stamp([head.listings, self._replace(LISTINGS, unlisted, listed)]),
+                max([head.last_id, *(row.id for row in lessons), *(row.id for row in listed)]),
+                head.writes + 1,
+                head.generation,
+            )
+        )
+
+    def _replace(self, table: Table[Any], old: Sequence[Any], new: Sequence[Any]) -> int:
+        """Return the change in the table's stamp."""
+        if old:
+            self.execute_many(f"DELETE FROM {table.name} WHERE id = ?", [(row.id,) for row in old])
+        if packed := [table.pack(row) for row in new]:
+            self.execute_many(table.insert, packed)
+        return int(sum(values[-1] for values in packed)) - sum(map(checksum, old))
+
+    def _require_all(self, table: Table[Any], total: int) -> None:
+        if stamp([total]) != self.head().stamp_of(table):
+            raise self.damaged(f"its {table.contents} do not match its checksum")
+
+    def _intact(self, table: Table[Row], stored: Sequence[Any]) -> Row:
+        if (row := table.unpack(stored)) is None:
+            raise self.damaged(f"row {stored[0]} of its {table.contents} does not match its checksum")
+        return row
 
     def _checked(self, lesson: Lesson, tokens: object) -> bytes:
         if not isinstance(tokens, bytes) or zlib.crc32(tokens) != lesson.tokens_crc:

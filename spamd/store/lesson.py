@@ -1,6 +1,5 @@
 """What the journal holds. A lesson never changes: it is only added or removed."""
 
-import hashlib
 from array import array
 from collections.abc import Iterable
 from typing import Literal
@@ -8,11 +7,11 @@ from typing import Literal
 import msgspec
 
 Label = Literal["ham", "spam"]
+Kind = Literal["administrator", "report", "observation"]
 SITE = ""  # The user of the administrator's lessons.
 
-FORMAT = 1  # Of the journal, backups and the token hashes in them.
 LABELS: tuple[Label, Label] = ("ham", "spam")
-STAMP_MODULUS = 1 << 62
+SHOWN_CHARACTERS = 200  # Of a sender, a subject and a Message-ID.
 
 
 class Sample(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -24,10 +23,15 @@ class Sample(msgspec.Struct, frozen=True, array_like=True, gc=False):
     heading: int
     sketch: bytes
     tokens: bytes
+    sender: str = ""
+    subject: str = ""
+    message_id: str = ""
 
 
 class Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
-    id: int  # When it was taught, in microseconds. Never reused, even after a restore.
+    """Each field is a column. A new one goes last, and its default is what the lessons of older formats get."""
+
+    id: int  # Rises with each lesson, whatever the clock says.
     identity: bytes
     teacher: str  # The user, or SITE.
     source: str
@@ -40,13 +44,18 @@ class Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
     top_ups: bytes  # Numbers, in pairs: a rehearsed lesson's id and the weight added to it.
     evicts: bytes  # Numbers: the ids of lessons that made room for this one.
     tokens_crc: int
-
-    def stamp(self) -> int:
-        """A journal's stamp is the sum of its lessons', so equal stamps mean equal journals."""
-        return int.from_bytes(hashlib.blake2s(msgspec.msgpack.encode(self), digest_size=8).digest()) % STAMP_MODULUS
+    time: int  # When it was taught, in microseconds, by the clock of the node that took it.
+    kind: Kind
+    sender: str = ""
+    subject: str = ""
+    message_id: str = ""
 
 
 Record = tuple[Lesson, bytes]  # With its packed tokens.
+
+
+def kind_of(teacher: str, *, observed: bool = False) -> Kind:
+    return "observation" if observed else "administrator" if teacher == SITE else "report"
 
 
 def pack_numbers(numbers: Iterable[int]) -> bytes:

@@ -8,13 +8,17 @@ import psycopg
 from psycopg.conninfo import conninfo_to_dict
 
 from spamd.errors import ConfigError, TryLater
-from spamd.store.journal import Journal
-from spamd.store.sqlite import new_key
+from spamd.store.journal import Journal, Unprepared
 
 _WRITER_LOCK = int.from_bytes(b"spamd")
 _DEFAULTS = {"connect_timeout": "2", "target_session_attrs": "read-write", "application_name": "spamd"}
+# Nothing is set for the session, since a pooler may give each transaction another.
 # A node that freezes while it holds the writers' lock must not stop the others for long.
-_SESSION = "SET idle_in_transaction_session_timeout = '30s'; SET lock_timeout = '5s'"
+_LIMITS = "SET LOCAL idle_in_transaction_session_timeout = '30s'; SET LOCAL lock_timeout = '5s'"
+_BEGIN_READING = f"BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY; {_LIMITS}"
+_BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_LIMITS};
+    SELECT set_config('synchronous_commit', 'on', true) WHERE current_setting('synchronous_commit') = 'off';
+    SELECT pg_advisory_xact_lock({_WRITER_LOCK})"""
 
 
 class _ImpatientConnection(psycopg.Connection[Any]):
@@ -32,7 +36,7 @@ class PostgresJournal(Journal):
 
     def __init__(self, url: str, patience_seconds: float = 8) -> None:
         try:
-            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url)
+            self._options: dict[str, Any] = _DEFAULTS | conninfo_to_dict(url) | {"client_encoding": "UTF8"}
         except psycopg.Error:
             # The driver's message would quote the URL, password and all.
             raise ConfigError("store is not a valid postgresql:// URL. Percent-encode any @ / ? % in it.") from None
@@ -48,41 +52,33 @@ class PostgresJournal(Journal):
         assert self._db
         self._db.cursor().executemany(sql.replace("?", "%s"), rows)
 
+    def exists(self) -> bool:
+        return bool(self.query("SELECT 1 FROM pg_class WHERE relname = 'spamd_meta' AND pg_table_is_visible(oid)"))
+
     def reading(self) -> AbstractContextManager[None]:
-        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY")
+        return self._transaction(_BEGIN_READING)
 
     def writing(self) -> AbstractContextManager[None]:
-        return self._transaction(f"BEGIN ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+        return self._transaction(_BEGIN_WRITING)
 
     def close(self) -> None:
         if self._db:
             self._db.close()
             self._db = None
 
-    def _connect(self) -> None:
-        self._db = _ImpatientConnection.connect(**self._options, autocommit=True)
-        self._db.patience = self._patience
-        self.query(_SESSION)
-        if self.query("SHOW synchronous_commit") == [("off",)]:
-            self.query("SET synchronous_commit = on")
-        if self._lacks_tables():
-            with self.writing():
-                if self._lacks_tables():
-                    self.create(new_key())
-
-    def _lacks_tables(self) -> bool:
-        return not self.query("SELECT 1 FROM pg_class WHERE relname = 'spamd_meta' AND pg_table_is_visible(oid)")
-
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:
         try:
             if not self._db:
-                self._connect()
+                self._db = _ImpatientConnection.connect(**self._options, autocommit=True, prepare_threshold=None)
+                self._db.patience = self._patience
             self.query(begin)
             yield
             self.query("COMMIT")
         except BaseException as error:
             self.close()  # Which rolls back.
+            if isinstance(error, psycopg.errors.UndefinedTable):
+                raise Unprepared(f"{self.name} lacks a table: {self._describe(error)}") from None
             if isinstance(error, psycopg.Error):
                 raise TryLater(f"PostgreSQL is unavailable: {self._describe(error)}") from None
             raise

@@ -3,6 +3,7 @@
 import os
 import secrets
 import sqlite3
+from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -11,6 +12,7 @@ from typing import Any
 from spamd.atomic_files import replacing
 from spamd.errors import SpamdError, TryLater
 from spamd.store.journal import Journal
+from spamd.store.tables import TABLES
 
 KEY_BYTES = 16
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -83,6 +85,9 @@ class SqliteJournal(Journal):
         except sqlite3.Error as error:
             raise self._failure(error) from None
 
+    def exists(self) -> bool:
+        return True  # A file appears only with its tables.
+
     def reading(self) -> AbstractContextManager[None]:
         return self._transaction("BEGIN")
 
@@ -104,7 +109,9 @@ class SqliteJournal(Journal):
         with self.reading():
             if (finding := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
                 raise self.damaged(" ".join(finding.split()))
-            return sum(1 for _ in self.records(lesson.id for lesson in self.lessons()))
+            for table in TABLES:
+                deque(self.rows(table), 0)
+            return sum(1 for _ in self.records(self.ids()))
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:

@@ -9,6 +9,7 @@ from pathlib import Path
 from spamd.errors import ConfigError, StoreDamaged, TryLater
 from spamd.settings.schema import Settings
 from spamd.store.journal import Journal
+from spamd.store.migration import migrate
 from spamd.store.sqlite import KEY_BYTES, SqliteJournal, new_key
 
 NO_KEY = bytes(KEY_BYTES)  # Of a node that has never reached its cluster.
@@ -54,6 +55,8 @@ def open_journal(settings: Settings) -> SqliteJournal:
             if file.stat().st_mode & 0o077:  # Copied here without its mode.
                 file.chmod(0o600)
     journal = SqliteJournal(path)
+    with journal.writing():
+        migrate(journal)
     if path.stat().st_size < _VERIFIED_AT_START_BYTES:
         journal.verify()
     return journal

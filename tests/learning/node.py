@@ -46,9 +46,9 @@ class Node:
             raise result
         return result
 
-    def learn_all(self, raws, label, user=""):
+    def learn_all(self, raws, label, user="", *, observed=False):
         samples = [self.judge.read(raw).sample() for raw in raws]
-        return self.ask(requests.Learn(samples, LABELS.index(label), user, "test"))
+        return self.ask(requests.Learn(samples, LABELS.index(label), user, "test", observed))
 
     def learn(self, raw, label, user=""):
         return self.learn_all([raw], label, user)[0]

@@ -76,7 +76,7 @@ def test_a_running_node_follows_a_restore_from_another_store(pair, tmp_path):
     assert (second.digest, second.verdict(spam(1))) == (other.digest, other.verdict(spam(1)))
 
 
-@pytest.mark.parametrize("verb", ["DROP TABLE spamd_meta,", "UPDATE spamd_meta SET stamp = 1; TRUNCATE"])
+@pytest.mark.parametrize("verb", ["DROP TABLE spamd_meta,", "TRUNCATE"])
 def test_nodes_keep_their_lessons_when_the_database_is_emptied(pair, postgres, tmp_path, verb):
     first, second = pair
     first.train()

@@ -57,7 +57,7 @@ def test_a_cut_or_changed_backup_is_refused_whole(original, tmp_path):
 
 
 def test_a_backup_from_a_later_release_says_so(original):
-    original.backup.write_bytes(original.backup.read_bytes().replace(b"backup 1\n", b"backup 2\n", 1))
+    original.backup.write_bytes(original.backup.read_bytes().replace(b"backup 2\n", b"backup 3\n", 1))
     with pytest.raises(BadInput, match="Upgrade spamd"):
         restore(original.settings, original.backup, replace=True)
 

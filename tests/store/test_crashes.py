@@ -136,6 +136,6 @@ def test_a_damaged_journal_is_reported_and_never_replaced_in_silence(prepared, k
 
 
 def test_a_journal_from_a_later_release_is_left_alone(prepared):
-    run_sql(prepared.state / "journal.db", "UPDATE spamd_meta SET format = 2")
+    run_sql(prepared.state / "journal.db", "UPDATE spamd_meta SET format = 3")
     with pytest.raises(ConfigError, match="Upgrade spamd"):
         prepared.start()
