@@ -1,6 +1,7 @@
 """Teach the reports that Dovecot's hook, templates/spamd-report, could not deliver.
 
 Each account has a private queue, named after its uid. A report is a line, LABEL USER, then the message.
+If another account has taken that name, the hook uses spare folders, UID.RANDOM, whose names nobody can foresee.
 Root takes on an account's identity to read its queue and to connect, so the daemon decides what a kept
 report may teach exactly as it would have at the time, and a planted link leads nowhere new.
 """
@@ -9,9 +10,11 @@ import fcntl
 import hashlib
 import os
 import stat
+import subprocess
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
@@ -26,6 +29,7 @@ MOST_KIB = 512 << 10
 _KEEP_REFUSED_SECONDS = 14 * 86400  # Time to put feedback.trusted_accounts right.
 _KEEP_DRAFT_SECONDS = 3600
 _LONGEST_HEAD = 2048
+_MOST_PROBLEMS = 50
 _PATIENCE_SECONDS = 45
 
 
@@ -36,52 +40,119 @@ class Outcome(Struct):
     problems: list[str] = []
 
     def note(self, problem: str) -> None:
-        if problem not in self.problems:
+        if problem not in self.problems and len(self.problems) < _MOST_PROBLEMS:
             self.problems.append(problem)
 
+    @contextmanager
+    def noting(self, folder: Path) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            self.note(f"{error.filename or folder}: {error.strerror}")
 
-def queues(settings: Settings) -> list[Path]:
-    """Every entry for root; for another account, only its own."""
+
+def entries(settings: Settings) -> list[Path]:
+    """Every entry for root; for another account, only its own queue."""
     spool = spool_folder(settings)
-    entries = sorted(spool.glob("*")) if os.geteuid() == 0 else [spool / str(os.geteuid())]
-    return [entry for entry in entries if os.path.lexists(entry)]
+    found = sorted(spool.glob("*")) if os.geteuid() == 0 else [spool / str(os.geteuid())]
+    return [entry for entry in found if os.path.lexists(entry) and entry.name != "lost+found"]
 
 
-def is_sound(queue: Path) -> bool:
+def is_sound(folder: Path) -> bool:
     """Whether only the account that it is named after can have written there."""
-    found = queue.lstat()
-    return stat.S_ISDIR(found.st_mode) and queue.name == str(found.st_uid) and not found.st_mode & 0o077
+    try:
+        found = folder.lstat()
+    except FileNotFoundError:
+        return False
+    is_private = stat.S_ISDIR(found.st_mode) and not found.st_mode & 0o077
+    return is_private and folder.name.partition(".")[0] == str(found.st_uid)
 
 
-def reports(queue: Path) -> list[Path]:
-    return sorted(queue.glob("*.report"))
+def queues(settings: Settings) -> dict[int, list[Path]]:
+    """Each account's folders."""
+    found: dict[int, list[Path]] = {}
+    for folder in filter(is_sound, entries(settings)):
+        found.setdefault(int(folder.name.partition(".")[0]), []).append(folder)
+    return found
+
+
+def reports(folders: Iterable[Path]) -> list[Path]:
+    return sorted((report for folder in folders for report in folder.glob("*.report")), key=lambda path: path.name)
 
 
 def flush(settings: Settings) -> Outcome:
-    outcome = Outcome()
-    for queue in queues(settings):
-        try:
-            if not is_sound(queue):
-                outcome.note(f"{queue} is not the private folder of the account that it names. Remove it.")
-                continue
-            with _as_account(int(queue.name), queue.parent.stat().st_gid), _locked(queue):
-                try:
-                    _flush_queue(settings, queue, outcome)
-                finally:
-                    outcome.waiting += len(reports(queue))
-        except TryLater as error:
-            outcome.note(f"{settings.socket_path}: {error}")
-        except OSError as error:
-            outcome.note(f"{error.filename or queue}: {error.strerror}")
+    outcome, spool = Outcome(), spool_folder(settings)
+    with ExitStack() as held:
+        if os.geteuid() == 0 and spool.exists():
+            with outcome.noting(spool):
+                held.enter_context(_locked(spool.resolve()))
+            if outcome.problems:
+                return outcome
+            _evict_strays(settings, outcome)
+        for uid, folders in queues(settings).items():
+            with outcome.noting(spool / str(uid)):
+                _trim(folders, outcome)
+                with _as_account(uid, spool.stat().st_gid), _locked(folders[0]):
+                    try:
+                        _teach(settings, reports(folders), spool / str(uid), outcome)
+                    except TryLater as error:
+                        outcome.note(f"{settings.socket_path}: {error}")
+                    finally:
+                        outcome.waiting += len(reports(folders))
     return outcome
 
 
-def _flush_queue(settings: Settings, queue: Path, outcome: Outcome) -> None:
-    for draft in queue.glob("*.draft"):  # Left by a hook that was killed.
-        if age(draft) > _KEEP_DRAFT_SECONDS:
-            draft.unlink(missing_ok=True)
+def _evict_strays(settings: Settings, outcome: Outcome) -> None:
+    """Remove all that is no account's queue, and give each account back its own name."""
+    spool = spool_folder(settings)
+    if strays := [entry.name for entry in entries(settings) if not is_sound(entry)]:
+        outcome.note(f"Removed from {spool}, as it was no account's private queue: {', '.join(strays[:5])}")
+        with outcome.noting(spool):
+            _remove(spool.resolve(), strays)
+    for uid, folders in queues(settings).items():
+        with suppress(OSError):
+            # The hook looks only in that folder to see whether earlier reports are waiting.
+            for newest in reports(folders)[-1:]:
+                newest.parent.rename(spool / str(uid))
+        for spare in folders:
+            if spare.suffix and age(spare) > _KEEP_DRAFT_SECONDS:
+                with suppress(OSError):
+                    spare.rmdir()
+
+
+def _trim(folders: list[Path], outcome: Outcome) -> None:
+    """An account can write in its queue without the hook, so the limits are applied again here. The oldest stay."""
+    files, room, surplus = MOST_REPORTS, MOST_KIB << 10, defaultdict(list)
+    paths = [path for folder in folders for path in folder.iterdir()]
+    for path in sorted(paths, key=lambda path: (path.suffix != ".report", path.name)):
+        with suppress(FileNotFoundError):
+            found = path.lstat()
+            is_wanted = path.suffix == ".report" or (path.suffix == ".draft" and age(path) < _KEEP_DRAFT_SECONDS)
+            if is_wanted and stat.S_ISREG(found.st_mode) and files and found.st_blocks * 512 <= room:
+                files, room = files - 1, room - found.st_blocks * 512
+            else:
+                surplus[path.parent].append(path.name)
+                if path.suffix != ".draft":  # Left by a hook that was killed.
+                    outcome.dropped += 1
+                    outcome.note(f"{path.parent}: removed what was past the queue's limit, or was no report.")
+    for folder, names in surplus.items():
+        _remove(folder, names)
+
+
+def _remove(folder: Path, names: list[str]) -> None:
+    """Follows no link, even if the folder's owner swaps one in meanwhile, and copes with a tree of any depth."""
+    with _opened(folder) as descriptor:
+        subprocess.run(
+            ["xargs", "-0", "rm", "-rf", "--one-file-system", "--"],
+            input=b"\0".join(map(os.fsencode, names)),
+            cwd=f"/proc/self/fd/{descriptor}",
+            pass_fds=[descriptor],
+        )
+
+
+def _teach(settings: Settings, waiting: list[Path], queue: Path, outcome: Outcome) -> None:
     held: set[str | bytes] = set()  # Users and messages with a report that must go first.
-    for report in reports(queue)[:MOST_REPORTS]:
+    for report in waiting:
         try:
             label, user, message = _read(report, settings.max_message_bytes)
             digest = hashlib.sha256(message).digest()
@@ -115,7 +186,7 @@ def _read(report: Path, largest: int) -> tuple[str, str, bytes]:
 
 def age(path: Path) -> float:
     try:
-        return time.time() - path.lstat().st_mtime
+        return abs(time.time() - path.lstat().st_mtime)
     except FileNotFoundError:  # The hook has just finished with it.
         return 0
 
@@ -138,14 +209,20 @@ def _as_account(uid: int, gid: int) -> Iterator[None]:
 
 
 @contextmanager
-def _locked(queue: Path) -> Iterator[None]:
-    """Two runs at once could teach a report after the one that reverses it."""
-    descriptor = os.open(queue, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+def _opened(folder: Path) -> Iterator[int]:
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
     try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Two runs at once could teach a report after the one that reverses it."""
+    with _opened(folder) as descriptor:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError as error:
             raise OSError(error.errno, "another `spamd spool` is at work here") from None
         yield
-    finally:
-        os.close(descriptor)

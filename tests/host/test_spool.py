@@ -88,14 +88,35 @@ def test_a_kept_report_has_only_its_accounts_rights_and_waits_until_it_is_truste
     site.daemon.start()
 
 
-def test_a_queue_made_by_another_account_is_neither_written_nor_taught(site):
-    planted = site.keep(TRUSTED, b"spam sales\n" + ham(3))
-    shutil.chown(planted.parent, ORDINARY)
-    planted.parent.chmod(0o777)
-    assert site.report(TRUSTED, "spam", "office", spam(3)).returncode == 0
-    assert list(planted.parent.iterdir()) == [planted]
-    assert "Remove it" in site.flush()[1]["problems"][0]
-    assert site.daemon.lessons() == [("office", "spam")]
+@pytest.mark.parametrize("squat", ["mkdir -m 777 $0; echo spam sales >$0/1.1.report", "touch $0", "ln -s /tmp $0"])
+def test_an_account_that_takes_anothers_queue_costs_it_no_report(site, squat):
+    site.daemon.stop()
+    subprocess.run(["sh", "-ec", squat, site.queue(TRUSTED)], check=True, **as_account(ORDINARY))
+    for label, user in ("spam", "office"), ("ham", "desk"), ("ham", "office"):
+        assert site.report(TRUSTED, label, user, spam(3)).returncode == 0
+    outcome = site.flush()[1]
+    assert outcome["waiting"] == 3 and "Removed" in outcome["problems"][0]
+    assert site.queue(TRUSTED).owner() == TRUSTED
+
+    site.daemon.start()
+    site.report(TRUSTED, "spam", "desk", spam(3))  # It must not overtake.
+    assert site.flush() == (0, {"taught": 4, "dropped": 0, "waiting": 0, "problems": []})
+    assert site.daemon.lessons() == [("office", "ham"), ("desk", "spam")]
+
+
+def test_what_an_account_writes_past_its_limit_or_beside_its_queue_is_removed(site, home):
+    (home / "precious").touch()
+    first = site.keep(ORDINARY, b"spam sales\n" + ham(3))
+    litter = f"""
+        cd $0; fallocate -l {MOST_KIB}K 2.1.report; echo x >.hidden; ln -s {home} link; mkdir -p a/b/c; chmod 0 a
+        echo x >../file; echo x >../.file; mkdir ../other; mkdir -m 700 $0.spare
+        cd $0.spare; seq -f 3.%g.report {MOST_REPORTS} | xargs touch
+    """
+    subprocess.run(["sh", "-ec", litter, first.parent], check=True, **as_account(ORDINARY))
+    outcome = site.flush()[1]
+    assert outcome["dropped"] == 4 + MOST_REPORTS and outcome["waiting"] == 1  # The empty reports are dropped too.
+    assert [path.name for path in site.daemon.spool.rglob("*") if not path.is_dir()] == [first.name]
+    assert (home / "precious").exists()
 
 
 def test_damaged_and_long_refused_reports_are_dropped_and_the_rest_taught(site, home):

@@ -80,20 +80,21 @@ def _config_faults(host: Installation, owner: int) -> Iterator[Finding]:
 def spool(host: Installation) -> Iterator[Finding]:
     if not spool_folder(host.settings).exists():
         return
-    findings = [finding for queue in spooling.queues(host.settings) for finding in _queue_faults(host, queue)]
+    findings = [finding for queue in spooling.queues(host.settings).values() for finding in _waiting(host, queue)]
+    if stray := next((entry for entry in spooling.entries(host.settings) if not spooling.is_sound(entry)), None):
+        text = f"{stray} is not the private folder of the account that it names."
+        findings.append(Finding("warn", "spool", text, f"`{host.command('spool')}` removes it."))
     yield from findings or [Finding("ok", "spool", "No report from Dovecot is waiting.")]
 
 
-def _queue_faults(host: Installation, queue: Path) -> Iterator[Finding]:
-    if not spooling.is_sound(queue):
-        yield Finding("fail", "spool", f"{queue} is not the private folder of the account that it names.", "Remove it.")
-    elif reports := spooling.reports(queue):
+def _waiting(host: Installation, queue: list[Path]) -> Iterator[Finding]:
+    if reports := spooling.reports(queue):
         is_overdue = spooling.age(reports[0]) > _OVERDUE_SECONDS
         since = time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() - spooling.age(reports[0])))
         yield Finding(
             "fail" if is_overdue else "warn",
             "spool",
-            f"{queue} holds {count_of(len(reports), 'report')}, the oldest from {since}.",
+            f"{queue[0]} holds {count_of(len(reports), 'report')}, the oldest from {since}.",
             f"`{host.command('spool')}` teaches them, or says why not. Check that {SERVICE}-spool.timer is running.",
         )
 
