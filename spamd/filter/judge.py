@@ -1,7 +1,7 @@
 """From a message to its verdict, out of shared memory alone: no disk, no network and no lock."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from msgspec import Struct
 
@@ -31,10 +31,12 @@ class Message:
     _identity: Identity | None = None
     _sketch = b""
 
-    def __init__(self, raw: bytes, subject_tag: str, key: bytes, tokenizer: Tokenizer) -> None:
+    def __init__(
+        self, raw: bytes, subject_tag: str, key: bytes, tokenizer: Tokenizer, authserv_ids: Collection[str] = ()
+    ) -> None:
         self.raw, self._subject_tag, self._key, self.tokenizer = raw, subject_tag, key, tokenizer
         self.parsed = Parsed(raw, subject_tag)
-        self.reading: Reading = read(raw, subject_tag, self.parsed)
+        self.reading: Reading = read(raw, subject_tag, self.parsed, authserv_ids)
         self.tokens: Tokens = tokenizer.tokenize(self.reading)
 
     # Not cached_property, whose one lock for all instances would make small messages wait for a large one.
@@ -76,13 +78,14 @@ class Judge:
         self.memory, self.policy = memory, settings.policy
         self.names = UserNames(settings.users)
         self._lists = SenderLists(settings.policy, self.names)
+        self._authserv_ids = frozenset(name.strip().lower() for name in settings.policy.authserv_ids)
         self._keyed = b"", Tokenizer(b"")
 
     def read(self, raw: bytes) -> Message:
         key = self.memory.key[:]
         if key != self._keyed[0]:  # A cluster's store can be replaced under a running node.
             self._keyed = key, Tokenizer(key)
-        return Message(raw, self.policy.subject_tag, *self._keyed)
+        return Message(raw, self.policy.subject_tag, *self._keyed, self._authserv_ids)
 
     def scale(self) -> Scale:
         ham, spam = self.memory.taught
@@ -97,7 +100,7 @@ class Judge:
         """Mail for several users is spam only if it is spam for each, so it gets the lowest of their scores."""
         site = self.memory.classifier.log_odds(*message.tokens)
         scale, users = self.scale(), self.users(envelope)
-        listed = self._lists.rules(message.raw, envelope, users)
+        listed = self._lists.rules(message.reading.origin, envelope, users)
         score, log_odds, rule = min([self._score(message, user, site, scale, listed.get(user)) for user in users])
         score = math.floor(score * 10) / 10  # Down, so that ham never prints as the threshold.
         if score < SPAM_SCORE:

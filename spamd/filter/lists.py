@@ -1,24 +1,18 @@
 """Allow and deny lists, for the site and for single recipients."""
 
 import ipaddress
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
-from email.utils import getaddresses
 from typing import Literal
 
 from spamd.filter.users import UserNames
 from spamd.filter.verdict import Envelope
-from spamd.mail.headers.fields import header_values
+from spamd.mail.headers.addresses import ascii_domain, domain_of, parse_mailboxes, with_parents
+from spamd.mail.sender import Origin
 from spamd.settings.schema import Lists, Policy
 from spamd.store.lesson import SITE
 
-_LONGEST_HEADER = 4000
-_QUOTED_OR_COMMENT = re.compile(r'"(?>[^"\\]|\\.)*+"|\((?>[^()\\]|\\.|\([^()]*+\))*+\)')
-_PASSES = (
-    re.compile(r"\s*dmarc\s*=\s*pass\b.*?\sheader\.from=(?:[^\s@]*@)?(\S+)", re.S),
-    re.compile(r"\s*dkim\s*=\s*pass\b.*?\sheader\.(?:d=|i=[^\s@]*@)(\S+)", re.S),
-)
+_LONGEST_SENDER = 1000
 
 
 class Networks:
@@ -35,20 +29,12 @@ class Networks:
 
 
 def _entries(names: Iterable[str]) -> set[str]:
-    return {name.strip().lower().removeprefix("*").lstrip("@.") for name in names}
-
-
-def _covering(address: str) -> Iterator[str]:
-    """The entries that would match an address, most specific first."""
-    yield address
-    labels = address.rpartition("@")[2].split(".")[-10:]
-    for start in range(len(labels)):
-        yield ".".join(labels[start:])
+    spelt = (name.strip().lower().removeprefix("*").lstrip("@.").rpartition("@") for name in names)
+    return {local + at + ascii_domain(domain) for local, at, domain in spelt}
 
 
 class SenderLists:
     def __init__(self, policy: Policy, names: UserNames) -> None:
-        self._servers = {name.lower() for name in policy.authserv_ids}
         self._networks = Networks(policy.allow_networks)
         self._lists: dict[str, tuple[set[str], set[str]]] = {}
         scopes: list[tuple[str, Lists]] = [(names.teacher(name), lists) for name, lists in policy.recipients.items()]
@@ -59,20 +45,19 @@ class SenderLists:
                 deny |= _entries(lists.deny)
 
     def rules(
-        self, raw: bytes, envelope: Envelope, users: Iterable[str | None]
+        self, origin: Origin, envelope: Envelope, users: Iterable[str | None]
     ) -> dict[str | None, Literal["ALLOWED", "DENIED"]]:
         """A recipient's lists come before the site's. In each, the most specific entry wins; allow wins a tie."""
         if not self._lists:
             return {}
-        values = [value[:_LONGEST_HEADER].decode(errors="replace") for value in header_values(raw, b"from")[:10]]
-        authors = [address.lower().rstrip(".") for _, address in getaddresses(values) if address]
-        believed = authors[0] if len(values) == len(authors) == 1 and self._is_proven(authors[0], raw, envelope) else ""
-        senders = [*authors, envelope.sender.strip("<>").lower()]
+        is_proven = origin.vouched or envelope.client_address in self._networks
+        believed = origin.address if is_proven else ""
+        senders = [*origin.addresses, *parse_mailboxes(envelope.sender[-_LONGEST_SENDER:]).addresses]
 
         def rule(user: str) -> Literal["ALLOWED", "DENIED"] | None:
             allow, deny = self._lists.get(user, ((), ()))
-            for sender in filter(None, senders):
-                for entry in _covering(sender):
+            for sender in senders:
+                for entry in (sender, *with_parents(domain_of(sender))):
                     if sender == believed and entry in allow:
                         return "ALLOWED"
                     if entry in deny:
@@ -81,15 +66,3 @@ class SenderLists:
 
         site = rule(SITE)
         return {user: found for user in users if (found := (user and rule(user)) or site)}
-
-    def _is_proven(self, author: str, raw: bytes, envelope: Envelope) -> bool:
-        if envelope.client_address in self._networks:
-            return True
-        for value in header_values(raw, b"authentication-results"):
-            text = _QUOTED_OR_COMMENT.sub(" ", value[:_LONGEST_HEADER].decode(errors="replace").lower())
-            server, *results = text.split(";")
-            if server.split()[:1] and server.split()[0] in self._servers:
-                # Only our topmost header counts: one below it may be the sender's forgery.
-                signers = {found[1] for result in results for pattern in _PASSES if (found := pattern.match(result))}
-                return any("." in signer and signer in _covering(author) and "@" not in signer for signer in signers)
-        return False

@@ -1,7 +1,7 @@
 """From any bytes to the evidence in them: what a reader of the message would see."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from itertools import chain
 
 import msgspec
@@ -11,6 +11,7 @@ from spamd.mail.headers.evidence import HEADERS_BYTES, evidence_headers
 from spamd.mail.html.page import Page
 from spamd.mail.mime import Part, find_outside_base64
 from spamd.mail.parsed import Parsed
+from spamd.mail.sender import Origin, origin_of
 
 SUBJECT_BYTES = 300
 SENDER_BYTES = 200
@@ -43,9 +44,12 @@ class Reading(msgspec.Struct, frozen=True):
     attachments: bytes = b""
     markup: bytes = b""
     gtube: bool = False
+    origin: Origin = Origin()
 
 
-def read(raw: bytes, subject_tag: str = "", parsed: Parsed | None = None) -> Reading:
+def read(
+    raw: bytes, subject_tag: str = "", parsed: Parsed | None = None, authserv_ids: Collection[str] = ()
+) -> Reading:
     """Read a message, however damaged. Every delivered copy of it gives the same result."""
     parsed = parsed or Parsed(raw, subject_tag)
     head, subject, sender, parts = parsed.head, parsed.subject, parsed.sender, parsed.tree.parts
@@ -62,6 +66,7 @@ def read(raw: bytes, subject_tag: str = "", parsed: Parsed | None = None) -> Rea
         attachments=_one_per_line(_part_labels(parts), BYTES_PER_ATTACHMENT, ATTACHMENTS_BYTES),
         markup=fold("".join(page.tags), MARKUP_BYTES) if page.tags else b"",
         gtube=decoded_gtube or _has_gtube(raw, head.body_start),
+        origin=origin_of(raw, head, authserv_ids),
     )
 
 

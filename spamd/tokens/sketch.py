@@ -7,6 +7,7 @@ import zlib
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.mail.headers.addresses import split_name
 from spamd.mail.reading import Reading
 from spamd.tokens.tokenizer import HASH_BITS, Tokens
 
@@ -23,7 +24,7 @@ def sketch(reading: Reading, tokens: Tokens) -> bytes:
     """The sample holds a byte of the first token after each probe, or 0 if its field has none there."""
     found = np.append(tokens.values, np.uint32(0xFFFFFFFF)).take(tokens.values.searchsorted(_PROBES))
     sample: NDArray[np.uint8] = ((found % 255 + 1) * ((found ^ _PROBES) >> HASH_BITS == 0)).astype(np.uint8)
-    sender = reading.sender.rpartition("<")[2].rstrip("> ").lower().encode()
+    sender = split_name(reading.sender)[1].lower().encode()
     hosts = b" ".join(sorted(set(_HOST.findall(reading.links))))
     return struct.pack("<II", zlib.crc32(sender), zlib.crc32(hosts)) + sample.tobytes()
 

@@ -43,12 +43,18 @@ def test_an_allow_entry_applies_after_a_pass_at_our_own_server(rule, proof):
         f"{OURS} spf=pass smtp.mailfrom=partner.example",
         f"{OURS} dkim=fail (x; dkim=pass header.d=partner.example )",
         f'{OURS} spf=pass smtp.mailfrom="; dkim=pass header.d=partner.example "@other.example',
-        f"{OURS} dkim=none\n{OURS} dmarc=pass header.from=partner.example",
+        f"{OURS} dkim=none\n{OURS} dkim=pass header.d=partner.example",
         f"{OURS} dkim=pass header.d=partner.example\nFrom: other@other.example",
     ],
 )
 def test_an_unproven_from_address_is_not_allowed(rule, proof):
     assert rule(f"{proof}\nFrom: desk@partner.example") == "NOT_READY"
+
+
+@pytest.mark.parametrize("author", ["{0} <{0}>", "Deals [HOT] <{0}>", "Offers :) <{0}>", "<{0}>,", '"Offers <{0}>'])
+def test_a_malformed_from_is_enough_to_deny_but_never_to_allow(rule, author):
+    assert rule(f"From: {author.format('x@bulk.example')}") == "DENIED"
+    assert rule(f"From: {author.format('x@partner.example')}", client_address="192.0.2.7") == "NOT_READY"
 
 
 def test_a_listed_network_is_proof_but_a_display_name_is_not_an_address(rule):

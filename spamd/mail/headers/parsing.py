@@ -62,9 +62,10 @@ header_label = Memo(_label, entries=4096, longest=_LONGEST_NAME).__getitem__
 class Head:
     """The headers of a message or part that lies in `raw[start:end]`, and where its body begins."""
 
-    __slots__ = ("body_start", "first", "names", "searched_bytes", "values")
+    __slots__ = ("body_start", "first", "names", "searched_bytes", "start", "values")
 
     def __init__(self, raw: bytes, start: int, end: int) -> None:
+        self.start = start
         limit = min(end, start + MAX_HEADER_BYTES)
         pieces, stop = [], start
         if first := _FIRST_HEADER_START.match(raw, start, limit):
@@ -92,6 +93,10 @@ class Head:
         self.values: list[bytes] = pieces[:0:-2]
         self.first = dict(zip(self.names, self.values, strict=True))
         self.first.pop(IGNORED, None)
+
+    def block(self, raw: bytes) -> bytes:
+        """Return the headers as they stand in `raw`, with those that are ignored as evidence."""
+        return raw[self.start : min(self.body_start, self.start + MAX_HEADER_BYTES)]
 
     def value(self, name: bytes) -> bytes:
         """Return the first header of that lower-case name, unfolded and trimmed."""

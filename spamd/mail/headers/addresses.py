@@ -1,0 +1,79 @@
+"""The addresses in a header such as From, read in linear time however it is written."""
+
+import re
+from contextlib import suppress
+
+import msgspec
+
+from spamd.mail.decoding import decode_header
+from spamd.mail.headers.comments import masked
+from spamd.mail.memo import Memo
+
+MOST_ADDRESSES = 100
+_LONGEST_DOMAIN = 253
+_MOST_LABELS = 10
+
+_ATOM = r'[^\x00-\x20\x7f()<>\[\]:;@\\,"]'
+_DOMAIN = r"[\w-]++(?>\.[\w-]++)*+"
+_WELL_FORMED = re.compile(
+    rf'(?:(?>{_ATOM}++|"_*+"|[ \t]++)*+(<))?[ \t]*+({_ATOM}++|"_*+")@({_DOMAIN})\.?[ \t]*+(?(1)>[ \t]*+)'
+)
+# Old syntax allows white space and comments around the @ and the dots.
+_ANYWHERE = re.compile(rf'(?:(?<!{_ATOM})({_ATOM}++|"_*+")\s*+)?@\s*+([\w-]++(?>\.[\w-]++|\s++\.\s*+[\w-]++)*+)')
+
+
+class Mailboxes(msgspec.Struct, frozen=True):
+    """Addresses are in lower case, with their domains in ASCII."""
+
+    addresses: tuple[str, ...] = ()  # All that a mail client might show as the address. Enough to refuse mail by.
+    is_certain: bool = False  # The header is well formed and has one address, so every program reads the same one.
+
+
+def _parse(value: str) -> Mailboxes:
+    mask = masked(value)
+    if plain := _WELL_FORMED.fullmatch(mask):
+        return Mailboxes((_address(value, plain, 2),), True)
+    found = _anywhere(value, mask)
+    if not found:  # Clients then take one from a comment, a quote or an encoded word.
+        decoded = decode_header(value.encode(errors="replace"))
+        found = _anywhere(decoded, decoded)
+    return Mailboxes(found)
+
+
+parse_mailboxes = Memo(_parse, entries=1024, longest=200).__getitem__
+
+
+def split_name(value: str) -> tuple[str, str]:
+    """Return the display name and the rest, as they are spelt. Stored sketches hold a hash of the rest."""
+    name, _, rest = value.rpartition("<")
+    return name, rest.rstrip("> ")
+
+
+def domain_of(address: str) -> str:
+    return address.rpartition("@")[2]
+
+
+def ascii_domain(domain: str) -> str:
+    """One spelling for each domain: lower case, without a closing dot, and as DNS has it."""
+    domain = domain.lower().rstrip(".")
+    if not domain.isascii() and len(domain) <= _LONGEST_DOMAIN:
+        with suppress(UnicodeError):
+            return domain.encode("idna").decode()
+    return domain
+
+
+def with_parents(domain: str) -> list[str]:
+    """The domain and those above it, nearest first."""
+    labels = domain.rsplit(".", _MOST_LABELS)
+    return [".".join(labels[start:]) for start in range(len(labels))]
+
+
+def _anywhere(value: str, mask: str) -> tuple[str, ...]:
+    # Mail clients prefer the last, so a crowd in front must not push it out.
+    found = list(_ANYWHERE.finditer(mask))[-MOST_ADDRESSES:]
+    return tuple(_address(value, each, 1) for each in found)
+
+
+def _address(value: str, found: re.Match[str], local_group: int) -> str:
+    local = value[found.start(local_group) : found.end(local_group)].strip("\"'").lower()
+    return f"{local}@{ascii_domain(''.join(found[local_group + 1].split()))}"

@@ -1,0 +1,139 @@
+"""What the site's own servers found when they checked DKIM, SPF and DMARC (Authentication-Results, RFC 8601).
+
+A sender can write such a header too, in our server's name. The server must remove those as mail arrives, and
+three rules here limit the harm when it does not:
+
+- Our headers stand together, so any below the next Received came with the message.
+- Ours are added on top, so a lower header never overrules a higher one.
+- OpenDKIM removes only the forgeries that it can parse, so a header below the first must be in plain form.
+"""
+
+import re
+from collections.abc import Collection, Iterator
+
+import msgspec
+
+from spamd.mail.headers.addresses import ascii_domain, domain_of, with_parents
+from spamd.mail.headers.comments import masked
+from spamd.mail.headers.fields import FIELD_VALUE
+
+MAX_READ_BYTES = 64 << 10
+
+# OpenDKIM and Exim decode a signature's i= tag into their results, so that a semicolon in it starts a new result.
+_SIGNATURE = re.compile(rb"\ndkim-signature[ \t]*+:(%b)" % FIELD_VALUE, re.I)
+_SEMICOLON_IN_IDENTITY = re.compile(rb"(?:^|;)\s*+i\s*+=[^;]*=\s*+3\s*+b", re.I)
+_FIELD = re.compile(rb"\n(?:authentication-results[ \t]*+:(%b)|received[ \t]*+:)" % FIELD_VALUE, re.I)
+# OpenDKIM and OpenDMARC can add the queue id after a slash.
+_SERVER = re.compile(r'\s*+(?:"(_*+)"|([^\s;"]++))(?:\s++0*+1)?\s*+;')
+_RESULT = re.compile(r";\s*+(dkim|spf|dmarc)\s*+(?:/\s*+0*+1\s*+)?=\s*+([a-z]++)(?![^\s;])([^;]*+)")
+_PROPERTY = re.compile(r'(?<![^\s"])([\w-]++)\s*+(?:\.\s*+([\w-]++)\s*+)?=\s*+("_*+"(?!@)|\S*+)')
+_CLOSED = re.compile(r'(?>[^"(]++|"_*+")*+')
+# A signer called bank.example(x).evil.example must not pass for bank.example.
+_MORE_LABELS = re.compile(r"[^\s;.]*+\.")
+_POLICY = re.compile(r"(?:[(\s;,]p|policy|policy\s*+\.\s*+dmarc|\saction)\s*+=[\s\"]*+o?(none|quarantine|reject)\b")
+_DOMAIN_PROPERTIES = {
+    "dkim": (("header", "d"), ("header", "i")),
+    "spf": (("smtp", "mailfrom"), ("smtp", "helo")),
+    "dmarc": (("header", "from"),),
+}
+
+_PLAIN_VALUE = r'(?:"_++"|[\w@+/-]++(?>[.=][\w@+/-]++)*+)'
+_PLAIN = re.compile(
+    rf'\s*+(?:"_++"(?: 1)?|[\w./-]++(?: 1)?\s*+)(?>;\s*+[\w-]++=\w++(?:\s++reason=(?:"_++"|\w++))?'
+    rf"(?>\s++(?:header|smtp|body|policy)\.[\w-]++={_PLAIN_VALUE})*+\s*+)++;?\s*+",
+    re.A,
+)
+_PLAIN_BYTES, _PLAIN_MARKS, _PLAIN_RESULTS = 2000, 200, 15
+
+
+class Authentication(msgspec.Struct, frozen=True):
+    """Each result is a word such as pass, fail or none. It is empty if no trusted server reported that check."""
+
+    dkim: str = ""  # pass if any signature did, whoever made it.
+    spf: str = ""
+    dmarc: str = ""
+    policy: str = ""  # What the domain asks for when DMARC fails: none, quarantine or reject. Empty if not reported.
+    signers: tuple[str, ...] = ()  # The domains whose DKIM signatures passed.
+    spf_domain: str = ""
+    dmarc_domain: str = ""
+
+    def voucher(self, domain: str) -> str:
+        """Return `domain` or a parent of it, if that passed DKIM or DMARC. A failed DMARC check overrules DKIM."""
+        passed = (self.dmarc_domain, *self.signers) if self.dmarc == "pass" else self.signers
+        if not passed or self.dmarc == "fail":
+            return ""
+        return next((parent for parent in with_parents(domain)[:-1] if parent in passed), "")
+
+
+UNCHECKED = Authentication()
+
+
+def authentication(headers: bytes, servers: Collection[str]) -> Authentication:
+    """Read a message's `headers`. `servers` are the trusted names, in lower case."""
+    headers = b"\n" + headers
+    is_tampered = any(map(_SEMICOLON_IN_IDENTITY.search, _SIGNATURE.findall(headers)))
+    signatures: dict[str, str] = {}
+    spf = dmarc = ("", "")
+    policy = ""
+    for value, mask in _trusted(headers, servers):
+        above = set(signatures)
+        for found in _RESULT.finditer(mask):
+            method, result = found[1], found[2]
+            if is_tampered and result != "fail":
+                continue
+            domain = _domain(value, mask, found)
+            if method == "dkim":
+                # One domain may sign twice. A result that names no domain speaks for them all.
+                if domain not in above and "" not in above and signatures.get(domain) != "pass":
+                    signatures[domain] = result
+            elif method == "spf":
+                spf = spf if spf[0] else (result, domain)
+            elif not dmarc[0]:
+                dmarc = result, domain
+                policy = asked[1] if (asked := _POLICY.search(value, found.end(2), found.end())) else ""
+    signers = tuple(domain for domain, result in signatures.items() if domain and result == "pass")
+    dkim = "pass" if signers else next(iter(signatures.values()), "")
+    return Authentication(dkim, spf[0], dmarc[0], policy, signers, spf[1], dmarc[1])
+
+
+def _trusted(headers: bytes, servers: Collection[str]) -> Iterator[tuple[str, str]]:
+    """Yield each header that counts, in lower case, with its mask."""
+    allowance = MAX_READ_BYTES
+    is_first = True
+    for field in _FIELD.finditer(headers):
+        if field[1] is None:
+            if is_first:
+                continue
+            return
+        allowance -= len(field[0])
+        if allowance < 0:
+            return
+        value = field[1].lower().decode(errors="replace")
+        mask = masked(value)
+        server = _SERVER.match(mask)
+        # Text after a NUL is hidden from the programs that remove forgeries.
+        if not server or "\0" in value:
+            continue
+        name = value[slice(*server.span(server.lastindex or 0))]
+        if name in servers or name.partition("/")[0] in servers:
+            if is_first or _is_plain(value, mask):
+                yield value, closed[0] if (closed := _CLOSED.match(mask)) else ""
+            is_first = False
+
+
+def _is_plain(value: str, mask: str) -> bool:
+    marks = sum(map(value.count, '.=;/("'))
+    fits = len(value) <= _PLAIN_BYTES and marks <= _PLAIN_MARKS and mask.count(";") <= _PLAIN_RESULTS
+    return fits and _PLAIN.fullmatch(mask) is not None
+
+
+def _domain(value: str, mask: str, result: re.Match[str]) -> str:
+    """The first property of each name counts, since the sender chooses the text of some that follow."""
+    spans = {found.group(1, 2): found.span(3) for found in reversed([*_PROPERTY.finditer(mask, *result.span(3))])}
+    for name in _DOMAIN_PROPERTIES[result[1]]:
+        if name in spans:
+            if _MORE_LABELS.match(value, spans[name][1]):
+                return ""
+            domain = ascii_domain(domain_of(value[slice(*spans[name])].strip('"')))
+            return "" if domain == "none" else domain
+    return ""
