@@ -13,12 +13,14 @@ from spamd.errors import BadInput, TryLater
 from spamd.filter.explaining import explain
 from spamd.filter.judge import Judge, Message
 from spamd.filter.recent import LARGEST_KEPT, Recent
+from spamd.filter.stored_lists import StoredLists
 from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.learning import requests
 from spamd.learning.history import History, Selection
 from spamd.learning.learner_client import LearnerClient
 from spamd.learning.requests import Receipt, Status
 from spamd.learning.shared_memory import Memory
+from spamd.learning.users import Holdings
 from spamd.mail.identity import identify
 from spamd.settings.schema import Settings
 from spamd.store import backup
@@ -59,7 +61,8 @@ class Filter:
     """
 
     def __init__(self, settings: Settings, memory: Memory, learner: LearnerClient, recent: Recent, token: str) -> None:
-        self.memory, self.recent, self.token, self._learner = memory, recent, token, learner
+        self.memory, self.recent, self.token, self.learner = memory, recent, token, learner
+        self.listings = StoredLists(learner)
         self._pending_reports = 0
         self.configure(settings)
 
@@ -149,25 +152,30 @@ class Filter:
         self, samples: list[Sample], label: Label, teacher: str, source: str, *, observed: bool = False
     ) -> list[Any]:
         request = requests.Learn(samples, LABELS.index(label), teacher, source, observed)
-        return await self._learner.ask(request, list[str])
+        return await self.learner.ask(request, list[str])
 
     async def forget(self, raws: Sequence[bytes], teacher: str) -> list[str]:
         tag = self.settings.policy.subject_tag
         with self._pending(len(raws)):
             identities = await self._each(lambda raw: identify(raw, tag).message, raws)
-            return await self._learner.ask(requests.Forget(identities, teacher), list[str])
+            return await self.learner.ask(requests.Forget(identities, teacher), list[str])
 
     async def status(self) -> Status:
-        return await self._learner.ask(requests.GetStatus(), Status)
+        return await self.learner.ask(requests.GetStatus(), Status)
 
     async def history(self, selection: Selection, limit: int) -> History:
-        return await self._learner.ask(requests.ListHistory(self._mapped(selection), limit), History)
+        return await self.learner.ask(requests.ListHistory(await self._mapped(selection), limit), History)
 
     async def undo(self, selection: Selection, limit: int) -> History:
         """Remove the selected lessons, and return what they were."""
         if selection == Selection():
-            raise BadInput("Say which lessons to undo: by user, since, last, label, source or ids.")
-        return await self._learner.ask(requests.Undo(self._mapped(selection), limit), History, _UNDO_SECONDS)
+            raise BadInput("Say which lessons to undo: by user, since, until, search, last, label, source or ids.")
+        return await self.learner.ask(requests.Undo(await self._mapped(selection), limit), History, _UNDO_SECONDS)
+
+    async def stored_names(self, user: str | None = None) -> dict[str, Holdings]:
+        """What the store holds under each name; or under those that today's settings make this user's."""
+        stored = await self.learner.ask(requests.GetUsers(), dict[str, Holdings])
+        return {name: held for name, held in stored.items() if user in (None, name, self.judge.names.user(name))}
 
     async def backup(self) -> AsyncIterator[bytes]:
         """Yield the pieces of a backup file. This reads the journal on a thread, and feedback goes on meanwhile."""
@@ -206,8 +214,11 @@ class Filter:
         log_fault("scan_failed", error, queue_id=envelope.queue_id or "-")
         return self.unscanned(envelope, "error")
 
-    def _mapped(self, selection: Selection) -> Selection:
-        return replace(selection, user=self.judge.names.teacher(selection.user)) if selection.user else selection
+    async def _mapped(self, selection: Selection) -> Selection:
+        if not selection.user:
+            return selection
+        user = self.judge.names.teacher(selection.user)
+        return replace(selection, user=user, former_names=list(await self.stored_names(user)))
 
     @staticmethod
     async def _each(work: Callable[[bytes], T], raws: Sequence[bytes]) -> list[T]:

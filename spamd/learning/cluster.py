@@ -5,6 +5,10 @@ The copy lets a node scan while the database is down, and gives it the tokens of
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from heapq import merge
+from itertools import groupby, repeat
+from operator import itemgetter
+from typing import Any
 
 from spamd.errors import StoreDamaged
 from spamd.learning.shared_memory import Memory
@@ -13,7 +17,7 @@ from spamd.store.journal import CHUNK, Journal, Unprepared, chunks
 from spamd.store.migration import migrate
 from spamd.store.snapshot import Snapshot
 from spamd.store.sqlite import new_key
-from spamd.store.tables import LESSONS
+from spamd.store.tables import LESSONS, TABLES, Table
 from spamd.telemetry.log import log
 
 
@@ -41,6 +45,7 @@ class ClusterWriter(Writer):
             with super().changing() as change:
                 yield change
                 change.write_to(self.shared)
+                self.lists.repeat_on(self.shared)
 
     def _prepare(self) -> None:
         with self.shared.writing():
@@ -64,22 +69,42 @@ class ClusterWriter(Writer):
                 self.journal.set_head(self.journal.head()._replace(generation=head.generation))
             self.generation = head.generation
         self._last_id = max(self._last_id, head.last_id)
-        if head.lessons != self.journal.head().lessons:
-            self._fetch(self.shared.ids(after=self.lessons.newest()))
-        if head.lessons != self.journal.head().lessons:
-            # Lessons were removed or renamed, or the database has gone back in time.
-            theirs, ours = self.shared.checksums(LESSONS), self.journal.checksums(LESSONS)
-            with super().changing():
-                self.apply([], [self.lessons.by_id[i] for i, _ in ours - theirs])
-            self._fetch(sorted(i for i, _ in theirs - ours))
+        for table in TABLES:
+            if head.stamp_of(table) != self.journal.head().stamp_of(table):
+                self._fetch(table, self.shared.ids(self.journal.newest(table), table))
+            if head.stamp_of(table) != self.journal.head().stamp_of(table):
+                # Rows were removed or renamed, or the database has gone back in time.
+                gone, new = self._differences(table)
+                self._discard(table, gone)
+                self._fetch(table, new)
         self.on_progress(True)
 
-    def _fetch(self, ids: list[int]) -> None:
+    def _differences(self, table: Table[Any]) -> tuple[list[int], list[int]]:
+        """The ids of the rows that only the copy has, and of those that only the database has."""
+        only: tuple[list[int], list[int]] = ([], [])
+        sides = zip(self.journal.checksums(table), repeat(0)), zip(self.shared.checksums(table), repeat(1))
+        for (row_id, _), holders in groupby(merge(*sides), itemgetter(0)):
+            (_, side), *others = holders
+            if not others:
+                only[side].append(row_id)
+        return only
+
+    def _discard(self, table: Table[Any], ids: list[int]) -> None:
+        with super().changing():
+            if table is LESSONS:
+                self.apply([], [self.lessons.by_id[lesson_id] for lesson_id in ids])
+            else:
+                self.lists.drop([row for chunk in chunks(ids) for row in self.journal.with_ids(table, chunk)])
+
+    def _fetch(self, table: Table[Any], ids: list[int]) -> None:
         for chunk in chunks(ids):
-            if len(ids) > 4 * CHUNK:
-                self.on_progress(False)
             with super().changing():
-                self.apply(list(self.shared.records(chunk)), [])
+                if table is LESSONS:
+                    if len(ids) > 4 * CHUNK:
+                        self.on_progress(False)
+                    self.apply(list(self.shared.records(chunk)), [])
+                else:
+                    self.lists.put(self.shared.with_ids(table, chunk))
 
     def _emptied(self) -> StoreDamaged:
         """The nodes' copies may now be the only ones, so they are kept."""

@@ -1,13 +1,16 @@
 """Choose lessons and describe them, for history and undo alike."""
 
 import time
+import unicodedata
 from collections.abc import Iterator
 from itertools import islice
+from math import inf
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
 from spamd.bayes.classifier import UNIT
+from spamd.errors import BadInput
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.store.lesson import LABELS, SITE, Kind, Label, Lesson
 
@@ -19,12 +22,17 @@ class Selection(Struct, frozen=True, forbid_unknown_fields=True):
     """Lessons that meet every condition given."""
 
     user: str | None = None  # SITE selects the administrator's; None, everyone's.
+    former_names: list[str] = []  # Under which that user also has lessons.
     since: float | None = None  # Unix time.
+    until: float | None = None
+    search: Annotated[str, Meta(pattern=r"\S")] | None = None  # Words, each in the sender, subject or Message-ID.
     label: Label | None = None
     source: str | None = None
     kind: Kind | None = None
     ids: list[_Number] | None = None
-    up_to: _Number | None = None  # The highest id, so that a confirmed undo spares what arrived after its preview.
+    identities: list[bytes] | None = None
+    up_to: _Number | None = None  # The highest id.
+    preview: Annotated[str, Meta(pattern=r"^[0-9]{1,19}(-[0-9]{1,19}){2}$")] | None = None  # Only what it showed.
     last: _Number | None = None  # Only the latest N of those.
 
 
@@ -51,23 +59,43 @@ class History(Struct, frozen=True):
     spam: int
     users: int
     entries: list[Entry]
+    preview: str  # The lowest id, the highest and the total. Ids only rise, so no later lesson falls between them.
 
 
 def select(lessons: ActiveLessons, selection: Selection) -> list[Lesson]:
     """Newest first."""
     ids = None if selection.ids is None else set(selection.ids)
+    identities = None if selection.identities is None else set(selection.identities)
+    names, words = {selection.user, *selection.former_names}, _folded(selection.search or "").split()
+    lowest, highest, previewed = map(int, selection.preview.split("-")) if selection.preview else (0, inf, inf)
     matching = (
         lesson
         for lesson, taught in _dated(lessons)
-        if (ids is None or lesson.id in ids)
-        and (selection.user is None or lesson.teacher == selection.user)
+        if lowest <= lesson.id <= highest
+        and (ids is None or lesson.id in ids)
+        and (identities is None or lesson.identity in identities)
+        and (selection.user is None or lesson.teacher in names)
         and (selection.since is None or taught >= selection.since)
+        and (selection.until is None or taught <= selection.until)
         and (selection.up_to is None or lesson.id <= selection.up_to)
         and (selection.label is None or LABELS[lesson.label] == selection.label)
         and (selection.source is None or lesson.source == selection.source)
         and (selection.kind is None or lesson.kind == selection.kind)
+        and (not words or _mentions(lesson, words))
     )
-    return list(islice(matching, selection.last))
+    chosen = list(islice(matching, selection.last))
+    if len(chosen) > previewed:
+        raise BadInput("More lessons match than the preview showed, so nothing was done. Look again.")
+    return chosen
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFKC", text).casefold()
+
+
+def _mentions(lesson: Lesson, words: list[str]) -> bool:
+    known = _folded(f"{lesson.sender} {lesson.subject} {lesson.message_id}")
+    return all(word in known for word in words)
 
 
 def last_taught(lessons: ActiveLessons) -> float:
@@ -88,7 +116,9 @@ def _dated(lessons: ActiveLessons) -> Iterator[tuple[Lesson, float]]:
 def summarise(lessons: ActiveLessons, chosen: list[Lesson], limit: int) -> History:
     spam = sum(lesson.label for lesson in chosen)
     users = len({lesson.teacher for lesson in chosen} - {SITE})
-    return History(len(chosen), len(chosen) - spam, spam, users, [_entry(lessons, x) for x in chosen[:limit]])
+    entries = [_entry(lessons, lesson) for lesson in chosen[:limit]]
+    preview = f"{chosen[-1].id}-{chosen[0].id}-{len(chosen)}" if chosen else "0-0-0"
+    return History(len(chosen), len(chosen) - spam, spam, users, entries, preview)
 
 
 def _entry(lessons: ActiveLessons, lesson: Lesson) -> Entry:

@@ -5,10 +5,26 @@ from collections.abc import Sequence
 from typing import Any
 
 from spamd.bayes.classifier import is_ready, still_needed
-from spamd.errors import SpamdError, TryLater
+from spamd.errors import BadInput, SpamdError, TryLater
+from spamd.learning import users
 from spamd.learning.cluster import ClusterWriter
 from spamd.learning.history import History, last_taught
-from spamd.learning.requests import Forget, GetStatus, Learn, ListHistory, Request, Status, Undo
+from spamd.learning.requests import (
+    AddListings,
+    EraseUser,
+    Forget,
+    GetEntries,
+    GetUsers,
+    Learn,
+    ListHistory,
+    Query,
+    RemoveListings,
+    RenameUser,
+    Request,
+    Status,
+    Undo,
+    Update,
+)
 from spamd.learning.shared_memory import Memory
 from spamd.learning.writer import Writer
 from spamd.settings.schema import Settings
@@ -23,6 +39,7 @@ _SNAPSHOT_SECONDS = 300
 _SNAPSHOT_LESSONS = 10_000  # As many as start-up can add in well under a second.
 _SNAPSHOT_AFTER_REMOVAL_SECONDS = 5
 _RETRY_SECONDS = 1
+_EXPIRY_SECONDS = 3600
 
 
 class Learner:
@@ -35,6 +52,7 @@ class Learner:
         self._measured = (-1, -1)
         self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS
         self._trouble, self._retry_at = "", 0.0
+        self._expiry_due = 0.0
         if isinstance(self.writer, ClusterWriter):
             self.writer.on_progress = self._note_progress
         else:
@@ -44,7 +62,7 @@ class Learner:
     def answer(self, batch: Sequence[Request]) -> list[Any]:
         """Return a result or a SpamdError for each request. All the changes share one commit."""
         results: dict[int, Any] = {}
-        if changes := {i: request for i, request in enumerate(batch) if isinstance(request, Learn | Forget | Undo)}:
+        if changes := {i: request for i, request in enumerate(batch) if isinstance(request, Update)}:
             began, evictions = time.perf_counter(), self.writer.evictions
             try:
                 with self.writer.changing():
@@ -61,10 +79,11 @@ class Learner:
                 self._guarded_erase()
                 self._publish()
         for i, query in enumerate(batch):
-            if isinstance(query, ListHistory):
-                results[i] = self.writer.history(query.selection, query.limit)
-            elif isinstance(query, GetStatus):
-                results[i] = self._status()
+            if isinstance(query, Query):
+                try:
+                    results[i] = self._look_up(query)
+                except SpamdError as error:
+                    results[i] = error
         return [results[i] for i in range(len(batch))]
 
     def tick(self) -> None:
@@ -72,6 +91,7 @@ class Learner:
         if time.monotonic() >= self._retry_at:
             try:
                 self.writer.follow()
+                self._expire()
             except SpamdError as error:
                 self._report(error)
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
@@ -101,9 +121,35 @@ class Learner:
             self.save()
         self._journal.close()
 
-    def _change(self, request: Learn | Forget | Undo) -> Any:
+    def _look_up(self, query: Query) -> Any:
+        if isinstance(query, ListHistory):
+            return self.writer.history(query.selection, query.limit)
+        if isinstance(query, GetEntries):
+            return self.writer.lists.entries(query.owner)
+        return users.holdings(self.writer) if isinstance(query, GetUsers) else self._status()
+
+    def _expire(self) -> None:
+        """A day's worth at a time, since other nodes must search for what was removed."""
+        if time.monotonic() >= self._expiry_due:
+            self._expiry_due = time.monotonic() + _EXPIRY_SECONDS
+            if self.writer.lists.expired(grace_seconds=86400):
+                with self.writer.changing():
+                    self.writer.lists.drop(self.writer.lists.expired())
+
+    def _change(self, request: Update) -> Any:
         if isinstance(request, Undo):
-            return self.writer.undo(request.selection, request.limit)
+            try:
+                return self.writer.undo(request.selection, request.limit)
+            except BadInput as refusal:  # The others in this commit go ahead.
+                return refusal
+        if isinstance(request, AddListings):
+            return self.writer.lists.add(request.listings)
+        if isinstance(request, RemoveListings):
+            return self.writer.lists.remove(request.listings)
+        if isinstance(request, RenameUser):
+            return users.rename(self.writer, request.old, request.new)
+        if isinstance(request, EraseUser):
+            return users.erase(self.writer, request.name)
         if isinstance(request, Forget):
             return [self.writer.forget(identity, request.teacher) for identity in request.identities]
         if any(sample.key != self.writer.model.key for sample in request.samples):
@@ -113,7 +159,7 @@ class Learner:
             for sample in request.samples
         ]
 
-    def _account(self, request: Learn | Forget | Undo, result: Any, seconds: float) -> None:
+    def _account(self, request: Update, result: Any, seconds: float) -> None:
         if isinstance(result, History):
             metrics.removed.add("undo", amount=result.total)
             log("undo", ham=result.ham, spam=result.spam, users=result.users)
@@ -135,8 +181,9 @@ class Learner:
                 snapshot_path(self.settings).unlink(missing_ok=True)
                 self.writer.note_snapshot(())
                 self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS
-            if self._erased_removals != self.writer.removals and self._journal.erase_log():
-                self._erased_removals = self.writer.removals
+            removals = self.writer.removals + self.writer.lists.removals
+            if self._erased_removals != removals and self._journal.erase_log():
+                self._erased_removals = removals
         except (SpamdError, OSError) as error:
             self._report(error)
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from spamd.learning.history import Selection
 from spamd.store.lesson import Sample
+from spamd.store.listing import Listing
 
 
 class Receipt(Struct, frozen=True):
@@ -53,6 +54,31 @@ class Undo(_Request, frozen=True):
     limit: int
 
 
+class AddListings(_Request, frozen=True):
+    listings: list[Listing]
+
+
+class RemoveListings(_Request, frozen=True):
+    listings: list[Listing]
+
+
+class RenameUser(_Request, frozen=True):
+    old: str
+    new: str
+
+
+class EraseUser(_Request, frozen=True):
+    name: str
+
+
+class GetEntries(_Request, frozen=True):
+    owner: str | None
+
+
+class GetUsers(_Request, frozen=True):
+    pass
+
+
 class ListHistory(_Request, frozen=True):
     selection: Selection
     limit: int
@@ -62,7 +88,9 @@ class GetStatus(_Request, frozen=True):
     pass
 
 
-Request = Learn | Forget | Undo | ListHistory | GetStatus
+Update = Learn | Forget | Undo | AddListings | RemoveListings | RenameUser | EraseUser
+Query = ListHistory | GetStatus | GetEntries | GetUsers
+Request = Update | Query
 
 
 def frame(value: Any) -> bytes:

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from spamd.bayes.classifier import SPAM, TOTALS_SHAPE, Classifier
+from spamd.learning.listing_index import ListingIndex
 from spamd.store.lesson import SITE, Lesson
 from spamd.store.sqlite import KEY_BYTES
 from spamd.tokens.sketch import SKETCH
@@ -120,6 +121,7 @@ class Memory:
         self.classifier = Classifier(self.counts, self.totals)
         self.taught = shared_array(2, np.int64).data  # Lessons that teach the site, by label.
         self.index = LessonIndex()
+        self.listings = ListingIndex()
         self.key = mmap.mmap(-1, KEY_BYTES)
         self.is_current = shared_array(1, np.int64).data  # 0 while a node is catching up with its cluster.
         self.level_at = shared_array(1, np.float64)  # When it last was level, in Unix time.

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.learning.history import History, Selection, select, summarise
+from spamd.learning.list_writer import ListWriter
 from spamd.learning.model import Model
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.learning.weighing import Weighing
@@ -42,6 +43,7 @@ class Writer:
         self.evictions = 0
         self._change = Change({}, [])
         self._tokens_in_flight: dict[int, bytes] = {}
+        self.lists = ListWriter(journal, memory.listings, self.next_id)
         self.note_snapshot(start.weights if start else ())
         self.load(start)
         self.snapshot_is_spoilt = bool(start) and self.rebuilt
@@ -54,24 +56,30 @@ class Writer:
         self.lessons = ActiveLessons()
         with self.journal.reading():
             head = self.journal.head()
+            self.lists.load()
             for lesson in self.journal.lessons():
                 self.lessons.add(lesson)
             # Lessons that are gone cannot be subtracted, so counts that hold any are of no use.
             self.rebuilt = not (start and start.weights.keys() <= self.lessons.by_id.keys())
-            self.model = Model(self.memory, head.key, self.lessons, self._tokens, None if self.rebuilt else start)
-        self._weighing = Weighing(self.model, self._tokens)
+            self.model = Model(self.memory, head.key, self.lessons, self.tokens, None if self.rebuilt else start)
+        self._weighing = Weighing(self.model, self.tokens)
         self._last_id, self.generation = head.last_id, head.generation
 
     @contextmanager
     def changing(self) -> Iterator[Change]:
         change = self._change = Change({}, [])
+        with self.lists.publishing(), self._all_or_none(change), self.journal.writing():
+            yield change
+            change.write_to(self.journal)
+
+    @contextmanager
+    def _all_or_none(self, change: Change) -> Iterator[None]:
         try:
-            with self.journal.writing():
-                yield change
-                change.write_to(self.journal)
+            yield
         except BaseException:
             for lesson, _ in change.added.values():
                 self.lessons.remove(lesson)
+            self.model.settle()  # A renamed lesson is about to come back under the same id.
             for lesson in change.removed:
                 self.lessons.add(lesson)
             self.model.settle()
@@ -166,7 +174,7 @@ class Writer:
             return False
         return index.reported_label(rows, lesson.fingerprint, owner_code(lesson.teacher)) != lesson.label
 
-    def _tokens(self, lesson: Lesson) -> bytes:
+    def tokens(self, lesson: Lesson) -> bytes:
         return self._tokens_in_flight.get(lesson.id) or self.journal.tokens(lesson)
 
     def _purge(self) -> None:

@@ -46,7 +46,7 @@ def dump(journal: Journal) -> Generator[bytes]:
 
     with journal.reading():
         yield frame(journal.head().key, _first_line(FORMAT))
-        for ids in chunks(sorted(i for i, _ in journal.checksums(LESSONS))):
+        for ids in chunks(i for i, _ in journal.checksums(LESSONS)):
             yield frame(msgspec.msgpack.encode(Batch(list(journal.records(ids)), [])))
         for listings in chunks(journal.rows(LISTINGS)):
             yield frame(msgspec.msgpack.encode(Batch([], listings)))

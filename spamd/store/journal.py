@@ -130,14 +130,19 @@ class Journal(ABC):
     def has_rows(self, table: Table[Any]) -> bool:
         return bool(self.query(f"SELECT 1 FROM {table.name} LIMIT 1"))
 
-    def ids(self, after: int = 0) -> list[int]:
-        return [row[0] for row in self.query("SELECT id FROM spamd_lessons WHERE id > ? ORDER BY id", (after,))]
+    def ids(self, after: int = 0, table: Table[Any] = LESSONS) -> list[int]:
+        return [row[0] for row in self.query(f"SELECT id FROM {table.name} WHERE id > ? ORDER BY id", (after,))]
 
-    def checksums(self, table: Table[Any]) -> set[tuple[int, int]]:
-        """Each row's id and checksum, having checked that no row is missing."""
-        pairs = set(self.pages(table.name, "id, checksum"))
-        self._require_all(table, sum(value for _, value in pairs if isinstance(value, int)))
-        return pairs
+    def newest(self, table: Table[Any]) -> int:
+        return int(self.query(f"SELECT max(id) FROM {table.name}")[0][0] or 0)
+
+    def checksums(self, table: Table[Any]) -> Iterator[tuple[int, int]]:
+        """Each row's id and checksum, in order. That one is missing shows only at the end."""
+        total = 0
+        for row_id, value in self.pages(table.name, "id, checksum"):
+            yield row_id, value
+            total += value if isinstance(value, int) else 0
+        self._require_all(table, total)
 
     def pages(self, name: str, columns: str) -> Iterator[Any]:
         """A table's rows by id, which is the first of `columns`, with only a few in memory at a time."""
@@ -160,6 +165,9 @@ class Journal(ABC):
         values = [value.encode() if isinstance(value, str) else value for value in parameters]
         found = self.query(f"SELECT {table.columns} FROM {table.name} WHERE {condition}", values)
         return [self._intact(table, stored) for stored in found]
+
+    def with_ids(self, table: Table[Row], ids: Sequence[int]) -> list[Row]:
+        return self.where(table, f"id IN ({', '.join('?' * len(ids))}) ORDER BY id", *ids)
 
     def lessons(self) -> list[Lesson]:
         return list(self.rows(LESSONS))

@@ -6,6 +6,8 @@ import msgspec
 
 # `correspondents` are addresses that the user has written to, and `sent` the Message-IDs of what they wrote.
 ListName = Literal["allow", "deny", "correspondents", "sent"]
+EXPIRING = ("correspondents", "sent")  # These hold only keyed hashes.
+LONGEST_VALUE = 320  # In bytes.
 
 
 class Listing(msgspec.Struct, frozen=True, array_like=True, gc=False):

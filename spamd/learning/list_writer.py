@@ -1,0 +1,142 @@
+"""Changes to listings. They are looked up in the journal itself, and scans see them once they are committed."""
+
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Literal
+
+from msgspec.structs import replace
+
+from spamd.learning.listing_index import ListingIndex
+from spamd.store.journal import Journal
+from spamd.store.listing import EXPIRING, Listing, ListName
+from spamd.store.tables import LISTINGS
+
+MOST_ENTRIES = 250_000  # On all allow and deny lists together.
+MOST_EXPIRING = 500_000
+_LEAST_RENEWAL_SECONDS = 7 * 86400  # So that most mail to a known correspondent writes nothing about them.
+_CHANGES_PER_REFILL = 50_000
+
+
+class ListWriter:
+    """Changes belong inside the Writer's `changing()`."""
+
+    def __init__(self, journal: Journal, index: ListingIndex, next_id: Callable[[], int]) -> None:
+        self._journal, self._index, self._next_id = journal, index, next_id
+        self._edits: list[tuple[Sequence[Listing], Sequence[Listing]]] = []
+        self._sizes: Counter[tuple[ListName, str]] = Counter()
+        self._changes = 0  # Since the index was filled.
+        self.removals = 0  # Rises whenever listings leave the journal for good.
+
+    def load(self) -> None:
+        """Call this inside a transaction."""
+        sizes: Counter[tuple[ListName, str]] = Counter()
+
+        def counted() -> Iterator[Listing]:
+            for listing in self._journal.rows(LISTINGS):
+                sizes[listing.list_name, listing.owner] += 1
+                yield listing
+
+        self._index.fill(counted())
+        self._sizes, self._changes = sizes, 0
+
+    @contextmanager
+    def publishing(self) -> Iterator[None]:
+        """Goes around a transaction."""
+        edits = self._edits = []
+        try:
+            yield
+        except BaseException:
+            for listed, unlisted in edits:
+                self._count(unlisted, listed)
+            raise
+        self._changes += sum(len(listed) + len(unlisted) for listed, unlisted in edits)
+        if self._changes > _CHANGES_PER_REFILL:
+            with self._journal.reading():
+                self.load()
+            return
+        for listed, unlisted in edits:
+            for listing in listed:
+                self._index.add(listing)
+            for listing in unlisted:
+                self._index.remove(listing)
+
+    def repeat_on(self, journal: Journal) -> None:
+        for listed, unlisted in self._edits:
+            journal.write(listed=listed, unlisted=unlisted)
+
+    def add(self, wanted: Iterable[Listing]) -> list[Literal["added", "present", "full"]]:
+        """The ids in `wanted` are ignored."""
+        outcomes: list[Literal["added", "present", "full"]] = []
+        new: dict[tuple[str, str, str], Listing] = {}
+        room = MOST_ENTRIES - sum(size for (name, _), size in self._sizes.items() if name not in EXPIRING)
+        for listing in wanted:
+            key = listing.list_name, listing.owner, listing.value
+            held = new.get(key) or self._stored(listing)
+            if held and listing.expires < held.expires + _LEAST_RENEWAL_SECONDS:
+                outcomes.append("present")
+            elif listing.list_name not in EXPIRING and (room := room - 1) < 0:
+                outcomes.append("full")
+            else:
+                new[key] = replace(listing, id=self._next_id())
+                outcomes.append("added")
+        self.put(list(new.values()))
+        self._make_room()
+        return outcomes
+
+    def remove(self, unwanted: Iterable[Listing]) -> list[Literal["removed", "absent"]]:
+        found = list(map(self._stored, unwanted))
+        self.drop(list(set(filter(None, found))))
+        return ["removed" if listing else "absent" for listing in found]
+
+    def put(self, listings: Sequence[Listing]) -> None:
+        """Each takes the place of any with its value. So another node learns of a renewal from the new row alone."""
+        self._edit(listings, list(filter(None, map(self._stored, listings))))
+
+    def drop(self, listings: Sequence[Listing]) -> None:
+        self._edit([], listings)
+        self.removals += len(listings)
+
+    def expired(self, grace_seconds: int = 0) -> list[Listing]:
+        return self._journal.where(LISTINGS, "expires BETWEEN 1 AND ?", int(time.time()) - grace_seconds)
+
+    def of_owner(self, owner: str) -> list[Listing]:
+        return self._journal.where(LISTINGS, "owner = ?", owner)
+
+    def entries(self, owner: str | None) -> list[Listing]:
+        """The allow and deny lists of one owner, or of all."""
+        lists = sorted(key for key in self._sizes if key[0] not in EXPIRING and owner in (None, key[1]))
+        condition = "list_name = ? AND owner = ? ORDER BY value"
+        return [listing for key in lists for listing in self._journal.where(LISTINGS, condition, *key)]
+
+    def sizes(self) -> Counter[tuple[ListName, str]]:
+        """By list and owner."""
+        return self._sizes
+
+    def _stored(self, like: Listing) -> Listing | None:
+        condition = "owner = ? AND list_name = ? AND value = ?"
+        return next(iter(self._journal.where(LISTINGS, condition, like.owner, like.list_name, like.value)), None)
+
+    def _make_room(self) -> None:
+        """The longest list loses its oldest tenth, so an account that sends a flood displaces only its own."""
+        expiring = {key: size for key, size in self._sizes.items() if key[0] in EXPIRING}
+        while sum(expiring.values()) > MOST_EXPIRING:
+            key = max(expiring, key=expiring.__getitem__)
+            condition = "list_name = ? AND owner = ? ORDER BY expires LIMIT ?"
+            self.drop(self._journal.where(LISTINGS, condition, *key, 1 + expiring[key] // 10))
+            expiring[key] = self._sizes[key]
+
+    def _edit(self, listed: Sequence[Listing], unlisted: Sequence[Listing]) -> None:
+        if listed or unlisted:
+            self._journal.write(listed=listed, unlisted=unlisted)
+            self._edits.append((listed, unlisted))
+            self._count(listed, unlisted)
+
+    def _count(self, listed: Sequence[Listing], unlisted: Sequence[Listing]) -> None:
+        for listings, change in ((listed, 1), (unlisted, -1)):
+            for listing in listings:
+                key = listing.list_name, listing.owner
+                self._sizes[key] += change
+                if not self._sizes[key]:
+                    del self._sizes[key]
