@@ -8,7 +8,9 @@ from typing import Any
 
 from spamd.cli.output import warn
 from spamd.mailboxes.files import Item, read_messages
+from spamd.mailboxes.walking import Purpose, walk
 from spamd.protocols.spamc.client import Client, Reply
+from spamd.wording import printable
 
 _BATCH_MESSAGES = 64
 _BATCH_BYTES = 512 << 10
@@ -17,11 +19,18 @@ _IN_FLIGHT = 3  # Enough to keep the workers reading while the learner commits.
 Answer = dict[str, Any]
 
 
-def read_paths(paths: Sequence[str], max_bytes: int) -> Iterator[Item]:
+def read_paths(paths: Sequence[str], max_bytes: int, purpose: Purpose = "scan") -> Iterator[Item]:
     """Standard input by default. A missing path is refused before anything is read."""
     if not paths and sys.stdin.isatty():
         warn("Reading a message from the terminal. End it with Ctrl-D, or name a PATH instead.")
-    return chain(*[read_messages(path, max_bytes) for path in paths or ["-"]])
+    items = chain(*[read_messages(path, max_bytes, purpose) for path in paths or ["-"]])
+    say_what_is_left_out(paths, purpose)
+    return items
+
+
+def say_what_is_left_out(paths: Sequence[str], purpose: Purpose) -> None:
+    for found in (found for path in paths for found in walk(path, purpose) if found.kind == "left out"):
+        warn(f"{printable(found.path)}: left out because of its name. To read it, give it as a PATH of its own.")
 
 
 def peek(items: Iterator[Item]) -> tuple[bool, Iterator[Item]]:

@@ -33,6 +33,8 @@ class Tally:
     def require_a_message(self) -> None:
         if 0 < self.counts["unreadable"] == sum(self.counts.values()):
             raise BadInput("No message could be read.")
+        if not any(self.counts.values()):
+            warn("Found no messages, or none that are new and not deleted.")
 
     def _print(self) -> None:
         receipt = self._last if sum(self.counts.values()) == 1 and "readable" not in self.counts else {}

@@ -9,7 +9,7 @@ from typing import IO, NamedTuple
 
 from spamd.errors import BadInput, TryLater
 from spamd.mail.headers.fields import BOM, header_values
-from spamd.mailboxes.files import Item, read_index, read_messages
+from spamd.mailboxes.files import Item, fit_to_teach, read_index, read_messages
 
 _DATE_BYTES = 200
 
@@ -31,7 +31,9 @@ def indexed_mail(index: str, max_bytes: int) -> Mail:
     """An index is in arrival order already."""
     lines = list(read_index(index))
     _require_both({is_spam for is_spam, _ in lines}, f"{index} lists no")
-    return Mail(((is_spam, item) for is_spam, path in lines for item in _read(path, max_bytes)), len(lines))
+    return Mail(
+        ((is_spam, item) for is_spam, path in lines for item in fit_to_teach(_read(path, max_bytes))), len(lines)
+    )
 
 
 @contextmanager
@@ -41,7 +43,7 @@ def sorted_mail(
     """Read everything once for its date, telling `on_read` of each message's bytes, then yield it in order."""
     paths = [(False, path) for path in ham] + [(True, path) for path in spam]
     _refuse_repeats([path for _, path in paths])
-    sources = [(is_spam, read_messages(path, max_bytes)) for is_spam, path in paths]
+    sources = [(is_spam, read_messages(path, max_bytes, "spam" if is_spam else "ham")) for is_spam, path in paths]
     with tempfile.TemporaryFile(buffering=0) as spool:
         entries = []
         for is_spam, items in sources:

@@ -1,23 +1,34 @@
-"""Stream messages from files, mboxes, Maildirs and folders. Standard library only: every command imports this."""
+"""Stream messages from files, mboxes, Maildirs and folders. Every command imports this, so it loads little."""
 
+import codecs
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator
-from io import BufferedReader
-from typing import NamedTuple, cast
+from collections.abc import Iterator
+from itertools import chain
+from typing import BinaryIO, NamedTuple, cast
 
 from spamd.errors import BadInput
-from spamd.mailboxes.folder_names import role_of
+from spamd.mail.headers.fields import header_end, header_values
+from spamd.mail.recognising import other_format, why_not_mail
+from spamd.mailboxes.compression import Damaged, inflated_pieces, is_compressed
+from spamd.mailboxes.walking import Purpose, files, maildir_flags
 
 _CHUNK_BYTES = 1 << 18
-_GZIP_MAGIC = b"\x1f\x8b"
 # A body may hold an unescaped "From ". A separator also has a time of day, or a lone sender, and a header after it.
 _FROM_LINE = rb"From (?:[^\n]{0,300}?\d:\d\d[^\n]{0,100}|\S{0,300}[ \r]{0,9})\n(?=>From |[!-9;-~]{1,100}:)"
 _SEPARATOR_BYTES = 1024
 _SEPARATOR = rb"\n" + _FROM_LINE
 _MBOX_START = rb"(?:\xef\xbb\xbf)?\s*From (?![ \t]*:)[^\n]*\n(?=>From |[!-9;-~]{1,100}:)"
-_NOT_MAIL = r"\..*|dovecot[.-].*|subscriptions|maildirfolder|maildirsize|.*\.msf"
+_EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\r?\n(?=[!-9;-~]{1,100}:)")
+_EMLX_FLAGS = re.compile(rb"<key>flags</key>\s*<integer>(\d{1,20})<")
+_EMLX_DELETED = 2
+# Thunderbird's expunged and IMAP-deleted bits, and the flag of Dovecot and mutt.
+_MBOX_DELETED = {
+    "X-Mozilla-Status": rb"\w{3}[89a-fA-F]",
+    "X-Mozilla-Status2": rb"\w\w[2367abefABEF]\w{5}",
+    "X-Status": rb"[A-Z ]*D[A-Z ]*",
+}
 
 
 class Item(NamedTuple):
@@ -25,26 +36,39 @@ class Item(NamedTuple):
     raw: bytes | None
     problem: str | None  # Why `raw` is None.
     size: int  # Bytes of input consumed. They add up to `total_bytes`.
+    is_deleted: bool = False  # Its mail client has yet to clear it away.
 
     @classmethod
     def too_large(cls, origin: str, size: int, max_bytes: int) -> "Item":
         return cls(origin, None, f"larger than the limit of {max_bytes:,} bytes", size)
 
 
-def read_messages(path: str, max_bytes: int) -> Iterator[Item]:
+def read_messages(path: str, max_bytes: int, purpose: Purpose = "scan") -> Iterator[Item]:
     """Yield every message at `path`, or on standard input for "-". Raises BadInput at once if it is missing."""
     if path == "-":
-        return _read_stream("-", cast(BufferedReader, sys.stdin.buffer), max_bytes, may_be_mbox=True)
-    _require(path)
-    return (item for file, may_be_mbox in _files(path) for item in _read_file(file, max_bytes, may_be_mbox))
+        items = _read_stream("-", sys.stdin.buffer, max_bytes, may_be_mbox=True)
+    else:
+        _require(path)
+        items = (
+            item for file, may_be_mbox in files(path, purpose) for item in _read_file(file, max_bytes, may_be_mbox)
+        )
+    return fit_to_teach(items) if purpose in ("ham", "spam") else items
 
 
-def total_bytes(path: str) -> int:
+def fit_to_teach(items: Iterator[Item]) -> Iterator[Item]:
+    """Leave out deleted mail, and call what is not mail unreadable."""
+    for item in items:
+        if not item.is_deleted:
+            problem = item.raw and why_not_mail(item.raw)
+            yield item._replace(raw=None, problem=problem) if problem else item
+
+
+def total_bytes(path: str, purpose: Purpose = "scan") -> int:
     """Return the size on disk of what `read_messages` would read, or 0 for standard input."""
     if path == "-":
         return 0
     _require(path)
-    return sum(_size(file) for file, _ in _files(path))
+    return sum(_size(file) for file, _ in files(path, purpose))
 
 
 def read_index(path: str) -> Iterator[tuple[bool, str]]:
@@ -78,70 +102,42 @@ def _size(file: str) -> int:
         return 0
 
 
-def _files(path: str) -> Iterator[tuple[str, bool]]:
-    """Yield each file, and whether it may be an mbox. An unreadable folder is yielded too, to fail when opened."""
-    if not os.path.isdir(path):
-        yield path, True
-        return
-    maildir = [folder for name in ("cur", "new") if os.path.isdir(folder := os.path.join(path, name))]
-    entries: list[os.DirEntry[str]] = []
-    for folder in maildir or [path]:
-        try:
-            entries += [entry for entry in os.scandir(folder) if not re.fullmatch(_NOT_MAIL, entry.name)]
-        except OSError:
-            yield folder, False
-    for entry in sorted(entries, key=lambda entry: entry.name):
-        if not maildir and role_of(re.sub(r"(?i)^inbox\.|\.sbd$", "", entry.name)) in ("junk", "trash"):
-            continue
-        if entry.is_dir(follow_symlinks=False):
-            if not maildir:
-                yield from _files(entry.path)
-        elif os.path.isfile(entry.path) or not os.path.exists(entry.path):  # A pipe would block the run.
-            yield entry.path, not maildir
-
-
 def _read_file(path: str, max_bytes: int, may_be_mbox: bool) -> Iterator[Item]:
+    is_trashed = "T" in maildir_flags(path)
     try:
         with open(path, "rb") as file:
-            yield from _read_stream(path, file, max_bytes, may_be_mbox=may_be_mbox)
+            for item in _read_stream(path, file, max_bytes, may_be_mbox=may_be_mbox):
+                yield item._replace(is_deleted=True) if is_trashed else item
     except OSError as error:
         yield Item(path, None, error.strerror or str(error), _size(path))
 
 
-def _read_stream(origin: str, file: BufferedReader, max_bytes: int, *, may_be_mbox: bool) -> Iterator[Item]:
+def _read_stream(origin: str, file: BinaryIO, max_bytes: int, *, may_be_mbox: bool) -> Iterator[Item]:
     start = file.read(_CHUNK_BYTES)
-    if not start.startswith(_GZIP_MAGIC):
-        yield from _split(origin, start, file.read, max_bytes, may_be_mbox)
-        return
-    import gzip
-    import zlib
+    stored = _Counted(start, file)
+    damage: list[str] = []
 
-    compressed = _Counted(start, file)
-    with gzip.GzipFile(fileobj=compressed, mode="rb") as inflated:  # type: ignore[call-overload]
-        damage: list[str] = []
+    def pieces() -> Iterator[bytes]:
+        try:
+            if is_compressed(start):
+                yield from inflated_pieces(start, cast(BinaryIO, stored))
+            else:
+                yield from iter(lambda: stored.read(_CHUNK_BYTES), b"")
+        except Damaged as error:
+            damage.append(str(error))
 
-        def read(size: int) -> bytes:
-            # In small steps, so that the messages before any damage are kept.
-            pieces = bytearray()
-            try:
-                while not damage and len(pieces) < size and (piece := inflated.read1(size)):
-                    pieces += piece
-            except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-                damage.append(f"damaged gzip data: {error}")
-            return bytes(pieces)
-
-        items = _split(origin, read(_CHUNK_BYTES), read, max_bytes, may_be_mbox)
-        last = next(items)
-        for item in items:
-            yield last._replace(size=compressed.take())
-            last = item
-        yield Item(last.origin, None, damage[0], compressed.take()) if damage else last._replace(size=compressed.take())
+    items = _split(origin, _as_saved_by_a_server(pieces()), max_bytes, may_be_mbox)
+    last = next(items)
+    for item in items:
+        yield last._replace(size=stored.take())
+        last = item
+    yield Item(last.origin, None, damage[0], stored.take()) if damage else last._replace(size=stored.take())
 
 
 class _Counted:
     """A file whose first bytes were read already, and a count of the bytes handed out."""
 
-    def __init__(self, start: bytes, file: BufferedReader) -> None:
+    def __init__(self, start: bytes, file: BinaryIO) -> None:
         self._start = start
         self._file = file
         self._count = 0
@@ -157,46 +153,70 @@ class _Counted:
         return count
 
 
-def _with_lf(chunk: bytes) -> bytes:
-    return chunk.replace(b"\r", b"\n")
+def _as_saved_by_a_server(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Undo UTF-16 and lone CRs. The first chunk is full, so that it shows what the file is."""
+    start = bytearray()
+    while len(start) < _CHUNK_BYTES and (piece := next(pieces, b"")):
+        start += piece
+    chunks = chain([bytes(start)], pieces)
+    if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return (text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
+    if b"\n" not in start and b"\r" in start:
+        return (chunk.replace(b"\r", b"\n") for chunk in chunks)
+    return chunks
 
 
-def _split(
-    origin: str, start: bytes, read: Callable[[int], bytes], max_bytes: int, may_be_mbox: bool
-) -> Iterator[Item]:
-    """Yield at least one item, holding no more than one message and one chunk in memory."""
-    if b"\n" not in start and b"\r" in start:  # Saved with a lone CR after each line.
-        yield from _split(origin, _with_lf(start), lambda size: _with_lf(read(size)), max_bytes, may_be_mbox)
+def _is_deleted_from_mbox(raw: bytes) -> bool:
+    """The mailbox's own header comes before any that a sender wrote."""
+    head = raw[: header_end(raw)]
+    return b"tatus" in head and any(
+        re.fullmatch(flag, value) for name, flag in _MBOX_DELETED.items() for value in header_values(head, name)[:1]
+    )
+
+
+def _lone_message(origin: str, raw: bytes) -> Item:
+    """Apple Mail puts the length before a message, and its flags after it."""
+    if length := _EMLX_LENGTH.match(raw):
+        end = length.end() + int(length[1])
+        flags = _EMLX_FLAGS.search(raw, end)
+        return Item(origin, raw[length.end() : end], None, 0, bool(flags and int(flags[1]) & _EMLX_DELETED))
+    return Item(origin, raw, None, 0)
+
+
+def _split(origin: str, chunks: Iterator[bytes], max_bytes: int, may_be_mbox: bool) -> Iterator[Item]:
+    """Yield at least one item, with no size, holding no more than one message and one chunk in memory."""
+    start = next(chunks, b"")
+    if not _EMLX_LENGTH.match(start) and (problem := other_format(start)):
+        yield Item(origin, None, problem, 0)
         return
     first_line = re.match(_MBOX_START, start) if may_be_mbox else None
     separator = re.compile(_SEPARATOR) if first_line else None
     buffer = bytearray(start)
     message_start = searched = first_line.end() if first_line else 0
-    consumed = dropped = number = 0  # `consumed` is an offset in `buffer`; `dropped` is what an oversized message lost.
+    number, is_oversized = 0, False
 
     def item(name: str, end: int) -> Item:
-        size = dropped + end - consumed
-        raw = b"" if dropped else bytes(buffer[message_start:end])
+        raw = b"" if is_oversized else bytes(buffer[message_start:end])
         if separator and raw.endswith((b"\n\n", b"\n\r\n")):  # The blank line belongs to the mbox.
             raw = raw[:-1].removesuffix(b"\r")
-        if dropped or len(raw) > max_bytes:
-            return Item.too_large(name, size, max_bytes)
-        return Item(name, raw, None, size) if raw else Item(name, None, "empty", size)
+        if is_oversized or len(raw) > max_bytes:
+            return Item.too_large(name, 0, max_bytes)
+        if not raw:
+            return Item(name, None, "empty", 0)
+        return Item(name, raw, None, 0, _is_deleted_from_mbox(raw)) if separator else _lone_message(name, raw)
 
     while True:
         while separator and (found := separator.search(buffer, searched)):
             number += 1
             yield item(f"{origin}:{number}", found.start() + 1)
-            consumed, dropped = found.start() + 1, 0
             message_start = searched = found.end()
-        chunk = read(_CHUNK_BYTES)
-        if not chunk:
+            is_oversized = False
+        if not (chunk := next(chunks, b"")):
             yield item(f"{origin}:{number + 1}" if number else origin, len(buffer))
             return
         searched = max(searched, len(buffer) - _SEPARATOR_BYTES)
-        if dropped or searched - message_start > max_bytes + len(b"\r\n"):
-            dropped += searched - consumed
-            consumed = message_start = searched
-        del buffer[:consumed]
-        message_start, searched, consumed = message_start - consumed, searched - consumed, 0
+        if is_oversized or searched - message_start > max_bytes + len(b"\r\n"):
+            message_start, is_oversized = searched, True
+        del buffer[:message_start]
+        message_start, searched = 0, searched - message_start
         buffer += chunk

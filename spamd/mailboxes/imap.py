@@ -181,7 +181,9 @@ class ImapFolder:
 
     def _new_sizes(self) -> dict[int, int]:
         lines = [
-            line for line in self._uid_fetch(f"{self._last_uid + 1}:*", "(RFC822.SIZE)") if isinstance(line, bytes)
+            line
+            for line in self._uid_fetch(f"{self._last_uid + 1}:*", "(FLAGS RFC822.SIZE)")
+            if isinstance(line, bytes) and b"\\deleted" not in line.lower()
         ]
         sizes = {
             int(uid[1]): int(size[1]) for line in lines if (uid := _UID.search(line)) and (size := _SIZE.search(line))

@@ -8,8 +8,11 @@ import click
 import pytest
 
 from spamd.cli.lesson_selection import parse_since
+from spamd.errors import BadInput
+from spamd.protocols.spamc.client import ask_spamc
 from tests.cli.commands import as_json, digest, on_terminal
 from tests.daemon_process import Daemon
+from tests.mailboxes.test_files import write
 from tests.mailboxes.test_imap import PASSWORD, run_dovecot
 from tests.sample_mail import ham, mbox, spam
 
@@ -47,6 +50,29 @@ def test_a_missing_path_or_no_readable_message_fails_and_teaches_nothing(ready, 
     assert ready.cli("learn", "ham", home / "one", home / "absent").returncode == os.EX_DATAERR
     assert ready.cli("learn", "ham", input=b"").returncode == os.EX_DATAERR
     assert digest(ready) == before
+
+
+@pytest.mark.parametrize("raw", [b"", b" \r\n", b"just words", gzip.compress(ham(1))], ids=range(4))
+def test_no_interface_teaches_what_is_not_mail(ready, raw):
+    before = digest(ready)
+    assert ready.request("POST", "/v1/learn/spam", raw)[0] == 400
+    status, reply = ready.request("POST", f"/v1/bulk/learn/spam?sizes={len(ham(1))},{len(raw)}", ham(1) + raw)
+    assert (status, b"Message 2 is" in reply) == (400, True)
+    with pytest.raises(BadInput, match="Nothing was taught"):
+        ask_spamc(str(ready.socket), "TELL", raw, {"Set": "local", "Message-class": "spam"}, 30)
+    assert digest(ready) == before
+
+
+def test_inboxes_are_taught_as_spam_only_after_asking(ready, home):
+    before = digest(ready)
+    write(home, {"sales/Maildir/cur/1:2,S": ham(3), "Inbox": mbox([ham(4)])})
+    unasked = ready.cli("learn", "spam", home)
+    assert (unasked.returncode, b"sales/Maildir" in unasked.stderr) == (os.EX_USAGE, True)
+    assert b"Inbox: left out" in unasked.stderr
+    assert on_terminal(ready, "learn", "spam", home, prompt=b"[y/N]", answer=lambda: b"\n")[0] != 0
+    assert digest(ready) == before
+    assert as_json(ready, "learn", "spam", home, "--yes")["learned"] == 1
+    assert as_json(ready, "forget", home)["forgotten"] == 1
 
 
 def test_a_dry_run_counts_with_no_daemon(home):

@@ -1,11 +1,14 @@
+import bz2
 import gzip
 import io
+import lzma
 import os
 import random
 import subprocess
 import sys
 import tracemalloc
 
+import lz4.frame
 import pytest
 
 from spamd.errors import BadInput
@@ -38,7 +41,15 @@ def test_a_file_is_one_message(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "store", [bytes, gzip.compress, lambda data: b"\xef\xbb\xbf" + data], ids=["plain", "gzip", "BOM"]
+    "store",
+    [
+        *(bytes, gzip.compress, bz2.compress, lzma.compress, lz4.frame.compress),
+        *(
+            lambda data, codec=codec: f"\ufeff{data.decode()}".encode(codec)
+            for codec in ("utf-8", "utf-16-le", "utf-16-be")
+        ),
+    ],
+    ids=["plain", "gzip", "bzip2", "xz", "lz4", "BOM", "UTF-16LE", "UTF-16BE"],
 )
 @pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
 def test_an_mbox_splits_only_at_real_separators(tmp_path, store, newline):
@@ -129,3 +140,45 @@ def test_an_mbox_saved_with_lone_carriage_returns_reads_like_a_clean_one(tmp_pat
     (tmp_path / "box").write_bytes(b"From a Mon 09:00\rSubject: one\r\rx\r\rFrom b Mon 09:00\rSubject: two\r\ry\r\r")
     raws = [item.raw for item in read_messages(str(tmp_path / "box"), 1000)]
     assert raws == [b"Subject: one\n\nx\n", b"Subject: two\n\ny\n"]
+
+
+def emlx(raw, flags):
+    return b"%-10d\n%b<?xml?><plist><dict><key>flags</key>\n<integer>%d</integer></dict></plist>" % (
+        len(raw),
+        raw,
+        flags,
+    )
+
+
+def test_apple_mails_and_utf16_copies_are_the_message_itself(tmp_path):
+    raw = "Subject: Grüße\r\n\r\nBis bald\r\n"
+    write(tmp_path, {"1.emlx": emlx(raw.encode(), 8590195713), "2.txt": raw.encode("utf-16")})
+    assert [item.raw for item in items(tmp_path)] == [raw.encode()] * 2
+
+
+def test_deleted_mail_is_not_taught_but_can_be_forgotten(tmp_path):
+    live = [b"X-Mozilla-Status: 0001\nX-Mozilla-Status2: 00010000\nX-Mozilla-Status: 0008\n", b"X-Status: AF\n"]
+    dead = [
+        b"X-Mozilla-Status: 0009\n",
+        b"x-mozilla-status: 100B\r\n",
+        b"X-Mozilla-Status2: 00200000\n",
+        b"X-Status: AD\n",
+    ]
+    write(
+        tmp_path,
+        {
+            "a": mbox(marks + MESSAGES[1] for marks in dead + live),
+            "b/cur/1,S=20:2,ST": MESSAGES[0],
+            "b/cur/2.T:2,S": MESSAGES[1],
+            "c.emlx": emlx(MESSAGES[0], 3),
+        },
+    )
+    taught = [item.raw for item in read_messages(str(tmp_path), 1000, "ham")]
+    assert taught == [marks + MESSAGES[1] for marks in [*live, b""]]
+    assert len(list(read_messages(str(tmp_path), 1000, "forget"))) == 9
+
+
+def test_what_is_not_mail_can_be_scanned_but_not_taught(tmp_path):
+    write(tmp_path, {"a": b"a shopping list"})
+    assert [item.raw for item in items(tmp_path)] == [b"a shopping list"]
+    assert [item.problem[:8] for item in read_messages(str(tmp_path), 1000, "spam")] == ["not mail"]

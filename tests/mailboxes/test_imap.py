@@ -211,3 +211,9 @@ def test_a_bad_url_is_refused_without_showing_a_password(url):
 
 def test_folder_names_use_modified_utf7():
     assert encode_folder_name("mail/台北/日本語") == "mail/&U,BTFw-/&ZeVnLIqe-"
+
+
+def test_deleted_mail_is_passed_over(account):
+    account.deliver(1)
+    account.client.append("INBOX", r"(\Seen \Deleted)", None, message(2))
+    assert fetch(account.open()) == [message(1)]

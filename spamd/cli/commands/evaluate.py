@@ -9,6 +9,7 @@ from importlib.util import find_spec
 import click
 
 from spamd.bayes.classifier import LESSONS_TO_BE_READY
+from spamd.cli.messages import say_what_is_left_out
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json, progress
 from spamd.errors import ConfigError
@@ -20,9 +21,24 @@ from spamd.settings.schema import SPAM_SCORE
 from spamd.wording import count_of, printable
 
 
-@click.command()
-@click.option("--ham", metavar="PATH", multiple=True, help="Good mail: a message, mbox, Maildir or folder. Repeatable.")
-@click.option("--spam", metavar="PATH", multiple=True, help="Spam, likewise.")
+class _SeveralPaths(click.Command):
+    """Reads `--ham A B` as `--ham A --ham B`, so that a shell's wildcard works."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spelt_out: list[str] = []
+        option = ""
+        for word in args:
+            if word.startswith("-") and word != "-":
+                option = word.partition("=")[0]
+            elif option in ("--ham", "--spam") and spelt_out[-1] != option:
+                spelt_out.append(option)
+            spelt_out.append(word)
+        return super().parse_args(ctx, spelt_out)
+
+
+@click.command(cls=_SeveralPaths)
+@click.option("--ham", metavar="PATH...", multiple=True, help="Good mail: messages, mboxes, Maildirs or folders.")
+@click.option("--spam", metavar="PATH...", multiple=True, help="Spam, likewise.")
 @click.option("--index", metavar="FILE", help="Instead, a TREC index: 'ham PATH' and 'spam PATH' lines, oldest first.")
 @click.option("--plot", metavar="FILE", help="Draw the ROC curve, learning curves and scores (.png, .svg, .pdf).")
 @json_option
@@ -43,7 +59,13 @@ def command(
         if index:
             mail = indexed_mail(index, settings.max_message_bytes)
         else:
-            with progress("Reading dates", lambda: sum(map(total_bytes, ham + spam))) as advance:
+            say_what_is_left_out(ham, "ham")
+            say_what_is_left_out(spam, "spam")
+
+            def size() -> int:
+                return sum(total_bytes(path, "ham") for path in ham) + sum(total_bytes(path, "spam") for path in spam)
+
+            with progress("Reading dates", size) as advance:
                 mail = stack.enter_context(sorted_mail(ham, spam, settings.max_message_bytes, advance))
         with progress("Replaying", lambda: mail.expected) as advance:
             run = replay(mail, settings, advance)

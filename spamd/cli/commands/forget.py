@@ -23,8 +23,8 @@ def command(paths: tuple[str, ...], user: str | None, as_json: bool, config: str
     Without the messages, use `spamd undo`.
     """
     settings = load(config)
-    are_several, items = peek(read_paths(paths, settings.max_message_bytes))
+    are_several, items = peek(read_paths(paths, settings.max_message_bytes, "forget"))
     tally = Tally("forgotten", "unknown", as_json=as_json)
-    size = (lambda: sum(map(total_bytes, paths))) if are_several else None
+    size = (lambda: sum(total_bytes(path, "forget") for path in paths)) if are_several else None
     tally.run(answers(Client(settings), "forget", items, user), size)
     tally.require_a_message()

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import ExitStack, suppress
 from itertools import chain
+from typing import Literal
 
 import click
 
@@ -11,10 +12,11 @@ from spamd.cli.messages import answers, peek, read_paths
 from spamd.cli.options import config_option, json_option, paths_argument, user_option
 from spamd.cli.tally import Tally
 from spamd.errors import SpamdError
-from spamd.mailboxes.files import total_bytes
+from spamd.mailboxes.files import fit_to_teach, total_bytes
+from spamd.mailboxes.walking import inboxes
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
-from spamd.wording import lessons_needed
+from spamd.wording import lessons_needed, printable
 
 
 @click.command()
@@ -22,16 +24,18 @@ from spamd.wording import lessons_needed
 @paths_argument
 @user_option
 @click.option("--dry-run", is_flag=True, help="Read and count the messages, but teach nothing.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask before teaching people's inboxes as spam.")
 @click.option("--password-file", metavar="FILE", help="Holds the IMAP password. Default: ask.")
 @click.option("--ca-file", metavar="FILE", help="Trust this CA for IMAP, in place of the system's.")
 @click.option("--all", "from_start", is_flag=True, help="Read IMAP folders from the start, not only their new mail.")
 @json_option
 @config_option
 def command(
-    label: str,
+    label: Literal["ham", "spam"],
     paths: Sequence[str],
     user: str | None,
     dry_run: bool,
+    yes: bool,
     password_file: str | None,
     ca_file: str | None,
     from_start: bool,
@@ -40,7 +44,7 @@ def command(
 ) -> None:
     """Teach messages as ham (wanted mail) or spam.
 
-    PATH is a message, an mbox (gzipped too), a Maildir, a folder of messages, or
+    PATH is a message, an mbox (compressed too), a Maildir, a folder of messages, or
     imaps://USER@HOST/FOLDER; the default is standard input. Teaching a message again changes
     nothing, so a run that was cut short can be repeated. A new label replaces the old one.
 
@@ -54,7 +58,9 @@ def command(
     client, limit = Client(settings), settings.max_message_bytes
     urls = [path for path in paths if path.lower().startswith(("imap://", "imaps://"))]
     files = [path for path in paths if path not in urls]
-    items = read_paths(files, limit) if files or not urls else iter(())
+    items = read_paths(files, limit, label) if files or not urls else iter(())
+    if label == "spam" and not (yes or dry_run):
+        _confirm_inboxes(files)
     with ExitStack() as stack:
         folders = []
         if urls:
@@ -62,10 +68,10 @@ def command(
 
             bookmarks = Bookmarks(settings, label, user, from_start=from_start, dry_run=dry_run)
             folders = stack.enter_context(open_folders(urls, password_file, ca_file, bookmarks))
-        are_several, items = peek(chain(items, *(folder.messages(limit) for folder in folders)))
+        are_several, items = peek(chain(items, *(fit_to_teach(folder.messages(limit)) for folder in folders)))
 
         def size() -> int:
-            return sum(map(total_bytes, files)) + sum(folder.total_bytes() for folder in folders)
+            return sum(total_bytes(file, label) for file in files) + sum(folder.total_bytes() for folder in folders)
 
         if dry_run:
             tally = Tally("readable", as_json=as_json)
@@ -81,6 +87,19 @@ def command(
         print("This was a dry run: nothing was taught.", file=sys.stderr)
     elif are_several and not as_json:
         _say_what_is_needed(client)
+
+
+def _confirm_inboxes(paths: Sequence[str]) -> None:
+    if not (found := inboxes(paths)):
+        return
+    others = f" and {len(found) - 1:,} more" if len(found) > 1 else ""
+    doubt = (
+        f"This would teach as spam all that is in {printable(found[0])}{others}, which may be people's inboxes. "
+        "Name the junk folders, or run `spamd sweep`, which tells them apart."
+    )
+    if not sys.stdin.isatty():
+        raise click.UsageError(f"Nothing was taught. {doubt} If it is all spam, add --yes.")
+    click.confirm(f"{doubt}\nIs it all spam?", abort=True, err=True)
 
 
 def _say_what_is_needed(client: Client) -> None:
