@@ -22,6 +22,7 @@ from spamd.learning.requests import Receipt, Status
 from spamd.learning.shared_memory import Memory
 from spamd.learning.users import Holdings
 from spamd.mail.identity import identify
+from spamd.mail.recognising import require_mail
 from spamd.settings.schema import Settings
 from spamd.store import backup
 from spamd.store.lesson import LABELS, Label, Sample
@@ -119,6 +120,7 @@ class Filter:
 
     async def learn(self, raw: bytes, label: Label, teacher: str, source: str) -> Receipt:
         """Teach one reported message. Returns once the lesson is durable."""
+        require_mail(raw)
         with self._pending(1):
             message, before = await _off_loop_if_large(partial(self._judged, Envelope(source, teacher)), raw)
             sample = await _off_loop_if_large(lambda _: message.sample(personal=bool(teacher)), raw)
@@ -143,6 +145,8 @@ class Filter:
         self, raws: Sequence[bytes], label: Label, teacher: str, source: str, *, observed: bool = False
     ) -> list[Any]:
         """Teach part of a bulk import in one commit. Returns the outcomes; none counts as a correction."""
+        for number, raw in enumerate(raws, 1):
+            require_mail(raw, f"Message {number}")
         personal = bool(teacher)
         with self._pending(len(raws)):
             samples = await self._each(lambda raw: self.judge.read(raw).sample(personal=personal), raws)

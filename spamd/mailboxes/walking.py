@@ -19,7 +19,9 @@ _NOT_MAIL = re.compile(
     r"\..*|dovecot[.-].*|subscriptions|maildirfolder|maildirsize|.*\.(msf|emlxpart)|Info\.plist|table_of_contents"
 )
 # As in INBOX.Junk, .Junk, spam-2024.mbox.gz and Junk (1).sbd.
-_DECORATION = re.compile(r"^\.?(inbox\.(?!mb[oxs]|sbd))?|[\d ()_.-]*(\.(mbox|mbx|mbs|sbd|maildir))?(\.(gz|bz2|xz|zst|lz4))?$", re.I)
+_DECORATION = re.compile(
+    r"^\.?(inbox\.(?!mb[oxs]|sbd))?|[\d ()_.-]*(\.(mbox|mbx|mbs|sbd|maildir))?(\.(gz|bz2|xz|zst|lz4))?$", re.I
+)
 _GOOD = re.compile(r"inbox|((easy|hard)[ _-]?)?ham|no[nt]?[ _-]?(spam|junk)|good", re.I)
 _SYSTEM_INBOXES = ("/var/mail", "/var/spool/mail")
 

@@ -199,3 +199,11 @@ def test_a_terminal_gets_a_progress_bar_that_stays_out_of_the_result():
                 shown += chunk
         assert json.load(run.stdout)["messages"]["spam"] == EACH
     assert b"Reading dates" in shown and b"Replaying" in shown
+
+
+def test_each_label_takes_several_paths_and_leaves_out_the_others_folders(tmp_path):
+    for number, name in enumerate(["a", "b", "c", "d", "mixed/Junk.mbox", "mixed/Inbox.mbox"]):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_bytes(mbox([ham(number)]))
+    a, b, c, d, mixed = (tmp_path / name for name in ("a", "b", "c", "d", "mixed"))
+    assert figures("--ham", a, b, mixed, f"--spam={c}", d)["messages"] == {"ham": 3, "spam": 2}
