@@ -46,7 +46,9 @@ policy:
   deny: []
   # Score and record mail, but act on nothing, and leave X-Spam-* headers alone.
   shadow: false
-  # Lists for single recipients, as ADDRESS: {allow: [...], deny: [...]}.
+  # Policy for an address, a user or a domain, as NAME: {enabled: false}. It may also set
+  # required_score, quarantine_score, reject_score, allow and deny. The most specific wins, key by
+  # key.
   recipients: {}
   # The names that your own servers put first in Authentication-Results.
   authserv_ids: []
@@ -54,9 +56,11 @@ policy:
   allow_networks: []
   # ASCII text put before the subject of spam, such as '[SPAM]'.
   subject_tag: ''
-  # Hold mail with this score or more in Postfix's queue. At least 5.
+  # Mail with this score or more is spam.
+  required_score: 5.0
+  # Hold mail with this score or more in Postfix's queue. At least required_score.
   quarantine_score: null
-  # Refuse mail with this score or more. At least 5.
+  # Refuse mail with this score or more. At least required_score.
   reject_score: null
   # Also scan mail from logged-in senders in the milter.
   scan_authenticated: false

@@ -10,7 +10,6 @@ from matplotlib.ticker import FuncFormatter
 
 from spamd.errors import BadInput
 from spamd.evaluation.replay import Replay
-from spamd.settings.schema import SPAM_SCORE
 
 _HAM_COLOUR, _SPAM_COLOUR = "tab:blue", "tab:orange"
 _SCORE_RANGE = 40  # Lists and GTUBE score far beyond this, and go in the outermost bars.
@@ -53,7 +52,7 @@ def _roc_curve(axes: Axes, run: Replay) -> None:
 
 
 def _learning_curves(axes: Axes, run: Replay) -> None:
-    is_wrong = (run.scores >= SPAM_SCORE) != run.is_spam
+    is_wrong = (run.scores >= run.required_score) != run.is_spam
     for members, name, colour in (~run.is_spam, "Ham lost", _HAM_COLOUR), (run.is_spam, "Spam missed", _SPAM_COLOUR):
         members = members & run.was_ready
         rates = is_wrong[members].cumsum() / np.arange(1, members.sum() + 1)
@@ -70,7 +69,7 @@ def _histogram(axes: Axes, run: Replay) -> None:
     edges = np.arange(np.floor(scores.min()), np.floor(scores.max()) + 2).tolist()
     for members, name, colour in (~run.is_spam, "Ham", _HAM_COLOUR), (run.is_spam, "Spam", _SPAM_COLOUR):
         axes.hist(scores[members & run.was_ready], edges, color=colour, alpha=0.65, label=name)
-    axes.axvline(SPAM_SCORE, color="tab:red", linestyle="--", label="Threshold")
+    axes.axvline(run.required_score, color="tab:red", linestyle="--", label="Threshold")
     axes.set_yscale("symlog", linthresh=1, linscale=0.3)
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.set(title="Scores, once ready", xlabel="Points", ylabel="Messages", ylim=(0, 4 * max(1, axes.get_ylim()[1])))

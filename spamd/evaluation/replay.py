@@ -31,15 +31,16 @@ class Replay(NamedTuple):
     outcomes: Counter[str]  # What learning each message came to, or "unreadable".
     problems: list[str]
     undated: int
+    required_score: float
 
     def roc(self) -> Roc:
         return Roc.of(self.is_spam, self.log_odds)
 
-    def confusion(self, threshold: float = SPAM_SCORE) -> Confusion:
-        return Confusion.of(self.is_spam, self.scores >= threshold)
+    def confusion(self, threshold: float | None = None) -> Confusion:
+        return Confusion.of(self.is_spam, self.scores >= (threshold or self.required_score))
 
     def confusion_once_ready(self) -> Confusion:
-        return Confusion.of(self.is_spam[self.was_ready], self.scores[self.was_ready] >= SPAM_SCORE)
+        return Confusion.of(self.is_spam[self.was_ready], self.scores[self.was_ready] >= self.required_score)
 
 
 class Counts(Struct):
@@ -91,12 +92,12 @@ def replay(mail: Mail, settings: Settings, on_message: Callable[[int], None]) ->
     if absent := [name for is_spam, name in enumerate(("ham", "spam")) if all(row[0] != is_spam for row in rows)]:
         raise BadInput("\n".join([f"No {' or '.join(absent)} could be read. An evaluation needs both.", *problems]))
     truth, scores, log_odds, was_ready = map(np.array, zip(*rows, strict=True))
-    return Replay(truth, scores, log_odds, was_ready, outcomes, problems, mail.undated)
+    return Replay(truth, scores, log_odds, was_ready, outcomes, problems, mail.undated, settings.policy.required_score)
 
 
 def report(run: Replay, settings: Settings) -> Report:
     confusion = run.confusion()
-    configured = {settings.policy.quarantine_score or SPAM_SCORE, settings.policy.reject_score or SPAM_SCORE}
+    configured = filter(None, [run.required_score, settings.policy.quarantine_score, settings.policy.reject_score])
     others = {score: run.confusion(score) for score in sorted({*_THRESHOLDS, *configured})}
     return Report(
         messages=Counts.of(run.is_spam),

@@ -1,13 +1,16 @@
 """From a message to its verdict, out of shared memory alone: no disk, no network and no lock."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from spamd.bayes.classifier import SPAM, is_ready, spam_threshold
 from spamd.filter.lists import SenderLists
 from spamd.filter.personal import personal_log_odds
+from spamd.filter.recipients import Recipient, Recipients, shared_verdict
 from spamd.filter.users import UserNames
 from spamd.filter.verdict import UNSURE_SCORE, Envelope, Verdict
 from spamd.learning.shared_memory import Memory, owner_code
@@ -16,11 +19,13 @@ from spamd.mail.parsed import Parsed
 from spamd.mail.reading import Reading, read
 from spamd.settings.schema import SPAM_SCORE, Settings
 from spamd.store.lesson import SHOWN_CHARACTERS, SITE, Sample
+from spamd.telemetry.faults import attempt
 from spamd.tokens import tokenizer as packing
 from spamd.tokens.sketch import sketch
 from spamd.tokens.tokenizer import Tokenizer, Tokens
 
 _FIXED_SCORES = {"GTUBE": 1000.0, "DENIED": 100.0, "ALLOWED": -100.0}
+_ALWAYS_SPAM = {"GTUBE", "DENIED", "REPORTED_SPAM"}  # However high the required score is.
 _ROUGH_BYTES = 16384
 _SITE_OWNER = owner_code(SITE)
 
@@ -73,11 +78,21 @@ class Scale(Struct):
         return SPAM_SCORE * log_odds / self.threshold if self.ready else 0.0
 
 
+class _Scan(Struct):
+    """What is worked out once for all of a message's recipients."""
+
+    message: Message
+    site: float  # The site's log-odds.
+    scale: Scale
+    namesakes: NDArray[np.intp] | None  # The lessons with the same subject and sender.
+
+
 class Judge:
     def __init__(self, memory: Memory, settings: Settings) -> None:
         self.memory, self.policy = memory, settings.policy
         self.names = UserNames(settings.users)
-        self._lists = SenderLists(settings.policy, self.names)
+        self.recipients = Recipients(settings, self.names)
+        self._lists = SenderLists(settings.policy, self.recipients.sections)
         self._authserv_ids = frozenset(name.strip().lower() for name in settings.policy.authserv_ids)
         self._keyed = b"", Tokenizer(b"")
 
@@ -91,30 +106,30 @@ class Judge:
         ham, spam = self.memory.taught
         return Scale(spam_threshold(ham, spam), is_ready(ham, spam))
 
-    def users(self, envelope: Envelope) -> Sequence[str | None]:
-        if (user := self.names.user(envelope.user)) or not envelope.recipients:
-            return (user,)
-        return list({self.names.user(recipient) for recipient in envelope.recipients})
-
     def verdict(self, message: Message, envelope: Envelope) -> Verdict:
-        """Mail for several users is spam only if it is spam for each, so it gets the lowest of their scores."""
         site = self.memory.classifier.log_odds(*message.tokens)
-        scale, users = self.scale(), self.users(envelope)
-        listed = self._lists.rules(message.reading.origin, envelope, users)
-        score, log_odds, rule = min([self._score(message, user, site, scale, listed.get(user)) for user in users])
+        scan = _Scan(message, site, self.scale(), self.memory.index.with_heading(heading_key(message.reading)))
+        recipients = self.recipients.of(envelope)
+        listed: dict[tuple[str, ...], str] = attempt(
+            self._lists.rules, message.reading.origin, envelope, recipients, otherwise={}
+        )
+        return shared_verdict([self._verdict(scan, each, listed.get(each.scopes)) for each in recipients])
+
+    def _verdict(self, scan: _Scan, recipient: Recipient, listed: str | None) -> Verdict:
+        treatment = recipient.treatment
+        required = treatment.required_score
+        if not treatment.enabled:
+            return Verdict("unsure", 0.0, 0.0, "SWITCHED_OFF", "deliver", required)
+        score, log_odds, rule = self._score(scan, recipient.user, listed)
         score = math.floor(score * 10) / 10  # Down, so that ham never prints as the threshold.
-        if score < SPAM_SCORE:
-            if score < UNSURE_SCORE:
-                return Verdict("ham", score, log_odds, rule or "LOOKS_HAM")
-            return Verdict("unsure", score, log_odds, rule or "LOOKS_UNSURE")
-        rule = rule or "LOOKS_SPAM"
-        if self.policy.shadow:
-            return Verdict("spam", score, log_odds, rule)
-        if self.policy.reject_score is not None and score >= self.policy.reject_score:
-            return Verdict("spam", score, log_odds, rule, "reject")
-        if self.policy.quarantine_score is not None and score >= self.policy.quarantine_score:
-            return Verdict("spam", score, log_odds, rule, "quarantine")
-        return Verdict("spam", score, log_odds, rule)
+        if rule in _ALWAYS_SPAM:
+            score = max(score, required)
+        if score < UNSURE_SCORE:
+            return Verdict("ham", score, log_odds, rule or "LOOKS_HAM", "deliver", required)
+        if score < required:
+            return Verdict("unsure", score, log_odds, rule or "LOOKS_UNSURE", "deliver", required)
+        action = "deliver" if self.policy.shadow else treatment.action(score)
+        return Verdict("spam", score, log_odds, rule or "LOOKS_SPAM", action, required)
 
     def _personal(self, message: Message, user: str, site: float) -> float:
         rows = self.memory.index.of_owner(owner_code(user))
@@ -122,25 +137,23 @@ class Judge:
             return 0.0
         return personal_log_odds(self.memory.index, rows, message.sketch, site, self.scale().threshold)
 
-    def _score(
-        self, message: Message, user: str | None, log_odds: float, scale: Scale, listed: str | None
-    ) -> tuple[float, float, str]:
+    def _score(self, scan: _Scan, user: str | None, listed: str | None) -> tuple[float, float, str]:
         """Return one user's points and log-odds, and the rule if one overrides the classifier."""
-        index = self.memory.index
+        index, message, log_odds, scale = self.memory.index, scan.message, scan.site, scan.scale
         if user:
-            log_odds += self._personal(message, user, log_odds)
+            log_odds += attempt(self._personal, message, user, log_odds, otherwise=0.0)
         if message.reading.gtube:
             return _FIXED_SCORES["GTUBE"], log_odds, "GTUBE"
         reported = None
-        if (candidates := index.with_heading(heading_key(message.reading))) is not None:
-            fingerprint = message.identity.fingerprint
+        if (candidates := scan.namesakes) is not None:
+            fingerprint = attempt(lambda: message.identity.fingerprint, otherwise=0)
             if user:
                 reported = index.reported_label(candidates, fingerprint, owner_code(user))
             if reported is None and not listed:
                 reported = index.reported_label(candidates, fingerprint, _SITE_OWNER)
         points = scale.points(log_odds)
         if reported == SPAM:
-            return max(points, SPAM_SCORE), log_odds, "REPORTED_SPAM"
+            return points, log_odds, "REPORTED_SPAM"
         if reported is not None:
             return min(points, -SPAM_SCORE), log_odds, "REPORTED_HAM"
         if listed:

@@ -1,11 +1,12 @@
 """Allow and deny lists, for the site and for single recipients."""
 
 import ipaddress
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from typing import Literal
+from functools import cache
+from itertools import chain
 
-from spamd.filter.users import UserNames
+from spamd.filter.recipients import Recipient
 from spamd.filter.verdict import Envelope
 from spamd.mail.headers.addresses import ascii_domain, domain_of, parse_mailboxes, with_parents
 from spamd.mail.sender import Origin
@@ -34,35 +35,34 @@ def _entries(names: Iterable[str]) -> set[str]:
 
 
 class SenderLists:
-    def __init__(self, policy: Policy, names: UserNames) -> None:
+    def __init__(self, policy: Policy, sections: Mapping[str, Sequence[Lists]]) -> None:
         self._networks = Networks(policy.allow_networks)
         self._lists: dict[str, tuple[set[str], set[str]]] = {}
-        scopes: list[tuple[str, Lists]] = [(names.teacher(name), lists) for name, lists in policy.recipients.items()]
-        for user, lists in [(SITE, policy), *scopes]:
-            if lists.allow or lists.deny:
-                allow, deny = self._lists.setdefault(user, (set(), set()))
-                allow |= _entries(lists.allow)
-                deny |= _entries(lists.deny)
+        for scope, each in {**sections, SITE: [policy]}.items():
+            allow, deny = (_entries(chain(*(getattr(lists, name) for lists in each))) for name in ("allow", "deny"))
+            if allow or deny:
+                self._lists[scope] = allow, deny
 
-    def rules(
-        self, origin: Origin, envelope: Envelope, users: Iterable[str | None]
-    ) -> dict[str | None, Literal["ALLOWED", "DENIED"]]:
-        """A recipient's lists come before the site's. In each, the most specific entry wins; allow wins a tie."""
+    def rules(self, origin: Origin, envelope: Envelope, recipients: Sequence[Recipient]) -> dict[tuple[str, ...], str]:
+        """The most specific scope with a match wins. In each, the most specific entry wins; allow wins a tie."""
         if not self._lists:
             return {}
         is_proven = origin.vouched or envelope.client_address in self._networks
         believed = origin.address if is_proven else ""
         senders = [*origin.addresses, *parse_mailboxes(envelope.sender[-_LONGEST_SENDER:]).addresses]
 
-        def rule(user: str) -> Literal["ALLOWED", "DENIED"] | None:
-            allow, deny = self._lists.get(user, ((), ()))
+        @cache
+        def rule(scope: str) -> str:
+            allow, deny = self._lists[scope]
             for sender in senders:
                 for entry in (sender, *with_parents(domain_of(sender))):
                     if sender == believed and entry in allow:
                         return "ALLOWED"
                     if entry in deny:
                         return "DENIED"
-            return None
+            return ""
 
-        site = rule(SITE)
-        return {user: found for user in users if (found := (user and rule(user)) or site)}
+        return {
+            each.scopes: next((found for scope in each.scopes if scope in self._lists and (found := rule(scope))), "")
+            for each in recipients
+        }

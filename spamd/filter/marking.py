@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from spamd import __version__
 from spamd.filter.verdict import Verdict
-from spamd.settings.schema import SPAM_SCORE, Policy
+from spamd.settings.schema import Policy
 
 _MOST_STARS = 50
 
@@ -21,9 +21,11 @@ class Marks(NamedTuple):
 
 def marks_for(verdict: Verdict, policy: Policy) -> Marks:
     """Sieve rules look for "yes", so no rule is named after Bayes."""
+    if verdict.rule == "SWITCHED_OFF":
+        return Marks([], "", policy.shadow)
     is_spam, score = verdict.label == "spam", f"{verdict.score:.1f}"
     status = (
-        f"{'Yes' if is_spam else 'No'}, score={score} required={SPAM_SCORE:.1f} tests={verdict.rule}"
+        f"{'Yes' if is_spam else 'No'}, score={score} required={verdict.required_score:.1f} tests={verdict.rule}"
         f"\n\tautolearn=no version={__version__}"
     )
     if policy.shadow:

@@ -29,11 +29,11 @@ from spamd.store.lesson import LABELS, Label, Sample
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import journal_path
 from spamd.telemetry import metrics
+from spamd.telemetry.faults import attempt
 from spamd.telemetry.log import log, log_fault, quoted, write
 from spamd.tokens.tokenizer import unpack
 
 INLINE_BYTES = LARGEST_KEPT  # A larger message is read on a thread, so that it does not hold up the rest.
-UNSCANNED = Verdict("unsure", 0.0, 0.0, "UNSCANNED")
 _MOST_PENDING_REPORTS = 4000
 _UNDO_SECONDS = 600
 T = TypeVar("T")
@@ -96,7 +96,8 @@ class Filter:
         """Account for mail that passes without a scan: `cause` is too_large, error or skipped."""
         metrics.unscanned.add(cause)
         log("unscanned", interface=envelope.interface, queue_id=envelope.queue_id or "-", cause=cause)
-        return UNSCANNED
+        required = self.judge.recipients.of(envelope)[0].treatment.required_score
+        return Verdict("unsure", 0.0, 0.0, "UNSCANNED", required_score=required)
 
     async def scan_batch(self, raws: Sequence[bytes], envelope: Envelope) -> list[Verdict]:
         verdicts = []
@@ -109,7 +110,7 @@ class Filter:
         began = time.perf_counter()
         try:
             message, verdict = await _off_loop_if_large(partial(self._judged, envelope), raw)
-            explanation = explain(self.judge, message, verdict, brief=True)
+            explanation = attempt(partial(explain, brief=True), self.judge, message, verdict, otherwise=None)
             return self._account(message, verdict, envelope, began), explanation
         except Exception as error:
             return self._failed(envelope, error), None
@@ -205,7 +206,7 @@ class Filter:
         metrics.score.observe(verdict.score)
         metrics.message_bytes.observe(len(message.raw))
         if self.settings.recent_verdicts:
-            self.recent.add(message, envelope, verdict)
+            attempt(self.recent.add, message, envelope, verdict, otherwise=None)
         write(
             f"scan interface={envelope.interface} queue_id={quoted(envelope.queue_id[:100] or '-')} "
             f"verdict={verdict.label} score={verdict.score} rule={verdict.rule} action={verdict.action} "

@@ -3,10 +3,16 @@
 import re
 
 from spamd.errors import BadInput
+from spamd.mail.headers.addresses import ascii_domain
 from spamd.settings.schema import Users
 from spamd.store.lesson import SITE
 
 _LONGEST_NAME = 320
+
+
+def domain_named(text: str) -> str:
+    """For a domain as people write it in the settings, such as @example.org or *.example.org."""
+    return ascii_domain(text.strip().lstrip("*@."))
 
 
 class UserNames:
@@ -36,8 +42,13 @@ class UserNames:
         """The administrator teaches the site only by naming nobody. An empty name is more likely an unset variable."""
         return SITE if name is None else self.teacher(name)
 
-    def _plain(self, name: str) -> str:
+    def address(self, name: str) -> str:
+        """The name in lower case and without its tag, before any alias or `users.domains` applies."""
         name = name.strip().strip("<>").lower()
         local, _, domain = name.rpartition("@") if "@" in name else (name, "", "")
         local, domain = self._tag.sub("", local.strip('"')), domain.rstrip(".")
-        return local if not domain or (domain in self._domains and local) else f"{local}@{domain}"
+        return f"{local}@{domain}" if domain else local
+
+    def _plain(self, name: str) -> str:
+        local, _, domain = (address := self.address(name)).rpartition("@")
+        return local if local and domain in self._domains else address

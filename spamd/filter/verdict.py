@@ -5,7 +5,10 @@ from typing import Literal
 
 from msgspec import Struct
 
+from spamd.settings.schema import SPAM_SCORE
+
 UNSURE_SCORE = 0.0
+Action = Literal["deliver", "quarantine", "reject"]  # Mildest first.
 
 
 class Envelope(Struct, gc=False):
@@ -21,10 +24,11 @@ class Envelope(Struct, gc=False):
 
 class Verdict(Struct, frozen=True, gc=False):
     label: Literal["ham", "unsure", "spam"]
-    score: float  # Points, to one decimal. The label is spam exactly when this is SPAM_SCORE or more.
+    score: float  # Points, to one decimal. The label is spam exactly when this is required_score or more.
     log_odds: float
-    rule: str  # LOOKS_HAM, LOOKS_UNSURE, LOOKS_SPAM, NOT_READY, REPORTED_*, GTUBE, ALLOWED, DENIED or UNSCANNED.
-    action: Literal["deliver", "quarantine", "reject"] = "deliver"
+    rule: str  # docs/reference/verdicts.md lists them.
+    action: Action = "deliver"
+    required_score: float = SPAM_SCORE
 
 
 class Clue(Struct, frozen=True):

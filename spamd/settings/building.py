@@ -11,6 +11,8 @@ from spamd.settings.problems import BadSetting, quoted
 from spamd.settings.schema import Listen, Section, Settings
 
 S = TypeVar("S", bound=Section)
+# Other filters' names for it. The nearest spelling may be reject_score, which would refuse mail meant to be tagged.
+_THRESHOLD_NAMES = {"required_hits", "required", "score", "spam_score", "tag_score", "threshold", "add_header"}
 
 
 class Key(NamedTuple):
@@ -106,11 +108,12 @@ def _expected(kind: msgspec.inspect.Type) -> str:
 def _suggestion(name: str, where: str, keys: dict[str, Key]) -> str:
     from difflib import get_close_matches
 
+    name = "required_score" if name in _THRESHOLD_NAMES else name
     elsewhere = {full.rpartition(".")[2]: full for full in full_names(Settings)}
     nearest = get_close_matches(name, keys, 1)
     if name in elsewhere.values() and "." in name:
         return "Write `{}:`, and `{}:` indented on the next line.".format(*name.split(".", 1))
-    if name not in elsewhere and nearest:
+    if nearest and (name in keys or name not in elsewhere):
         return f"Did you mean `{nearest[0]}`?"
     if misplaced := get_close_matches(name, elsewhere, 1):
         return f"Did you mean `{elsewhere[misplaced[0]]}`? Check the indentation."

@@ -3,9 +3,9 @@
 import os
 from typing import Annotated, NamedTuple
 
-from msgspec import Meta, Struct, field
+from msgspec import UNSET, Meta, Struct, UnsetType, field
 
-SPAM_SCORE = 5.0
+SPAM_SCORE = 5.0  # The default required_score, and the points that the classifier gives at its threshold.
 
 
 class Section(Struct, forbid_unknown_fields=True, kw_only=True):
@@ -31,24 +31,42 @@ class Lists(Section):
     deny: Annotated[list[str], Meta(description="Sender addresses or domains that are always spam.")] = []
 
 
+class RecipientPolicy(Lists):
+    """A key that is left out is inherited."""
+
+    enabled: Annotated[bool | UnsetType, Meta(description="Whether to filter this mail at all.")] = UNSET
+    required_score: Annotated[
+        Annotated[float, Meta(gt=0, le=1000)] | UnsetType, Meta(description="As in `policy`.")
+    ] = UNSET
+    quarantine_score: Annotated[float | UnsetType | None, Meta(description="As in `policy`.")] = UNSET
+    reject_score: Annotated[float | UnsetType | None, Meta(description="As in `policy`.")] = UNSET
+
+
 class Policy(Lists):
     shadow: Annotated[
         bool, Meta(description="Score and record mail, but act on nothing, and leave X-Spam-* headers alone.")
     ] = False
     recipients: Annotated[
-        dict[str, Lists], Meta(description="Lists for single recipients, as ADDRESS: {allow: [...], deny: [...]}.")
+        dict[str, RecipientPolicy],
+        Meta(
+            description="Policy for an address, a user or a domain, as NAME: {enabled: false}. It may also set "
+            "required_score, quarantine_score, reject_score, allow and deny. The most specific wins, key by key."
+        ),
     ] = {}
     authserv_ids: Annotated[
         list[str], Meta(description="The names that your own servers put first in Authentication-Results.")
     ] = []
     allow_networks: Annotated[list[str], Meta(description="Client networks whose From addresses are believed.")] = []
     subject_tag: Annotated[str, Meta(description="ASCII text put before the subject of spam, such as '[SPAM]'.")] = ""
+    required_score: Annotated[float, Meta(gt=0, le=1000, description="Mail with this score or more is spam.")] = (
+        SPAM_SCORE
+    )
     quarantine_score: Annotated[
         float | None,
-        Meta(description=f"Hold mail with this score or more in Postfix's queue. At least {SPAM_SCORE:g}."),
+        Meta(description="Hold mail with this score or more in Postfix's queue. At least required_score."),
     ] = None
     reject_score: Annotated[
-        float | None, Meta(description=f"Refuse mail with this score or more. At least {SPAM_SCORE:g}.")
+        float | None, Meta(description="Refuse mail with this score or more. At least required_score.")
     ] = None
     scan_authenticated: Annotated[bool, Meta(description="Also scan mail from logged-in senders in the milter.")] = (
         False

@@ -2,8 +2,10 @@
 
 import re
 
+from msgspec import UNSET
+
 from spamd.settings.problems import BadSetting, quoted
-from spamd.settings.schema import SPAM_SCORE, Lists, Policy, Settings
+from spamd.settings.schema import Policy, RecipientPolicy, Settings
 
 _LONGEST_TAG = 100
 _DOMAIN = r"(?![\d.]+\Z)[\w-]+(?:\.[\w-]+)*"
@@ -34,25 +36,32 @@ def check_values(settings: Settings) -> None:
 
 
 def _check_policy(policy: Policy) -> None:
-    _check_each("policy.recipients", list(policy.recipients), r"[^\s,*@]+(?:@[^\s,*@]+)?", "one login or address")
-    scopes: dict[str, Lists] = {f"policy.recipients.{name}": lists for name, lists in policy.recipients.items()}
-    for scope, lists in {"policy": policy, **scopes}.items():
-        for name, entries in (("allow", lists.allow), ("deny", lists.deny)):
+    recipient = rf"[^\s,*@]+(?:@[^\s,*@]+)?|\*?[@.]{_DOMAIN}"
+    _check_each("policy.recipients", list(policy.recipients), recipient, "one login, address or domain")
+    sections: dict[str, Policy | RecipientPolicy] = {"policy": policy}
+    sections |= {f"policy.recipients.{name}": section for name, section in policy.recipients.items()}
+    lowest = min(section.required_score for section in sections.values() if section.required_score is not UNSET)
+    for scope, section in sections.items():
+        for name, entries in (("allow", section.allow), ("deny", section.deny)):
             _check_each(f"{scope}.{name}", entries, _SENDER, "an address or a domain, such as example.org")
+        _check_scores(scope, section, section.required_score or lowest)
     _check_each("policy.authserv_ids", policy.authserv_ids, r"[^\s;,]+", "one name, such as mx.example.org")
     _check_networks("policy.allow_networks", policy.allow_networks)
     tag = policy.subject_tag
     if not (tag.isascii() and tag.isprintable() and len(tag) <= _LONGEST_TAG):
         raise BadSetting("policy.subject_tag", f'write one line of up to {_LONGEST_TAG} ASCII characters, as "[SPAM]".')
-    quarantine, reject = policy.quarantine_score, policy.reject_score
+
+
+def _check_scores(scope: str, section: Policy | RecipientPolicy, required: float) -> None:
+    quarantine, reject = section.quarantine_score, section.reject_score
     for name, score in (("quarantine_score", quarantine), ("reject_score", reject)):
-        if score is not None and score < SPAM_SCORE:
+        if isinstance(score, float) and score < required:
             raise BadSetting(
-                f"policy.{name}", f"{score:g} would stop mail that is not spam. Write at least {SPAM_SCORE:g}, or null."
+                f"{scope}.{name}", f"{score:g} would stop mail that is not spam. Write at least {required:g}, or null."
             )
     if quarantine and reject and quarantine > reject:
         raise BadSetting(
-            "policy.quarantine_score",
+            f"{scope}.quarantine_score",
             f"mail is refused at {reject:g}, so none would be held. Set it below reject_score.",
         )
 

@@ -5,8 +5,9 @@ import pytest
 
 from spamd.bayes import Bernoulli
 from spamd.filter.explaining import explain
-from spamd.filter.marking import verdict_headers
+from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Verdict
+from spamd.settings.schema import Policy
 from tests.sample_mail import GTUBE, ham, spam
 
 ODD_MAIL = [b"", b"\n", b"\0\xff" * 50, b"Subject:", b" folded first\n\nhi", "Subject: 語\n\n語".encode()]
@@ -98,7 +99,7 @@ def test_an_explanation_adds_up_and_quotes_whole_words(make_filter):
 
 @pytest.mark.parametrize("rule", ["LOOKS_HAM", "LOOKS_UNSURE", "NOT_READY", "REPORTED_HAM", "ALLOWED", "UNSCANNED"])
 def test_a_ham_status_never_contains_yes(rule):
-    headers = dict(verdict_headers(Verdict("unsure", 4.9, 1.0, rule)))
+    headers = dict(marks_for(Verdict("unsure", 4.9, 1.0, rule), Policy()).add)
     assert "yes" not in str(headers).lower()
     assert (headers["X-Spam-Level"], headers["X-Spam-Score"], "X-Spam-Flag" in headers) == ("****", "4.9", False)
 

@@ -22,7 +22,7 @@ from tests.protocols.hook_mail import AWKWARD, FORGED, HAM
 OURS = [("X-Spam-Status", "Ours,\n\tfolded")]
 TAG = "[SPAM]"
 _OFFER = struct.pack(">III", 6, 0x1FF, 0x1FFFFF)
-_VERDICT = re.compile(rb"[\r\n]x-spam-(?!prev-)[!-9;-~]*[ \t]*:", re.I)
+_VERDICT = re.compile(rb"[\r\n]x-spam-(?!prev-)", re.I)
 
 
 def splittings(data):
@@ -141,10 +141,10 @@ def rewriting(data):
     marked = head + data[offset:]
     assert offset == header_end(data)
     assert header_end(marked) == len(head)
-    assert len(_VERDICT.findall(b"\n" + head.removeprefix(BOM))) == 1
+    assert len(_VERDICT.findall(b"\n" + head.removeprefix(BOM).replace(b"\0", b""))) == 1
     assert header_values(marked.removeprefix(BOM), "x-spam-status") == [b"Ours,\tfolded"]
     assert header_values(marked.removeprefix(BOM), "subject")[0].startswith(TAG.encode())
-    if b"x-spam-" not in data.lower():
+    if b"x-spam" not in data.lower().replace(b"\0", b""):
         assert rewrite(data, ()) == (data[:offset], offset)
     if BOM not in data:  # A deletion can bring one to the top, or leave one before the blank line.
         clean, _ = rewrite(data, ())
@@ -168,7 +168,7 @@ def reader(data):
     for copy in stored.replace(b"\n", b"\r\n"), b"X-Spam-Flag: YES\n" + stored:
         assert reading.read(copy, TAG) == reading.read(stored, TAG)
         assert identify(copy, TAG) == identify(stored, TAG)
-    if b"x-spam-" not in data.lower():
+    if b"x-spam" not in data.lower().replace(b"\0", b""):
         assert identify(head + stored[offset:], TAG) == identify(stored, TAG)
 
 

@@ -17,7 +17,6 @@ from spamd.evaluation.labelled_mail import indexed_mail, sorted_mail
 from spamd.evaluation.replay import Replay, Report, replay, report
 from spamd.mailboxes.files import total_bytes
 from spamd.settings.loading import load
-from spamd.settings.schema import SPAM_SCORE
 from spamd.wording import count_of, printable
 
 
@@ -97,7 +96,7 @@ def _describe(run: Replay, figures: Report) -> Iterator[str]:
     yield f"{'Threshold':>9}{'ham lost':>20}{'spam missed':>20}"
     for row in figures.thresholds:
         cells = f"{row.lost:>11,}{row.lost / ham:>9.2%}{row.missed:>11,}{row.missed / spam:>9.2%}"
-        yield f"{row.score:>9g}{cells}{'  <- spam' if row.score == SPAM_SCORE else ''}"
+        yield f"{row.score:>9g}{cells}{'  <- spam' if row.score == run.required_score else ''}"
     yield ""
     yield from _notes(figures)
 

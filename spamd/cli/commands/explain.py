@@ -8,7 +8,6 @@ from spamd.cli.output import print_json, verdict_line
 from spamd.errors import BadInput
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
-from spamd.settings.schema import SPAM_SCORE
 from spamd.wording import printable
 
 _RULES = {
@@ -54,7 +53,7 @@ def _print_explanation(explanation: Answer) -> None:
     if reason := _RULES.get(explanation["rule"]):
         print(f"         {reason}")
     if shares := {name: points for name, points in explanation["shares"].items() if points}:
-        print(f"\nPoints ({SPAM_SCORE} or more is spam)")
+        print(f"\nPoints ({explanation['required_score']} or more is spam)")
         widest = max(map(abs, shares.values()))
         for name, points in sorted(shares.items(), key=lambda share: -abs(share[1])):
             bar = ("+" if points > 0 else "-") * round(_BAR_WIDTH * abs(points) / widest)

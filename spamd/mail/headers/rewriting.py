@@ -13,14 +13,14 @@ _PREAMBLE = re.compile(
 
 
 class _Verdicts:
-    """Finds the headers whose names start with a pattern."""
+    """Finds the lines that start with a pattern, whatever follows it: Dovecot, for one, ends a name at a NUL."""
 
     def __init__(self, name: bytes) -> None:
-        field = name + rb"[!-9;-~]*+[ \t]*+:" + FIELD_VALUE
+        field = name + FIELD_VALUE
         self.name = re.compile(name, re.I)
-        self._lines = re.compile(rb"\n(?>\r*+" + field + rb"\n?)++", re.I)
+        self._lines = re.compile(rb"\n(?>[\r\0]*+" + field + rb"\n?)++", re.I)
         # Some mail software ends a line at a bare CR, so a verdict may hide behind one.
-        self._behind_cr = re.compile(rb"\r" + field, re.I)
+        self._behind_cr = re.compile(rb"\r\0*+" + field, re.I)
 
     def removed_from(self, head: bytes) -> bytes:
         head = self._lines.sub(b"\n", b"\n" + head)[1:]
@@ -28,8 +28,15 @@ class _Verdicts:
         return self._behind_cr.sub(lambda forged: b"\r" if forged[0].endswith(b"\r") else b"", head)
 
 
-_SHADOW_NAMES = rb"d-(?:status|score)(?![!-9;-~])"  # The other X-Spamd-* headers are Rspamd's.
-_IN_SHADOW, _LIVE = _Verdicts(rb"x-spam" + _SHADOW_NAMES), _Verdicts(rb"x-spam(?:-(?!prev-)|%b)" % _SHADOW_NAMES)
+def _with_nuls(text: str) -> bytes:
+    """A pattern for text with NULs in it, which a later server may take out."""
+    return rb"\0*+".join(bytes([letter]) for letter in text.encode())
+
+
+# The other X-Spamd-* headers are Rspamd's.
+_SHADOW_NAMES = rb"(?:%b|%b)(?![!-9;-~])" % (_with_nuls("d-status"), _with_nuls("d-score"))
+_PREFIX = _with_nuls("x-spam") + rb"\0*+"
+_IN_SHADOW, _LIVE = _Verdicts(_PREFIX + _SHADOW_NAMES), _Verdicts(_PREFIX + rb"(?:-(?!prev-)|%b)" % _SHADOW_NAMES)
 
 
 def is_verdict_header(name: bytes, shadow: bool = False) -> bool:

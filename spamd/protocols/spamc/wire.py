@@ -8,14 +8,13 @@ from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.mail.headers.fields import body_start
 from spamd.mail.headers.rewriting import rewrite
-from spamd.settings.schema import SPAM_SCORE, Policy
+from spamd.settings.schema import Policy
 
 LONGEST_HEAD = 16384
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 PONG = b"SPAMD/1.5 0 PONG\r\n"
 VERBS = {b"CHECK", b"SYMBOLS", b"REPORT", b"REPORT_IFSPAM", b"PROCESS", b"HEADERS", b"TELL", b"CALL"}
 RETURNS_MESSAGE = (b"PROCESS", b"HEADERS")
-_NEUTRAL = Verdict("unsure", 0.0, 0.0, "")
 _BARE_VERBS = (b"PING", b"SKIP")
 _REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
@@ -97,7 +96,10 @@ def scan_reply(
     request: Request, raw: bytes, verdict: Verdict, explanation: Explanation | None, policy: Policy
 ) -> list[bytes | memoryview]:
     # Clients act on the Spam line, and Exim on its score alone, so in shadow mode it must say nothing.
-    verb, told = request.verb, _NEUTRAL if policy.shadow else verdict
+    verb, told = (
+        request.verb,
+        Verdict("unsure", 0.0, 0.0, "", required_score=verdict.required_score) if policy.shadow else verdict,
+    )
     if verb == b"CHECK":
         return [_verdict_head(request, told, None)]
     body: list[bytes | memoryview] = []
@@ -113,7 +115,7 @@ def scan_reply(
 
 def _verdict_head(request: Request, verdict: Verdict, length: int | None) -> bytes:
     """Clients before 1.3, Exim among them, understand only one header."""
-    spam = b"Spam: %b ; %.1f / %.1f\r\n" % (b"True" if verdict.label == "spam" else b"False", verdict.score, SPAM_SCORE)
+    spam = b"Spam: %r ; %.1f / %.1f\r\n" % (verdict.label == "spam", verdict.score, verdict.required_score)
     if length is None:
         return OK + spam + b"\r\n"
     size = b"Content-length: %d\r\n" % length
@@ -124,7 +126,7 @@ def _verdict_head(request: Request, verdict: Verdict, length: int | None) -> byt
 
 def _report(verdict: Verdict, explanation: Explanation | None) -> bytes:
     """Short and ASCII, since Exim puts it in a header."""
-    lines = [f"{verdict.label}: {verdict.score:.1f} points, {SPAM_SCORE:.1f} required ({verdict.rule})"]
+    lines = [f"{verdict.label}: {verdict.score:.1f} points, {verdict.required_score:.1f} required ({verdict.rule})"]
     if explanation:
         lines += [f"{points:+6.1f} {name}" for name, points in explanation.shares.items() if points]
         for clue in explanation.clues:

@@ -58,6 +58,8 @@ def test_tagging_twice_tags_once(value, expected):
         (b"\xef\xbb\xbfX-Spam-Flag: NO\n\n", b"\xef\xbb\xbf" + LF + b"\n"),
         (b"From a Mon\nReturn-Path:\n <a>\nA: b\n\n", b"From a Mon\nReturn-Path:\n <a>\n" + LF + b"A: b\n\n"),
         (b" yes\nA: b\n\n", b" yes\n" + LF + b"A: b\n\n"),
+        (b"X-Spam-Flag\0: YES\nX-Spam-Flag\0 a b: YES\nA: b\n\n", LF + b"A: b\n\n"),
+        (b"\0X-Sp\0am-Flag: YES\nX-Spam-Flag\n : YES\nA: b\n\n", LF + b"A: b\n\n"),
         (b"\nbody", LF + b"\nbody"),
         (b"", CRLF),
     ],

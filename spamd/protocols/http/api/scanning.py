@@ -9,7 +9,13 @@ from spamd.protocols.http.api.call import Call, Operation
 
 
 def _verdict(verdict: Verdict) -> dict[str, Any]:
-    return {"verdict": verdict.label, "score": verdict.score, "log_odds": verdict.log_odds, "rule": verdict.rule}
+    return {
+        "verdict": verdict.label,
+        "score": verdict.score,
+        "log_odds": verdict.log_odds,
+        "rule": verdict.rule,
+        "required_score": verdict.required_score,
+    }
 
 
 async def _check(call: Call) -> Any:
