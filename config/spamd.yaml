@@ -34,8 +34,14 @@ store: null
 # Larger mail passes unscanned.
 max_message_bytes: 104857600
 
-# Keep the latest messages in memory for the console.
+# Record verdicts on disk, for `find` and the console.
 recent_verdicts: true
+
+# How long verdicts can be found.
+recent_days: 14
+
+# Disk for those verdicts, at about 5 kB each. Past this, the oldest go.
+recent_max_bytes: 6000000000
 
 # What happens to scanned mail. By default it is only tagged.
 policy:

@@ -12,6 +12,8 @@ _COMMANDS = {
         "serve": "Run the daemon.",
         "check": "Say whether messages are spam.",
         "explain": "Show why a message gets its verdict.",
+        "find": "Find the verdicts that recent mail got.",
+        "compare": "Show where spamd and another filter disagreed.",
         "status": "Show whether it is ready, and how it is doing.",
     },
     "Teach": {

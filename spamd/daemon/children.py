@@ -18,12 +18,11 @@ from spamd.telemetry.log import write
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+Role = Literal["worker", "learner", "recorder"]
 
 
 class Child:
-    def __init__(
-        self, role: Literal["worker", "learner"], slot: int, main: Callable[[], Coroutine[Any, Any, None]]
-    ) -> None:
+    def __init__(self, role: Role, slot: int, main: Callable[[], Coroutine[Any, Any, None]]) -> None:
         self.role, self.slot, self._main = role, slot, main
         self.pid = 0
         self.started_at = 0.0

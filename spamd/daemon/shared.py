@@ -7,18 +7,18 @@ import time
 import msgspec
 import numpy as np
 
-from spamd.filter.recent import Recent
 from spamd.learning.shared_memory import Memory, shared_array
+from spamd.record.trays import Trays
 from spamd.settings.schema import Settings
 
-LEARNER = 0  # Its slot; the workers have the following ones.
+LEARNER = 0  # Its slot; the workers have the following ones, and the recorder the last.
 
 
 class Shared:
     def __init__(self, settings: Settings, token: str) -> None:
         self.settings, self.token = settings, token
-        self.memory, self.recent = Memory(), Recent(settings.worker_count)
-        self.beats = shared_array(1 + settings.worker_count, np.float64)  # 0 until a child is serving.
+        self.memory, self.trays = Memory(), Trays(settings.worker_count)
+        self.beats = shared_array(2 + settings.worker_count, np.float64)  # 0 until a child is serving.
         self._published = os.memfd_create("spamd-settings")
         # The supervisor holds this, so requests wait in its queue while a learner is replaced.
         self.learner_socket = socket.socket(socket.AF_UNIX)

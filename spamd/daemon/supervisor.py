@@ -1,4 +1,4 @@
-"""Start the learner and the workers, replace any that die or hang, reload on SIGHUP and stop on SIGTERM."""
+"""Start the learner, the recorder and the workers, and replace any that die or hang. Reload, and stop."""
 
 import gc
 import os
@@ -16,7 +16,7 @@ from msgspec.structs import asdict, replace
 
 from spamd import __version__
 from spamd.atomic_files import replacing
-from spamd.daemon import learner, worker
+from spamd.daemon import learner, recorder, worker
 from spamd.daemon.children import Child
 from spamd.daemon.shared import LEARNER, Shared
 from spamd.daemon.sockets import bind_all, close_all
@@ -29,7 +29,8 @@ from spamd.telemetry.log import log
 _STOP = {signal.SIGTERM, signal.SIGINT}
 _SIGNALS = {*_STOP, signal.SIGHUP, signal.SIGCHLD, signal.SIGUSR1}
 _TICK_SECONDS = 0.5
-_HUNG_SECONDS = {"worker": 15, "learner": 300}  # The learner may be undoing every lesson, or catching up.
+# The learner may be undoing every lesson, or catching up. The recorder may be waiting for the disk.
+_HUNG_SECONDS = {"worker": 15, "learner": 300, "recorder": 60}
 _LEAST_LIFE_SECONDS = 0.5  # A child that cannot start is not restarted in a tight loop.
 _CATCH_UP_SECONDS = 3
 _FIXED_UNTIL_RESTART = ("state_dir", "socket", "workers", "listen", "store")
@@ -75,7 +76,9 @@ class _Supervisor:
     def __init__(self, config: str | None, shared: Shared, workers: list[Child]) -> None:
         self._config, self._shared, self._workers = config, shared, workers
         self._learner = Child("learner", LEARNER, partial(learner.run, shared, LEARNER))
-        self._children = [self._learner, *workers]
+        last_slot = len(workers) + 1
+        self._recorder = Child("recorder", last_slot, partial(recorder.run, shared, last_slot))
+        self._children = [self._learner, *workers, self._recorder]
         self._stopping, self._next_pat = False, 0.0
 
     def run(self) -> int:
@@ -100,7 +103,8 @@ class _Supervisor:
         self._until(lambda: bool(shared.memory.is_current[0]) or not self._learner.is_running(), _CATCH_UP_SECONDS)
         if not self._learner.is_running():
             return self._learner
-        for child in self._workers:
+        timeline.load(shared.settings.state_dir)
+        for child in (*self._workers, self._recorder):
             child.start()
         self._until(lambda: all(shared.beats[child.slot] or not child.is_running() for child in self._workers))
         if failed := next((child for child in self._workers if not child.is_running() and child.exit_code > 0), None):
@@ -139,7 +143,6 @@ class _Supervisor:
                     child.start()
                 except OSError as error:
                     log("restart_failed", role=child.role, cause=error.strerror)
-        timeline.record(time.time())
         if shared.settings.store:
             metrics.journal_lag.set(max(0.0, time.time() - (shared.memory.level_at[0] or metrics.start_time.value())))
 
@@ -159,7 +162,7 @@ class _Supervisor:
     def _stop(self) -> None:
         _tell_systemd("STOPPING=1")
         self._end(self._workers, signal.SIGTERM)
-        self._end([self._learner], signal.SIGUSR1)
+        self._end([self._learner, self._recorder], signal.SIGUSR1)
         log("stopped")
 
     def _end(self, children: list[Child], number: int) -> None:

@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import Any, cast
 
 from spamd.daemon.shared import Shared
+from spamd.filter.recent import Recent
 from spamd.filter.service import Filter
 from spamd.learning.learner_client import LearnerClient
 from spamd.protocols.connection_limits import ConnectionLimiter
@@ -42,10 +43,9 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     loop.set_exception_handler(_report_fault)
     loop.set_default_executor(ThreadPoolExecutor(2))
     sys.setswitchinterval(0.0003)  # A thread that reads a large message gives way to small ones at once.
-    shared.recent.claim(slot - 1)
     link = LearnerClient(shared.learner_socket.getsockname())
     service, limiter = (
-        Filter(shared.settings, shared.memory, link, shared.recent, shared.token),
+        Filter(shared.settings, shared.memory, link, Recent(shared.trays, slot - 1), shared.token),
         ConnectionLimiter(shared.settings.limits),
     )
 

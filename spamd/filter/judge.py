@@ -26,7 +26,6 @@ from spamd.tokens.tokenizer import Tokenizer, Tokens
 
 _FIXED_SCORES = {"GTUBE": 1000.0, "DENIED": 100.0, "ALLOWED": -100.0}
 _ALWAYS_SPAM = {"GTUBE", "DENIED", "REPORTED_SPAM"}  # However high the required score is.
-_ROUGH_BYTES = 16384
 _SITE_OWNER = owner_code(SITE)
 
 
@@ -56,14 +55,7 @@ class Message:
         return self._sketch
 
     def sample(self, *, personal: bool = True) -> Sample:
-        return self._sample(self.identity, self.sketch if personal else b"")
-
-    def rough_sample(self) -> Sample:
-        """The same tokens, but known only by its start and with no fingerprint, since those read every byte."""
-        start = identify(self.raw[:_ROUGH_BYTES], self._subject_tag)
-        return self._sample(Identity(start.message, 0), self.sketch)
-
-    def _sample(self, identity: Identity, sketched: bytes) -> Sample:
+        identity, sketched = self.identity, self.sketch if personal else b""
         heading, tokens = heading_key(self.reading), packing.pack(self.tokens)
         message_id = self.parsed.head.value(b"message-id").decode(errors="replace")
         shown = [text[:SHOWN_CHARACTERS] for text in (self.reading.sender, self.reading.subject, message_id)]

@@ -27,6 +27,10 @@ _FAILURES = {
     ),
     "relay": ("The next hop failed in the last hour, and mail is deferred while it does.", "Check the relay server."),
     "scan": ("A scan failed in the last hour, so a message passed unscanned.", "Find scan_failed in the log."),
+    "record": (
+        "Some verdicts could not be recorded in the last hour, so they cannot be found. Mail was not held up.",
+        "Check the disk, and find record_failed in the log.",
+    ),
 }
 
 
@@ -48,21 +52,22 @@ class Condition(Struct, frozen=True):
     is_current: bool
     lag_seconds: float
     silent_seconds: float
-    scanned: int  # Since the start.
+    scanned: int  # Since the start, or in the week before it.
     hour: timeline.Span
     day: timeline.Span
 
 
 def overview(service: Filter) -> dict[str, Any]:
-    """Counts are this node's, since it started."""
+    """Counts are this node's. All but the timeline's are since it started."""
     now, settings = time.time(), service.settings
     spans, messages = timeline.spans(now), metrics.messages.totals("verdict")
+    scanned, withdrawn = sum(messages.values()), metrics.corrections_withdrawn.totals("kind")
     condition = Condition(
         taught=dict(zip(metrics.LABELS, service.memory.taught, strict=True)),
         is_current=service.is_healthy,
         lag_seconds=metrics.journal_lag.value(),
         silent_seconds=now - metrics.last_feedback.value(),
-        scanned=sum(messages.values()),
+        scanned=scanned or spans["week"].total(*metrics.VERDICTS),
         hour=spans["hour"],
         day=spans["day"],
     )
@@ -74,9 +79,9 @@ def overview(service: Filter) -> dict[str, Any]:
         "advice": [asdict(advice) | {"text": advice.text} for advice in advise(condition)],
         "messages": messages,
         "unscanned": metrics.unscanned.totals("cause"),
-        "corrections": metrics.corrections.totals("kind"),
+        "corrections": {kind: max(0, n - withdrawn[kind]) for kind, n in metrics.corrections.totals("kind").items()},
         "errors": metrics.errors.totals("cause"),
-        "mean_scan_seconds": metrics.scan_seconds.sum() / condition.scanned if condition.scanned else None,
+        "mean_scan_seconds": metrics.scan_seconds.sum() / scanned if scanned else None,
         "thresholds": {
             "unsure": UNSURE_SCORE,
             "spam": SPAM_SCORE,
@@ -110,7 +115,7 @@ def advise(condition: Condition) -> list[Advice]:
     advice = [*_faults(condition), *_training(condition)]
     if not condition.scanned:
         finding, remedy = (
-            "No mail has been scanned since spamd started.",
+            "No mail has been scanned in the last week.",
             "Connect your mail server, then test the connection.",
         )
         advice.append(Advice("todo", finding, remedy, ("spamd setup", "spamd doctor")))

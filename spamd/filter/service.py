@@ -12,7 +12,8 @@ from msgspec.structs import replace
 from spamd.errors import BadInput, TryLater
 from spamd.filter.explaining import explain
 from spamd.filter.judge import Judge, Message
-from spamd.filter.recent import LARGEST_KEPT, Recent
+from spamd.filter.recalled import Recalled
+from spamd.filter.recent import Recent
 from spamd.filter.stored_lists import StoredLists
 from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.learning import requests
@@ -31,9 +32,8 @@ from spamd.store.state_dir import journal_path
 from spamd.telemetry import metrics
 from spamd.telemetry.faults import attempt
 from spamd.telemetry.log import log, log_fault, quoted, write
-from spamd.tokens.tokenizer import unpack
 
-INLINE_BYTES = LARGEST_KEPT  # A larger message is read on a thread, so that it does not hold up the rest.
+INLINE_BYTES = 1 << 20  # A larger message is read on a thread, so that it does not hold up the rest.
 _MOST_PENDING_REPORTS = 4000
 _UNDO_SECONDS = 600
 T = TypeVar("T")
@@ -48,11 +48,6 @@ async def assemble(chunks: list[bytes]) -> bytes:
     raw = b"".join(chunks) if sum(map(len, chunks)) <= INLINE_BYTES else await asyncio.to_thread(b"".join, chunks)
     chunks.clear()
     return raw
-
-
-def _count_correction(outcome: str, verdict: str, rule: str, label: Label) -> None:
-    if outcome != "duplicate" and rule != "NOT_READY" and (verdict == "spam") != (label == "spam"):
-        metrics.corrections.add("missed_spam" if label == "spam" else "lost_ham")
 
 
 class Filter:
@@ -70,6 +65,7 @@ class Filter:
     def configure(self, settings: Settings) -> None:
         """Called again on reload, so protocols read `settings` afresh for each message."""
         self.settings, self.judge = settings, Judge(self.memory, settings)
+        self.recent.configure(settings, self.judge)
 
     @property
     def is_healthy(self) -> bool:
@@ -123,24 +119,25 @@ class Filter:
         """Teach one reported message. Returns once the lesson is durable."""
         require_mail(raw)
         with self._pending(1):
-            message, before = await _off_loop_if_large(partial(self._judged, Envelope(source, teacher)), raw)
-            sample = await _off_loop_if_large(lambda _: message.sample(personal=bool(teacher)), raw)
-            [outcome] = await self._learn_samples([sample], label, teacher, source)
-        _count_correction(outcome, before.label, before.rule, label)
-        after = self.judge.verdict(message, Envelope(source, teacher))
-        return Receipt(outcome, before.log_odds, after.log_odds, before.score, after.score)
+            return await self._report(await _off_loop_if_large(self.judge.read, raw), label, teacher, source)
 
     async def learn_recent(self, recent_id: str, label: Label, teacher: str) -> Receipt:
-        if not (self.settings.recent_verdicts and (found := self.recent.find(recent_id))):
-            raise BadInput("That message is no longer in memory. Teach it from the mailbox instead.")
-        summary, content = found
-        if isinstance(content, bytes):
-            return await self.learn(content, label, teacher, "console")
-        log_odds = partial(self.memory.classifier.log_odds, *unpack(content.tokens))
-        before = log_odds()
-        [outcome] = await self._learn_samples([content], label, teacher, "console")
-        _count_correction(outcome, summary.verdict, summary.rule, label)
-        return Receipt(outcome, before, log_odds(), summary.score, round(self.judge.scale().points(log_odds()), 1))
+        entry = await self.recent.entry(recent_id)
+        if entry.sample.key != self.memory.key[:]:
+            raise BadInput("The store has been replaced since that message came. Teach it from the mailbox instead.")
+        return await self._report(Recalled(entry), label, teacher, "console", entry.id)
+
+    async def _report(
+        self, message: Message, label: Label, teacher: str, source: str, entry_id: int | None = None
+    ) -> Receipt:
+        envelope = Envelope(source, teacher or None)
+        sample = await _off_loop_if_large(lambda _: message.sample(personal=bool(teacher)), message.raw)
+        before = self.judge.verdict(message, envelope)
+        [outcome] = await self._learn_samples([sample], label, teacher, source)
+        if outcome != "duplicate":
+            self.recent.note_report(sample.identity, teacher, label, before, entry_id)
+        after = self.judge.verdict(message, envelope)
+        return Receipt(outcome, before.log_odds, after.log_odds, before.score, after.score)
 
     async def learn_batch(
         self, raws: Sequence[bytes], label: Label, teacher: str, source: str, *, observed: bool = False
@@ -197,6 +194,9 @@ class Filter:
 
     def _judged(self, envelope: Envelope, raw: bytes) -> tuple[Message, Verdict]:
         message = self.judge.read(raw)
+        if len(raw) > INLINE_BYTES and self.settings.recent_verdicts:
+            # The record needs this, which reads every byte. So it is done here, on the thread.
+            attempt(lambda: message.identity, otherwise=None)
         return message, self.judge.verdict(message, envelope)
 
     def _account(self, message: Message, verdict: Verdict, envelope: Envelope, began: float) -> Verdict:
@@ -205,8 +205,7 @@ class Filter:
         metrics.scan_seconds.observe(seconds)
         metrics.score.observe(verdict.score)
         metrics.message_bytes.observe(len(message.raw))
-        if self.settings.recent_verdicts:
-            attempt(self.recent.add, message, envelope, verdict, otherwise=None)
+        attempt(self.recent.add, message, envelope, verdict, otherwise=None)
         write(
             f"scan interface={envelope.interface} queue_id={quoted(envelope.queue_id[:100] or '-')} "
             f"verdict={verdict.label} score={verdict.score} rule={verdict.rule} action={verdict.action} "

@@ -148,7 +148,11 @@ class Settings(Section):
         str | None, Meta(description="null is SQLite in state_dir; postgresql://... shares one model between nodes.")
     ] = None
     max_message_bytes: Annotated[int, Meta(ge=1, description="Larger mail passes unscanned.")] = 104_857_600
-    recent_verdicts: Annotated[bool, Meta(description="Keep the latest messages in memory for the console.")] = True
+    recent_verdicts: Annotated[bool, Meta(description="Record verdicts on disk, for `find` and the console.")] = True
+    recent_days: Annotated[int, Meta(ge=1, le=3650, description="How long verdicts can be found.")] = 14
+    recent_max_bytes: Annotated[
+        int, Meta(ge=1_000_000, description="Disk for those verdicts, at about 5 kB each. Past this, the oldest go.")
+    ] = 6_000_000_000
     policy: Annotated[Policy, Meta(description="What happens to scanned mail. By default it is only tagged.")] = field(
         default_factory=Policy
     )

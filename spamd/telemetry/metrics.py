@@ -21,6 +21,7 @@ feedback = Counter(
     "spamd_feedback_total", "Ham and spam reports.", label=LABELS, outcome=("learned", "relabelled", "duplicate")
 )
 corrections = Counter("spamd_corrections_total", "Single reports that contradicted the verdict.", kind=MISTAKES)
+corrections_withdrawn = Counter("spamd_corrections_withdrawn_total", "Corrections that were taken back.", kind=MISTAKES)
 removed = Counter("spamd_lessons_removed_total", "Lessons taken out of the model.", cause=("forget", "undo", "evict"))
 last_feedback = Gauge("spamd_last_feedback_timestamp_seconds", "When the newest lesson was taught; 0 if none.")
 lessons = Gauge("spamd_lessons", "Lessons in the model.", label=LABELS)
@@ -31,11 +32,13 @@ commit_seconds = Histogram("spamd_commit_seconds", "Time to make feedback durabl
 journal_lag = Gauge("spamd_journal_lag_seconds", "Time since this node was last level with the shared journal.")
 relay_seconds = Histogram("spamd_relay_seconds", "Time for the next hop to take a message.", SECONDS)
 
-errors = Counter("spamd_errors_total", "Failures on our side.", cause=("store", "relay", "scan", "internal"))
+errors = Counter("spamd_errors_total", "Failures on our side.", cause=("store", "relay", "scan", "record", "internal"))
 refusals = Counter(
     "spamd_refusals_total",
     "Requests refused.",
     cause=("malformed", "too_large", "not_allowed", "busy", "connections", "timeout", "recipients"),
 )
-restarts = Counter("spamd_worker_restarts_total", "Processes replaced after they died.", role=("worker", "learner"))
+restarts = Counter(
+    "spamd_worker_restarts_total", "Processes replaced after they died.", role=("worker", "learner", "recorder")
+)
 start_time = Gauge("spamd_start_time_seconds", "When the daemon started.")

@@ -1,17 +1,22 @@
 """Traffic, corrections and errors over the last hour, day and week, in a few kilobytes that forked processes share.
 
-Scans do nothing for it: the supervisor, its only writer, notes how far the counters have risen.
+Scans do nothing for it: the recorder, its only writer, notes how far the counters have risen, and saves it.
 """
 
 import mmap
 from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 
+from spamd.atomic_files import replacing
 from spamd.telemetry import metrics
 
-SERIES = (*metrics.VERDICTS, *metrics.MISTAKES, "store", "relay", "scan")  # The last three are errors.
+SERIES = (*metrics.VERDICTS, *metrics.MISTAKES, "store", "relay", "scan", "record")  # The last four are errors.
+_FILE = "traffic.json"
 
 
 class Span(NamedTuple):
@@ -39,6 +44,12 @@ class Ring:
             slot[0] = number
         slot[1:] += rises
 
+    def take_back(self, then: float, series: str) -> None:
+        number, column = int(then // self.step), 1 + SERIES.index(series)
+        slot = self._slots[number % self.length]
+        if slot[0] == number and slot[column]:
+            slot[column] -= 1
+
     def read(self, now: float) -> Span:
         numbers = np.arange(1 - self.length, 1) + int(now // self.step)
         slots = self._slots[numbers % self.length]
@@ -47,18 +58,40 @@ class Ring:
 
 
 _rings = {"hour": Ring(60, 60), "day": Ring(3600, 24), "week": Ring(6 * 3600, 28)}
-_recorded = [0] * len(SERIES)
+_recorded = np.frombuffer(mmap.mmap(-1, len(SERIES) * 8), np.int64)  # Shared, so that it outlives a recorder.
 
 
-def record(now: float) -> None:
-    """Credit to this moment whatever was counted since the last call."""
+def record(now: float) -> bool:
+    """Credit to this moment whatever was counted since the last call, and say whether there was any."""
     counted = metrics.messages.totals("verdict") | metrics.corrections.totals("kind") | metrics.errors.totals("cause")
     totals = [counted[series] for series in SERIES]
-    rises = [total - before for total, before in zip(totals, _recorded, strict=True)]
+    rises = [total - before for total, before in zip(totals, _recorded.tolist(), strict=True)]
     _recorded[:] = totals
     for ring in _rings.values():
         ring.add(now, rises)
+    return any(rises)
+
+
+def take_back(series: str, then: float, now: float) -> None:
+    """Remove one that was counted at an earlier moment."""
+    record(now)
+    for ring in _rings.values():
+        ring.take_back(then, series)
 
 
 def spans(now: float) -> dict[str, Span]:
     return {name: ring.read(now) for name, ring in _rings.items()}
+
+
+def save(state_dir: str, now: float) -> None:
+    with replacing(Path(state_dir, _FILE)) as draft:
+        draft.write_bytes(msgspec.json.encode(spans(now)))
+
+
+def load(state_dir: str) -> None:
+    """Carry on from the last run. Figures that cannot be read are not worth refusing to start for."""
+    with suppress(OSError, ValueError, KeyError, OverflowError):
+        for name, span in msgspec.json.decode(Path(state_dir, _FILE).read_bytes(), type=dict[str, Span]).items():
+            for index in range(_rings[name].length):
+                rises = [sum(span.counts.get(series, [])[index : index + 1]) for series in SERIES]
+                _rings[name].add(span.start + index * span.step, rises)

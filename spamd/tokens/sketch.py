@@ -25,8 +25,12 @@ def sketch(reading: Reading, tokens: Tokens) -> bytes:
     found = np.append(tokens.values, np.uint32(0xFFFFFFFF)).take(tokens.values.searchsorted(_PROBES))
     sample: NDArray[np.uint8] = ((found % 255 + 1) * ((found ^ _PROBES) >> HASH_BITS == 0)).astype(np.uint8)
     sender = split_name(reading.sender)[1].lower().encode()
-    hosts = b" ".join(sorted(set(_HOST.findall(reading.links))))
+    hosts = b" ".join(sorted(link_hosts(reading)))
     return struct.pack("<II", zlib.crc32(sender), zlib.crc32(hosts)) + sample.tobytes()
+
+
+def link_hosts(reading: Reading) -> list[bytes]:
+    return list(dict.fromkeys(_HOST.findall(reading.links)))
 
 
 def similarity(samples: NDArray[np.uint8], sample: NDArray[np.uint8]) -> NDArray[np.float64]:

@@ -20,7 +20,8 @@ def test_the_store_is_private_and_survives_a_restart(daemon):
     assert daemon.socket.stat().st_mode & 0o777 == 0o660
     assert (daemon.stop(), daemon.socket.exists()) == (0, False)
     modes = {path.name: path.stat().st_mode & 0o777 for path in (daemon.state, *daemon.state.iterdir())}
-    assert modes == {"state": 0o700, "token": 0o600, "journal.db": 0o600, "journal.counts": 0o600}
+    files = ("token", "journal.db", "journal.counts", "verdicts.db", "traffic.json")
+    assert modes == {"state": 0o700} | dict.fromkeys(files, 0o600)
     daemon.start()
     assert (daemon.call("/v1/status")["digest"], daemon.token) == (digest, token)
 

@@ -8,6 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tests.daemon_process import Daemon, wait_until
 from tests.sample_mail import GTUBE, ham, spam, train
 
+ROLES = ("worker", "learner", "recorder")
 LOST, MISSED = (f'spamd_corrections_total{{kind="{kind}"}}' for kind in ("lost_ham", "missed_spam"))
 NEVER_ZERO = {"spamd_build_info", "spamd_start_time_seconds", "spamd_store_bytes"}
 
@@ -50,15 +51,13 @@ def test_counts_are_exact_across_workers_and_their_restarts(start_daemon):
     def scan_all():
         with ThreadPoolExecutor(6) as pool:
             list(pool.map(lambda message: daemon.call("/v1/check", message), mail))
-        workers_used.update(row["id"].split("-")[0] for row in daemon.call("/v1/recent?limit=999")["verdicts"])
+        workers_used.update(int(row["id"]) % 128 for row in daemon.call("/v1/recent?limit=999")["verdicts"])
 
     daemon.call("/v1/learn/ham", ham(999))
     scan_all()
     for child in daemon.children():
         os.kill(child, signal.SIGKILL)
-    wait_until(
-        lambda: sum(daemon.metric(f'spamd_worker_restarts_total{{role="{r}"}}') for r in ("worker", "learner")) == 4
-    )
+    wait_until(lambda: sum(daemon.metric(f'spamd_worker_restarts_total{{role="{r}"}}') for r in ROLES) == 5)
     scan_all()
     assert len(workers_used) > 1
 

@@ -60,7 +60,7 @@ def _by_cause(counts: dict[str, int]) -> str:
 
 def _traffic(status: dict[str, Any]) -> Iterator[str]:
     totals, spans = status["messages"] | status["corrections"], status["timeline"]
-    if any(totals.values()):
+    if any(totals.values()) or any(any(spans["week"]["counts"][series]) for series in _SERIES):
         yield " " * 13 + "".join(f"{heading:>14}" for heading in [*(f"Last {name}" for name in spans), "Since start"])
         for series, name in _SERIES.items():
             counts = [*(sum(span["counts"][series]) for span in spans.values()), totals[series]]

@@ -112,7 +112,7 @@ class _HttpConnection(Connection):
             if self._operation:
                 await self._operate(request, self._operation)
             else:
-                await self._reply(request, *self._page(request.path))
+                await self._reply(request, *await self._page(request.path))
             self._request, self._is_answering = None, False
             self.limiter.release(self)
             if request.keep_alive and not self.transport.is_closing():
@@ -134,8 +134,9 @@ class _HttpConnection(Connection):
         else:
             await self._reply(request, 200, JSON, msgspec.json.encode(result))
 
-    def _page(self, path: str) -> tuple[int, Mapping[str, str], bytes]:
+    async def _page(self, path: str) -> tuple[int, Mapping[str, str], bytes]:
         if path == "/metrics":
+            await self.service.recent.settle(0.5)  # The recorder counts the corrections.
             return 200, {"Content-Type": CONTENT_TYPE}, exposition()
         if path == "/healthz":
             if self.service.is_healthy:

@@ -10,6 +10,7 @@ from spamd.protocols.http.api.call import Call, Operation
 
 
 async def _status(call: Call) -> Any:
+    await call.service.recent.settle()
     return msgspec.structs.asdict(await call.service.status()) | overview(call.service)
 
 

@@ -5,14 +5,28 @@ from typing import Any
 
 import msgspec
 
+from spamd.errors import BadInput
+from spamd.filter.comparing import compare
+from spamd.filter.finding import find
 from spamd.protocols.http.api.call import Call, Operation
+from spamd.record.searching import Query
 from spamd.store.lesson import Label
 
 
+def _query(call: Call) -> Query:
+    try:
+        return msgspec.convert({name: value for name, value in call.parameters.items() if value}, Query, strict=False)
+    except msgspec.ValidationError as error:
+        raise BadInput(f"Bad search: {error}.") from None
+
+
 async def _recent(call: Call) -> Any:
-    enabled = call.service.settings.recent_verdicts
-    rows = call.service.recent.search(call.parameters.get("q", ""), call.number("limit", 100)) if enabled else []
-    return {"enabled": enabled, "verdicts": list(map(msgspec.structs.asdict, rows))}
+    return await find(call.service, _query(call), call.number("limit", 100))
+
+
+async def _compare(call: Call) -> Any:
+    name, only = call.parameters.get("filter", ""), call.parameters.get("outcome", "")
+    return await compare(call.service, _query(call), name, only, call.number("limit", 100))
 
 
 async def _learn_recent(label: Label, call: Call) -> Any:
@@ -21,6 +35,7 @@ async def _learn_recent(label: Label, call: Call) -> Any:
 
 OPERATIONS = {
     "recent": Operation("GET", _recent, for_administrator=True),
+    "compare": Operation("GET", _compare, for_administrator=True),
     "recent/learn/ham": Operation("POST", partial(_learn_recent, "ham"), for_administrator=True),
     "recent/learn/spam": Operation("POST", partial(_learn_recent, "spam"), for_administrator=True),
 }

@@ -1,0 +1,49 @@
+"""The recorder process: does the waiting on the disk that the record of verdicts and the traffic figures need."""
+
+import asyncio
+import os
+import signal
+import time
+from contextlib import suppress
+
+from spamd.daemon.shared import Shared
+from spamd.record.recorder import Recorder
+from spamd.telemetry import timeline
+
+_ROUND_SECONDS = 0.25
+_SAVE_SECONDS = 5
+
+
+async def run(shared: Shared, slot: int) -> None:
+    loop, wake, stopping = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+    recorder, trays = Recorder(shared.settings), shared.trays
+    is_unsaved, saved_at = False, loop.time()
+
+    def answer_bell() -> None:
+        os.eventfd_read(trays.bell)
+        wake.set()
+
+    def stop() -> None:
+        stopping.set()
+        wake.set()
+
+    # Not SIGTERM, which a service manager may send to all at once: the workers' last verdicts are still to come.
+    loop.add_signal_handler(signal.SIGUSR1, stop)
+    loop.add_signal_handler(signal.SIGHUP, lambda: recorder.configure(shared.reload()))
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1, signal.SIGHUP])
+    loop.add_reader(trays.bell, answer_bell)
+    while True:
+        is_last, now = stopping.is_set(), time.time()
+        with trays.emptying() as notes:
+            recorder.write(notes, now)
+            is_unsaved |= timeline.record(now) or bool(notes)
+        if is_unsaved and (is_last or loop.time() - saved_at >= _SAVE_SECONDS):
+            is_unsaved, saved_at = False, loop.time()
+            with suppress(OSError):  # The record lies beside it, and says when the disk fails.
+                timeline.save(shared.settings.state_dir, now)
+        if is_last:
+            return recorder.close()
+        shared.beat(slot)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(wake.wait(), _ROUND_SECONDS)
+        wake.clear()

@@ -1,0 +1,44 @@
+"""What other spam filters made of a message, going by the headers that they left on it."""
+
+import re
+
+FILTERS = ("SpamAssassin", "Rspamd", "Bogofilter", "amavis")
+_SEARCHED_BYTES = 1 << 16
+_MARK = re.compile(
+    rb"\n[Xx]-(?i:(spam|spam-status|spam-flag|spamd-result|rspamd-action|bogosity|virus-scanned))[ \t]*:"
+    rb"([^\n]{0,1000}+(?>\n[ \t][^\n]{0,1000}+){0,50}+)"
+)
+_OUR_OWN = re.compile(rb"tests=[a-z_]+\s+autolearn=no version=0\.")
+_RSPAMD_STATUS = re.compile(rb"(?:yes|no), score=\S+")
+_RSPAMD_SPAM_ACTIONS = (b"add header", b"add_header", b"rewrite subject", b"rewrite_subject", b"reject", b"quarantine")
+
+
+def other_verdicts(raw: bytes, body_start: int) -> dict[str, bool]:
+    """Whether each filter that left a mark called the message spam. Of each header, the topmost is the latest."""
+    if not (found := _MARK.findall(b"\n" + raw[: min(body_start, _SEARCHED_BYTES)])):
+        return {}
+    marks = {name.lower(): value.strip().lower() for name, value in reversed(found)}
+    status, is_flagged = marks.get(b"spam-status", b""), marks.get(b"spam-flag", b"").startswith(b"yes")
+    said: list[tuple[str, bool]] = []
+    if b"amavis" in marks.get(b"virus-scanned", b""):  # It adds a status only above its tag level.
+        said.append(("amavis", is_flagged and not status))
+    if status:
+        if not _OUR_OWN.search(status):
+            said.append((_author_of(status), status.startswith(b"yes")))
+    elif b"spam-flag" in marks and not said:
+        said.append(("SpamAssassin", is_flagged))
+    if b"spam" in marks:
+        said.append(("Rspamd", marks[b"spam"].startswith((b"yes", b"true"))))
+    if b"spamd-result" in marks:  # This says True only of mail to be rejected.
+        said.append(("Rspamd", b": true " in marks[b"spamd-result"][:40]))
+    if b"rspamd-action" in marks:
+        said.append(("Rspamd", marks[b"rspamd-action"] in _RSPAMD_SPAM_ACTIONS))
+    if b"bogosity" in marks:
+        said.append(("Bogofilter", marks[b"bogosity"].startswith((b"spam", b"yes"))))
+    return {name: (name, True) in said for name, _ in said}
+
+
+def _author_of(status: bytes) -> str:
+    if b"tagged_above=" in status or b" tag2=" in status:
+        return "amavis"
+    return "Rspamd" if _RSPAMD_STATUS.fullmatch(status) else "SpamAssassin"

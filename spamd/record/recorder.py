@@ -1,0 +1,131 @@
+"""Write the workers' notes down, a batch to a commit, and keep the record within its days and its room."""
+
+import shutil
+import sqlite3
+from contextlib import closing, suppress
+from itertools import islice
+
+from spamd.record import database
+from spamd.record.corrections import weigh_report
+from spamd.record.notes import Entry, Note, Report, id_at
+from spamd.record.searching import copies, delivered_copy
+from spamd.settings.schema import Settings
+from spamd.telemetry import metrics
+from spamd.telemetry.log import log
+
+_DAY = 86400
+_CORRECTION_DAYS = 7  # As far back as the status looks.
+_SHARE_OF_DISK = 0.25  # Of what the record and the free space come to. The mail queue may be on the same disk.
+_MOST_REMOVED = 5000  # In one round, so that new notes never wait long.
+_MOST_PAGES_RETURNED = 2000
+_UPKEEP_SECONDS = 60
+_DELIVERY_SECONDS = 5 * _DAY  # As long as Postfix keeps trying.
+
+
+class Recorder:
+    """Nothing here raises for the disk's sake: what cannot be written is counted and dropped."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._db: sqlite3.Connection | None = None
+        self._trouble = ""
+        self.configure(settings)
+
+    def configure(self, settings: Settings) -> None:
+        if self._db and settings.recent_verdicts != self._settings.recent_verdicts:
+            self.close()
+        self._settings: Settings = settings
+        self._path, self._tidied_at = database.record_path(settings), 0.0
+
+    def write(self, notes: list[Note], now: float) -> None:
+        is_tidying_due = abs(now - self._tidied_at) >= _UPKEEP_SECONDS
+        if not (notes or is_tidying_due):
+            return
+        self._tidied_at = now if is_tidying_due else self._tidied_at
+        try:
+            db = self._opened()
+            try:
+                self._add(db, notes, now)
+            finally:  # On a full disk, this makes room for the next.
+                self._trim(db, now)
+            if is_tidying_due:
+                self._tidy(db, now)
+            self._trouble = ""
+        except (sqlite3.Error, OSError) as error:
+            self._fail(error)
+
+    def close(self) -> None:
+        if self._db:
+            self._db.close()
+        self._db = None
+
+    def _opened(self) -> sqlite3.Connection:
+        is_kept = self._settings.recent_verdicts
+        if is_kept and not self._path.exists():
+            self.close()
+        if not self._db:
+            if not (is_kept and self._path.exists()):
+                database.remove(self._path)
+            self._db = database.open_to_write(self._path if is_kept else None)
+        return self._db
+
+    def _add(self, db: sqlite3.Connection, notes: list[Note], now: float) -> None:
+        entries = [note for note in notes if isinstance(note, Entry)] if self._settings.recent_verdicts else []
+        entries.sort(key=lambda entry: entry.id)
+        with db:
+            if notes:
+                db.execute("BEGIN IMMEDIATE")  # A user may be erased between our reading a row and our writing it.
+            database.save(db, [entry for entry in entries if not entry.mailboxes])
+            for entry in entries:
+                if entry.mailboxes:
+                    database.save(db, [_joined(db, entry)])
+            for note in notes:
+                if isinstance(note, Report):
+                    weigh_report(db, note, now)
+
+    def _trim(self, db: sqlite3.Connection, now: float) -> None:
+        page, pages, spare = (
+            db.execute(f"PRAGMA {name}").fetchone()[0] for name in ("page_size", "page_count", "freelist_count")
+        )
+        room = _SHARE_OF_DISK * (page * pages + shutil.disk_usage(self._path.parent).free)
+        excess = page * (pages - spare) - min(room, self._settings.recent_max_bytes)
+        expiry, doomed = id_at(now - self._settings.recent_days * _DAY), []
+        with closing(db.execute("SELECT id, length(entry) FROM entries ORDER BY id")) as oldest:
+            for entry_id, size in islice(oldest, _MOST_REMOVED):
+                if entry_id >= expiry and excess <= 0:
+                    break
+                doomed.append(entry_id)
+                excess -= size
+        if doomed:
+            with db:
+                database.delete(db, 0, doomed[-1])
+        if is_slack := spare > pages // 10:
+            db.executescript(f"PRAGMA incremental_vacuum({_MOST_PAGES_RETURNED})")
+        if is_slack or len(doomed) == _MOST_REMOVED:
+            self._tidied_at = 0.0  # There may be more to do in the next round.
+
+    def _tidy(self, db: sqlite3.Connection, now: float) -> None:
+        with db:
+            days = max(_CORRECTION_DAYS, self._settings.recent_days)
+            db.execute("DELETE FROM corrections WHERE time < ?", (now - days * _DAY,))
+        database.erase_log(db, patience_seconds=0)
+
+    def _fail(self, error: Exception) -> None:
+        metrics.errors.add("record")
+        self.close()
+        is_damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in database.DAMAGE
+        if is_damaged:
+            with suppress(OSError):
+                database.remove(self._path)
+        if self._trouble != str(error):  # Once, rather than every round of an outage.
+            self._trouble = str(error)
+            outcome = "the record starts afresh" if is_damaged else "verdicts are not kept meanwhile"
+            log("record_failed", file=self._path, cause=error, outcome=outcome)
+
+
+def _joined(db: sqlite3.Connection, delivery: Entry) -> Entry:
+    """Add a mailbox's verdict to the scan that the message had on its way in, if it had one."""
+    scans = [entry for entry in copies(db, delivery.sample.identity) if delivery.time - entry.time < _DELIVERY_SECONDS]
+    scan = delivered_copy(scans, "".join(delivery.mailboxes)) or delivery
+    scan.mailboxes |= delivery.mailboxes
+    scan.others |= delivery.others  # A filter may stand between us and the mailbox.
+    return scan

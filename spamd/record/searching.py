@@ -1,0 +1,64 @@
+"""Find entries by their words, verdict and time, or by the message itself."""
+
+import re
+import sqlite3
+from typing import Literal
+
+from msgspec import Struct
+
+from spamd.errors import BadInput
+from spamd.record.database import load, searchable
+from spamd.record.notes import Entry, id_at
+
+_MOST_TERMS, _LONGEST_QUERY = 50, 2000
+_MOST_COPIES = 50  # Of one message that are looked at. A test may send the same one a million times.
+_TERM = re.compile(r'["“”„]([^"“”„]*)["“”„]|([^\s"“”„]+)')
+
+
+class Query(Struct, frozen=True):
+    """Entries that meet every condition given."""
+
+    q: str = ""  # Words, and phrases in double quotes.
+    verdict: Literal["ham", "unsure", "spam"] | None = None
+    since: float = 0  # Unix time.
+    until: float = float("inf")
+
+
+def terms(text: str) -> list[str]:
+    """The longest come first, since they rule out the most."""
+    found = {" ".join((phrase or word).split()) for phrase, word in _TERM.findall(text)} - {""}
+    if len(found) > _MOST_TERMS or len(text) > _LONGEST_QUERY:
+        raise BadInput(f"Search for at most {_MOST_TERMS} words, of {_LONGEST_QUERY:,} characters in all.")
+    return sorted(found, key=len, reverse=True)
+
+
+def matching(db: sqlite3.Connection, query: Query, words: list[str], limit: int = -1) -> list[int]:
+    """The ids, newest first."""
+    # GLOB is up to twice as quick as instr().
+    patterns = ["*{}*".format(re.sub(r"[*?[]", r"[\g<0>]", searchable(word))) for word in words]
+    conditions = "id BETWEEN ? AND ? AND instr(labels, ?)" + " AND words GLOB ?" * len(patterns)
+    values = [id_at(query.since), id_at(query.until), query.verdict or "", *patterns, limit]
+    return [
+        row[0] for row in db.execute(f"SELECT id FROM verdicts WHERE {conditions} ORDER BY id DESC LIMIT ?", values)
+    ]
+
+
+def oldest_time(db: sqlite3.Connection, since: float) -> float | None:
+    (first,) = db.execute("SELECT min(id) FROM verdicts WHERE id >= ?", (id_at(since),)).fetchone()
+    return first / 1e9 if first else None
+
+
+def copies(db: sqlite3.Connection, identity: bytes) -> list[Entry]:
+    """Each time that this very message was scanned, newest first."""
+    rows = db.execute("SELECT id FROM verdicts WHERE identity = ? ORDER BY id DESC LIMIT ?", (identity, _MOST_COPIES))
+    return list(load(db, [row[0] for row in rows]))
+
+
+def delivered_copy(entries: list[Entry], user: str) -> Entry | None:
+    """The scan that decided where a user's copy went, rather than somebody's later `spamd check` of it."""
+
+    def fitness(entry: Entry) -> tuple[int, ...]:
+        came_as_mail = bool(entry.recipients or entry.queue_id or entry.mailboxes)
+        return user in entry.mailboxes, came_as_mail, user in entry.users, entry.id
+
+    return max(entries, key=fitness, default=None)
