@@ -1,40 +1,104 @@
 """Who sent a message, and what vouches for that."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import Literal, TypeVar
 
 import msgspec
 
-from spamd.mail.headers.addresses import Mailboxes, domain_of, parse_mailboxes
+from spamd.mail.domains import linked_domain, named_domains, registered_domain
+from spamd.mail.headers.addresses import Mailboxes, domain_of, parse_mailboxes, split_name
 from spamd.mail.headers.authentication import UNCHECKED, Authentication, authentication
 from spamd.mail.headers.parsing import Head, unfolded
 
-_FROM_HEADERS = 2
 _FROM_BYTES = 16 << 10
+_FROM_ADDRESSES = 3
+_MOST_LINKS = 20
+_LINK_TEXT_CHARACTERS = 200
+_Item = TypeVar("_Item")
 
 
 class Origin(msgspec.Struct, frozen=True):
+    """Domains of links are the registered ones, such as example.co.uk."""
+
     addresses: tuple[str, ...] = ()  # Every address that From might be read as.
     address: str = ""  # The author's, if there is one well-formed From with one address. Believe no other.
     checks: Authentication = UNCHECKED
     vouched: str = ""  # The domain of `address`, or a parent of it, if that passed DKIM or DMARC.
+    domain: str = ""  # The registered domain of the address that a mail client would show.
+    claimed_address: str = ""  # Another address, which the display name holds.
+    link_domains: tuple[str, ...] = ()  # Where the first links lead, each once.
+    disguised_link: tuple[str, str] | None = (
+        None  # The domain that a link's text names, and the other that it leads to.
+    )
+
+    @property
+    def own_links(self) -> Literal["", "all", "some", "none"]:
+        """How many of the links lead to the sender's own domain. Empty if there is no link."""
+        if self.domain in self.link_domains:
+            return "all" if len(self.link_domains) == 1 else "some"
+        return "none" if self.link_domains else ""
 
 
-def origin_of(raw: bytes, head: Head, authserv_ids: Collection[str]) -> Origin:
+def origin_of(
+    raw: bytes,
+    head: Head,
+    authserv_ids: Collection[str],
+    sender: str = "",
+    anchors: Sequence[tuple[str, str]] = (),
+    links: bytes = b"",
+) -> Origin:
+    """`anchors` are the target and text of each link in HTML. Without any, the lines of `links` are the targets."""
     author = _author(head)
-    address = author.addresses[0] if author.is_certain else ""
+    shown = author.addresses[-1] if author.addresses else ""
+    address = shown if author.is_certain else ""
     checks = authentication(head.block(raw), authserv_ids) if authserv_ids else UNCHECKED
-    return Origin(author.addresses, address, checks, checks.voucher(domain_of(address)))
+    anchors = anchors[:_MOST_LINKS]
+    targets = [target for target, _ in anchors] or links.decode().splitlines()
+    return Origin(
+        author.addresses,
+        address,
+        checks,
+        checks.voucher(domain_of(address)),
+        registered_domain(domain_of(shown)),
+        _claimed_address(sender, shown),
+        tuple(dict.fromkeys(filter(None, map(linked_domain, targets)))),
+        _disguised_link(anchors),
+    )
+
+
+def _claimed_address(sender: str, actual: str) -> str:
+    name = split_name(sender)[0]
+    if "@" not in name:
+        return ""
+    claims = parse_mailboxes(name.replace('"', " ").replace("(", " ")).addresses
+    # "Sale @ 20.00" and "Ann@Work" are no addresses.
+    return next(
+        (claim for claim in claims if claim != actual and claim in name.lower() and named_domains(domain_of(claim))), ""
+    )
+
+
+def _disguised_link(anchors: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
+    for target, text in anchors:
+        if "." in text and (named := named_domains(text[:_LINK_TEXT_CHARACTERS])):
+            actual = linked_domain(target)
+            if actual and actual not in named:
+                return named[0], actual
+    return None
 
 
 def _author(head: Head) -> Mailboxes:
     value = head.first.get(b"from", b"")
     if len(value) <= _FROM_BYTES and head.names.count(b"from") == 1:
-        return _mailboxes(value)
-    values = [value for name, value in zip(head.names, head.values, strict=True) if name == b"from"]
-    # Padding comes before the address or after it, so both ends are read.
-    values[_FROM_HEADERS:-_FROM_HEADERS] = []
-    ends = dict.fromkeys(end for value in values for end in (value[:_FROM_BYTES], value[-_FROM_BYTES:]))
-    return Mailboxes(tuple(address for end in ends for address in _mailboxes(end).addresses))
+        found = _mailboxes(value)
+        return found if found.is_certain else Mailboxes(_ends(found.addresses, _FROM_ADDRESSES))
+    values = _ends([value for name, value in zip(head.names, head.values, strict=True) if name == b"from"], 1)
+    pieces = dict.fromkeys(piece for value in values for piece in (value[:_FROM_BYTES], value[-_FROM_BYTES:]))
+    return Mailboxes(tuple(each for piece in pieces for each in _ends(_mailboxes(piece).addresses, _FROM_ADDRESSES)))
+
+
+def _ends(items: Sequence[_Item], count: int) -> tuple[_Item, ...]:
+    """Mail clients show the first or the last, so padding in between hides nothing."""
+    return tuple(items) if len(items) <= 2 * count else (*items[:count], *items[-count:])
 
 
 def _mailboxes(value: bytes) -> Mailboxes:

@@ -69,8 +69,8 @@ def with_parents(domain: str) -> list[str]:
 
 
 def _anywhere(value: str, mask: str) -> tuple[str, ...]:
-    # Mail clients prefer the last, so a crowd in front must not push it out.
-    found = list(_ANYWHERE.finditer(mask))[-MOST_ADDRESSES:]
+    found = list(_ANYWHERE.finditer(mask))
+    del found[MOST_ADDRESSES // 2 : -MOST_ADDRESSES // 2]  # Mail clients show the first or the last.
     return tuple(_address(value, each, 1) for each in found)
 
 
