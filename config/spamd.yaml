@@ -71,6 +71,13 @@ policy:
   # Also scan mail from logged-in senders in the milter.
   scan_authenticated: false
 
+# Who may ask for any user's verdict.
+mail_servers:
+  # System accounts of mail servers on this host, besides root.
+  accounts: [postfix, Debian-exim, exim]
+  # Mail servers on other hosts. No other host may use listen.smtp or listen.lmtp.
+  networks: []
+
 # Who may teach, and how much is kept.
 feedback:
   # System accounts, such as Dovecot's, that may teach as any user on the socket.
@@ -93,13 +100,13 @@ users:
 
 # Past these, clients get a temporary refusal.
 limits:
-  # Open client connections for each worker.
+  # Open client connections to each listener, in each worker.
   connections: 1000
-  # Mail that each worker holds in memory at once. One message always fits.
+  # Mail in memory for each listener, in each worker. One message always fits.
   buffered_bytes: 268435456
   # Recipients of one message over SMTP or LMTP.
   recipients: 1000
-  # How long a client may stay silent or stall.
+  # How far a client may fall behind 1,000 bytes a second.
   idle_seconds: 600.0
   # How long the next hop may take to answer.
   relay_seconds: 90.0

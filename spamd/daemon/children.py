@@ -14,7 +14,7 @@ import uvloop
 
 from spamd.errors import SpamdError
 from spamd.telemetry import cells
-from spamd.telemetry.log import write
+from spamd.telemetry.log import batch_on, flush, write
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
@@ -36,6 +36,7 @@ class Child:
             try:
                 code = self._run(parent)
             finally:
+                flush()
                 os._exit(code)
 
     def is_running(self) -> bool:
@@ -63,9 +64,11 @@ class Child:
             libc.mallopt(_M_TRIM_THRESHOLD, 4 << 20)
         gc.set_threshold(10_000)
         cells.claim_row(1 + self.slot)
+        loop = uvloop.new_event_loop()
+        batch_on(loop)
         try:
             # Not `uvloop.run`, which waits for threads and tasks that no longer matter.
-            uvloop.new_event_loop().run_until_complete(self._main())
+            loop.run_until_complete(self._main())
         except SpamdError as error:
             write(f"spamd: {error}")
             return error.exit_code

@@ -13,7 +13,7 @@ from spamd.daemon.shared import LEARNER, Shared
 from spamd.errors import SpamdError
 from spamd.learning.learner_requests import Learner
 from spamd.learning.requests import Learn, Request, frame, take_frames
-from spamd.protocols.connection import peer_uid
+from spamd.protocols.peers import peer_uid
 
 _TICK_SECONDS = 0.2
 _NICENESS = 5  # On a busy machine, scans come first.

@@ -1,17 +1,19 @@
 """What the supervisor makes before it forks, and every child inherits."""
 
-import os
+import mmap
 import socket
 import time
 
 import msgspec
 import numpy as np
 
+from spamd.errors import ConfigError
 from spamd.learning.shared_memory import Memory, shared_array
 from spamd.record.trays import Trays
 from spamd.settings.schema import Settings
 
 LEARNER = 0  # Its slot; the workers have the following ones, and the recorder the last.
+_MOST_SETTINGS_BYTES = 256 << 20  # Pages that are never written cost no memory.
 
 
 class Shared:
@@ -19,7 +21,8 @@ class Shared:
         self.settings, self.token = settings, token
         self.memory, self.trays = Memory(), Trays(settings.worker_count)
         self.beats = shared_array(2 + settings.worker_count, np.float64)  # 0 until a child is serving.
-        self._published = os.memfd_create("spamd-settings")
+        self._published = mmap.mmap(-1, _MOST_SETTINGS_BYTES)
+        self._edition = shared_array(2, np.int64)  # Its number, and its size or 0 while it is being written.
         # The supervisor holds this, so requests wait in its queue while a learner is replaced.
         self.learner_socket = socket.socket(socket.AF_UNIX)
         self.learner_socket.bind("")
@@ -30,13 +33,17 @@ class Shared:
 
     def publish(self, settings: Settings) -> None:
         """Hand new settings to the children, which call `reload` when they are signalled."""
-        self.settings, encoded = settings, msgspec.msgpack.encode(settings)
-        os.ftruncate(self._published, 0)
-        os.pwrite(self._published, encoded, 0)
+        if len(encoded := msgspec.msgpack.encode(settings)) > _MOST_SETTINGS_BYTES:
+            raise ConfigError("The settings are too large to reload. Restart spamd instead.")
+        self.settings, number = settings, self._edition[0] + 1
+        self._edition[:] = number, 0
+        self._published[: len(encoded)] = encoded
+        self._edition[1] = len(encoded)
 
     def reload(self) -> Settings:
-        encoded = os.pread(self._published, os.fstat(self._published).st_size, 0)
+        edition = self._edition.tolist()
+        encoded = self._published[: edition[1]]
         # Nothing is there if the signal came from elsewhere, or if newer settings and their signal are on the way.
-        if encoded:
+        if encoded and edition == self._edition.tolist():
             self.settings = msgspec.msgpack.decode(encoded, type=Settings)
         return self.settings

@@ -42,6 +42,8 @@ def _bind_tcp(address: Address) -> socket.socket:
     family, *_, target = min(socket.getaddrinfo(*address, type=socket.SOCK_STREAM))
     listener = socket.socket(family)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    # Connections inherit this. A milter's has no other time limit, and its peer's host may vanish.
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     listener.bind(target)
     return listener
 

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from msgspec.structs import asdict, replace
 
@@ -21,10 +22,13 @@ from spamd.daemon.children import Child
 from spamd.daemon.shared import LEARNER, Shared
 from spamd.daemon.sockets import bind_all, close_all
 from spamd.errors import ConfigError
+from spamd.settings.addresses import settle_addresses
 from spamd.settings.loading import load
+from spamd.settings.problems import BadSetting
+from spamd.settings.schema import Settings
 from spamd.store.state_dir import lock_state_dir
 from spamd.telemetry import metrics, timeline
-from spamd.telemetry.log import log
+from spamd.telemetry.log import flush, log, never_block
 
 _STOP = {signal.SIGTERM, signal.SIGINT}
 _SIGNALS = {*_STOP, signal.SIGHUP, signal.SIGCHLD, signal.SIGUSR1}
@@ -40,6 +44,7 @@ def serve(config: str | None) -> int:
     """Run the daemon until it is stopped; return the exit code."""
     settings = load(config)
     os.umask(0o077)
+    never_block()
     # Children inherit the mask, and each unblocks a signal once it can handle it.
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
@@ -122,6 +127,7 @@ class _Supervisor:
     def _wait(self, seconds: float) -> None:
         if time.monotonic() >= self._next_pat:
             _pat_watchdog()
+            flush()
             self._next_pat = time.monotonic() + _TICK_SECONDS / 2
         if received := signal.sigtimedwait(_SIGNALS, seconds):
             if received.si_signo in _STOP:
@@ -147,14 +153,13 @@ class _Supervisor:
             metrics.journal_lag.set(max(0.0, time.time() - (shared.memory.level_at[0] or metrics.start_time.value())))
 
     def _reload(self) -> None:
-        old = self._shared.settings
         try:
             new = load(self._config)
+            fixed = _kept_until_restart(self._shared.settings, new)
+            self._shared.publish(replace(new, **fixed))
         except ConfigError as error:
             log("reload_refused", cause=error, outcome="the old settings stay")
             return
-        fixed = {key: getattr(old, key) for key in _FIXED_UNTIL_RESTART if getattr(old, key) != getattr(new, key)}
-        self._shared.publish(replace(new, **fixed))
         for child in self._children:
             child.send(signal.SIGHUP)
         log("reloaded", needs_restart=",".join(fixed) or None)
@@ -170,6 +175,15 @@ class _Supervisor:
             for child in children:
                 child.send(sent)
             self._until(lambda: not any(child.is_running() for child in children), seconds)
+
+
+def _kept_until_restart(old: Settings, new: Settings) -> dict[str, Any]:
+    kept = {key: getattr(old, key) for key in _FIXED_UNTIL_RESTART if getattr(old, key) != getattr(new, key)}
+    try:
+        settle_addresses(replace(new, **kept), "/")
+    except BadSetting:  # The listeners that stay open would have no next hop, or would be their own.
+        kept["relay"] = old.relay
+    return kept
 
 
 def _tell_systemd(*assignments: str) -> None:

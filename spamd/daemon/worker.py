@@ -1,10 +1,11 @@
 """A worker process: serves every listener until it is told to stop, then finishes the mail in flight."""
 
 import asyncio
+import resource
 import signal
 import socket
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from importlib import import_module
@@ -19,6 +20,7 @@ from spamd.telemetry import metrics
 from spamd.telemetry.log import log, log_fault
 
 DRAIN_SECONDS = 30
+_SPARE_DESCRIPTORS = 64
 _MODULES = {"socket": "spamc", "lmtp": "smtp"}
 Listener = Callable[[Filter, ConnectionLimiter, str], Callable[[], asyncio.BaseProtocol]]
 
@@ -26,6 +28,13 @@ Listener = Callable[[Filter, ConnectionLimiter, str], Callable[[], asyncio.BaseP
 def listener(interface: str) -> Listener:
     """Each protocol's server has a `listener`, and is imported only if it is switched on."""
     return cast(Listener, import_module(f"spamd.protocols.{_MODULES.get(interface, interface)}.server").listener)
+
+
+def _limiters(service: Filter, interfaces: Collection[str]) -> dict[str, ConnectionLimiter]:
+    """No listener may take the descriptors that the others need. SMTP and LMTP use a second for the next hop."""
+    shares = len(interfaces) + len({"smtp", "lmtp"}.intersection(interfaces))
+    descriptors = (resource.getrlimit(resource.RLIMIT_NOFILE)[0] - _SPARE_DESCRIPTORS) // shares
+    return {interface: ConnectionLimiter(service, interface, descriptors) for interface in interfaces}
 
 
 def _report_fault(loop: asyncio.AbstractEventLoop, context: dict[str, Any]) -> None:
@@ -44,30 +53,28 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     loop.set_default_executor(ThreadPoolExecutor(2))
     sys.setswitchinterval(0.0003)  # A thread that reads a large message gives way to small ones at once.
     link = LearnerClient(shared.learner_socket.getsockname())
-    service, limiter = (
-        Filter(shared.settings, shared.memory, link, Recent(shared.trays, slot - 1), shared.token),
-        ConnectionLimiter(shared.settings.limits),
-    )
+    service = Filter(shared.settings, shared.memory, link, Recent(shared.trays, slot - 1), shared.token)
+    limiters = _limiters(service, sockets)
 
     def reload() -> None:
         service.configure(shared.reload())
-        limiter.limits = service.settings.limits
 
     loop.add_signal_handler(signal.SIGTERM, stopping.set)
     loop.add_signal_handler(signal.SIGHUP, reload)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM, signal.SIGHUP])
     servers: list[asyncio.Server] = []
     for interface in sorted(sockets, key="http".__eq__):  # An open HTTP port promises that the rest are serving.
-        factory = listener(interface)(service, limiter, interface)
+        factory = listener(interface)(service, limiters[interface], interface)
         # uvloop would unlink a Unix socket that `create_unix_server` gave it, though other workers still serve it.
         servers.append(await loop.create_server(factory, sock=sockets[interface], backlog=socket.SOMAXCONN))
     while not stopping.is_set():
         shared.beat(slot)
-        limiter.dismiss_idle()
+        for limiter in limiters.values():
+            limiter.dismiss_late()
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), 1)
     await asyncio.sleep(0.05)  # Clients that have already connected get their turn.
     for server in servers:
         server.close()
     await asyncio.sleep(0.01)  # Until the last of them are known to the limiter.
-    await limiter.drain(DRAIN_SECONDS)
+    await asyncio.gather(*(limiter.drain(DRAIN_SECONDS) for limiter in limiters.values()))

@@ -1,10 +1,9 @@
 """Who may teach, and as whom."""
 
 import hmac
-import os
-import pwd
 
 from spamd.errors import NotAllowed
+from spamd.filter.callers import is_administrator, login_of
 from spamd.filter.lists import Networks
 from spamd.filter.service import Filter
 
@@ -16,8 +15,8 @@ def teacher_for(service: Filter, caller: int | str, named: str | None) -> str:
         if caller not in Networks(feedback.networks):
             raise NotAllowed(f"{caller} may scan but not teach. Use the socket, or list it in feedback.networks.")
         return names.teacher(caller if named is None else named)
-    login = _login(caller)
-    if _is_administrator(caller):
+    login = login_of(caller)
+    if is_administrator(caller):
         return names.administrators_teacher(named)
     teacher = names.teacher(login if named is None else named)
     if teacher != names.teacher(login) and not {login, str(caller)} & set(feedback.trusted_accounts):
@@ -27,21 +26,10 @@ def teacher_for(service: Filter, caller: int | str, named: str | None) -> str:
 
 def spamc_teacher_for(service: Filter, caller: int | str, named: str | None) -> str:
     """spamc sends its own login unless it is given a name, and from the administrator that names nobody."""
-    if named and isinstance(caller, int) and _is_administrator(caller):
-        is_default = named.lower() == _login(caller).lower() or service.judge.names.means_no_user(named)
+    if named and isinstance(caller, int) and is_administrator(caller):
+        is_default = named.lower() == login_of(caller).lower() or service.judge.names.means_no_user(named)
         named = None if is_default else named
     return teacher_for(service, caller, named)
-
-
-def _is_administrator(uid: int) -> bool:
-    return uid in (0, os.geteuid())
-
-
-def _login(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
 
 
 def has_token(service: Filter, given: str) -> bool:

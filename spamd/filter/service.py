@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from spamd.errors import BadInput, TryLater
+from spamd.filter.callers import Callers
 from spamd.filter.explaining import explain
+from spamd.filter.guests import for_guests
 from spamd.filter.judge import Judge, Message
 from spamd.filter.recalled import Recalled
 from spamd.filter.recent import Recent
@@ -65,6 +67,8 @@ class Filter:
     def configure(self, settings: Settings) -> None:
         """Called again on reload, so protocols read `settings` afresh for each message."""
         self.settings, self.judge = settings, Judge(self.memory, settings)
+        self._guests_judge = for_guests(self.judge)
+        self.callers = Callers(settings, self.judge.names)
         self.recent.configure(settings, self.judge)
 
     @property
@@ -106,7 +110,9 @@ class Filter:
         began = time.perf_counter()
         try:
             message, verdict = await _off_loop_if_large(partial(self._judged, envelope), raw)
-            explanation = attempt(partial(explain, brief=True), self.judge, message, verdict, otherwise=None)
+            explanation = attempt(
+                partial(explain, brief=True), self._judge_for(envelope), message, verdict, otherwise=None
+            )
             return self._account(message, verdict, envelope, began), explanation
         except Exception as error:
             return self._failed(envelope, error), None
@@ -192,12 +198,15 @@ class Filter:
         with closing(SqliteJournal(journal_path(self.settings))) as journal:
             return await asyncio.to_thread(journal.verify)
 
+    def _judge_for(self, envelope: Envelope) -> Judge:
+        return self._guests_judge if envelope.is_guest else self.judge
+
     def _judged(self, envelope: Envelope, raw: bytes) -> tuple[Message, Verdict]:
         message = self.judge.read(raw)
         if len(raw) > INLINE_BYTES and self.settings.recent_verdicts:
             # The record needs this, which reads every byte. So it is done here, on the thread.
             attempt(lambda: message.identity, otherwise=None)
-        return message, self.judge.verdict(message, envelope)
+        return message, self._judge_for(envelope).verdict(message, envelope)
 
     def _account(self, message: Message, verdict: Verdict, envelope: Envelope, began: float) -> Verdict:
         seconds = time.perf_counter() - began

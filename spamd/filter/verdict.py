@@ -20,6 +20,8 @@ class Envelope(Struct, gc=False):
     recipients: Sequence[str] = ()
     client_address: str = ""
     queue_id: str = ""
+    login: str = ""  # The sender's, if a trusted mail server says that they logged in.
+    is_guest: bool = False  # Whether the verdict must give away nothing of what others taught.
 
 
 class Verdict(Struct, frozen=True, gc=False):

@@ -73,6 +73,15 @@ class Policy(Lists):
     )
 
 
+class MailServers(Section):
+    accounts: Annotated[list[str], Meta(description="System accounts of mail servers on this host, besides root.")] = (
+        field(default_factory=lambda: ["postfix", "Debian-exim", "exim"])
+    )
+    networks: Annotated[
+        list[str], Meta(description="Mail servers on other hosts. No other host may use listen.smtp or listen.lmtp.")
+    ] = []
+
+
 class Feedback(Section):
     trusted_accounts: Annotated[
         list[str], Meta(description="System accounts, such as Dovecot's, that may teach as any user on the socket.")
@@ -113,12 +122,16 @@ class Users(Section):
 
 
 class Limits(Section):
-    connections: Annotated[int, Meta(ge=1, description="Open client connections for each worker.")] = 1000
+    connections: Annotated[int, Meta(ge=1, description="Open client connections to each listener, in each worker.")] = (
+        1000
+    )
     buffered_bytes: Annotated[
-        int, Meta(ge=1, description="Mail that each worker holds in memory at once. One message always fits.")
+        int, Meta(ge=1, description="Mail in memory for each listener, in each worker. One message always fits.")
     ] = 268_435_456
     recipients: Annotated[int, Meta(ge=1, description="Recipients of one message over SMTP or LMTP.")] = 1000
-    idle_seconds: Annotated[float, Meta(gt=0, description="How long a client may stay silent or stall.")] = 600.0
+    idle_seconds: Annotated[float, Meta(gt=0, description="How far a client may fall behind 1,000 bytes a second.")] = (
+        600.0
+    )
     relay_seconds: Annotated[float, Meta(gt=0, description="How long the next hop may take to answer.")] = 90.0
 
 
@@ -155,6 +168,9 @@ class Settings(Section):
     ] = 6_000_000_000
     policy: Annotated[Policy, Meta(description="What happens to scanned mail. By default it is only tagged.")] = field(
         default_factory=Policy
+    )
+    mail_servers: Annotated[MailServers, Meta(description="Who may ask for any user's verdict.")] = field(
+        default_factory=MailServers
     )
     feedback: Annotated[Feedback, Meta(description="Who may teach, and how much is kept.")] = field(
         default_factory=Feedback

@@ -26,6 +26,8 @@ def check_values(settings: Settings) -> None:
     _check_policy(settings.policy)
     _check_networks("feedback.networks", settings.feedback.networks)
     _check_each("feedback.trusted_accounts", settings.feedback.trusted_accounts, r"[^\s,]+", "one login or uid")
+    _check_networks("mail_servers.networks", settings.mail_servers.networks)
+    _check_each("mail_servers.accounts", settings.mail_servers.accounts, r"[^\s,]+", "one login or uid")
     _check_each("users.domains", settings.users.domains, rf"[@.]?{_DOMAIN}\.?", "a domain, such as example.org")
     aliases = settings.users.aliases
     _check_each("users.aliases", [*aliases, *aliases.values()], r"[^,]+", "one login or address")

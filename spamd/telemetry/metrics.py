@@ -38,6 +38,7 @@ refusals = Counter(
     "Requests refused.",
     cause=("malformed", "too_large", "not_allowed", "busy", "connections", "timeout", "recipients"),
 )
+log_dropped = Counter("spamd_log_lines_dropped_total", "Log lines dropped because their reader fell behind.")
 restarts = Counter(
     "spamd_worker_restarts_total", "Processes replaced after they died.", role=("worker", "learner", "recorder")
 )

@@ -1,16 +1,20 @@
 import http.client
 import os
 import random
+import re
 import resource
 import signal
 import socket
 import struct
+import subprocess
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
-from itertools import count
+from contextlib import ExitStack, suppress
+from itertools import count, takewhile
+
+import pytest
 
 from spamd.mail.identity import identify
-from tests.daemon_process import wait_until
+from tests.daemon_process import SPAMD, Daemon, wait_until
 from tests.peers.spamc_client import ask, connect, read_to_end, request
 from tests.sample_mail import GTUBE, ham, spam, train
 
@@ -101,18 +105,23 @@ def test_clients_that_vanish_or_stall_hold_nothing(start_daemon):
         wait_until(lambda: descriptors(worker) <= baseline)
 
 
-def test_past_its_limits_a_worker_says_try_later_and_recovers(start_daemon):
-    daemon = start_daemon(limits={"connections": 3, "buffered_bytes": 1000})
-    large = request("SYMBOLS", GTUBE + b"x" * 5000)
-    with connect(daemon.socket) as first:
-        first.sendall(large[:-1])
-        wait_until(lambda: ask(daemon.socket, "SYMBOLS", GTUBE).startswith(b"SPAMD/1.0 75 "))
-        first.sendall(large[-1:])
-        assert read_to_end(first).endswith(b"GTUBE")
-    with connect(daemon.socket), connect(daemon.socket), connect(daemon.socket):
-        wait_until(lambda: ask(daemon.ports["spamc"], "CHECK", GTUBE).startswith(b"SPAMD/1.0 75 "))
-        assert daemon.request("GET", "/healthz")[0] == 503
-    wait_until(lambda: ask(daemon.socket, "CHECK", GTUBE) == SPAM_REPLY)
+@pytest.mark.parametrize("channel", ["pipe", "socket"])
+def test_a_log_that_nobody_reads_stops_nothing(home, channel):
+    reading, writing = os.pipe() if channel == "pipe" else (end.detach() for end in socket.socketpair())
+    daemon, scans = Daemon(home / "deaf"), 6000
+    daemon.process = subprocess.Popen([*SPAMD, "serve", "--config", daemon.config], stderr=writing)
+    os.close(writing)
+    with open(reading, "rb") as log, ExitStack() as stack:
+        stack.callback(daemon.stop)
+        assert any(line.startswith(b"started ") for line in log)
+        note = b"Subject: a\n\nb"
+        for _ in range(scans // 500):
+            daemon.call("/v1/bulk/check?sizes=" + ",".join([str(len(note))] * 500), note * 500)
+        assert daemon.call("/v1/learn/spam", spam(1))["outcome"] == "learned"
+        dropped, kept = daemon.metric("spamd_log_lines_dropped_total"), 0
+        for line in takewhile(lambda line: line != b"log_dropped lines=%d\n" % dropped, log):
+            kept += bool(re.fullmatch(rb"scan interface=http .* ms=[\d.]+\n", line))
+        assert (dropped > 0, kept + dropped) == (True, scans)
 
 
 def test_a_worker_that_runs_out_of_descriptors_recovers(daemon):

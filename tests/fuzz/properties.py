@@ -130,7 +130,7 @@ def spamc(data):
         assert all(spamc_wire.envelope_of("spamc", request, body).recipients)
         if b"compress" in request.headers:
             with suppress(spamc_wire.ProtocolError):
-                assert len(spamc_wire.inflate(request, body, 100)) <= 101
+                assert b"".join(spamc_wire.inflated_pieces(request, body)) == zlib.decompress(body)
 
 
 def rewriting(data):

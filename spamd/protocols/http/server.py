@@ -1,7 +1,6 @@
 """The HTTP port: the API under /v1/, /metrics, /healthz and the console's files."""
 
 import asyncio
-import time
 from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import partial
 from urllib.parse import parse_qsl
@@ -11,13 +10,14 @@ import msgspec
 from spamd.errors import SpamdError
 from spamd.filter.permissions import has_token
 from spamd.filter.service import Filter, assemble
-from spamd.protocols.connection import Connection, spawn, too_large
+from spamd.protocols.connection import Connection, too_large
 from spamd.protocols.connection_limits import ConnectionLimiter
 from spamd.protocols.http import wire
 from spamd.protocols.http.api.call import Call, Operation
 from spamd.protocols.http.api.operations import OPERATIONS
 from spamd.protocols.http.console import console_file
 from spamd.protocols.http.wire import JSON, HttpError, Request
+from spamd.telemetry import health
 from spamd.telemetry.exposition import CONTENT_TYPE, exposition
 
 
@@ -58,8 +58,9 @@ class _HttpConnection(Connection):
     def data_received(self, data: bytes) -> None:
         if self.has_failed:
             return
-        self.active_at = time.monotonic()
+        self.seat.note_progress(len(data))
         try:
+            self.reserve(len(data))
             self._parser.feed(data)
             if self._is_answering:
                 self.transport.pause_reading()  # Pipelined requests wait their turn in the kernel.
@@ -77,13 +78,13 @@ class _HttpConnection(Connection):
                 if self._received > self.service.settings.max_message_bytes:
                     raise too_large(self.service)
                 if self._operation:
-                    self.reserve(len(event))
+                    self.reserve(0)  # Chunked encoding can cut what was read into many pieces.
                     self.chunks.append(event)
             elif isinstance(event, Request):
                 self._begin(event)
             elif self._request:
                 self._is_answering = True
-                spawn(self._answer(self._request))
+                self.work_on(self._answer(self._request))
 
     def _begin(self, request: Request) -> None:
         """Refuse what can be refused before the body is sent."""
@@ -114,7 +115,9 @@ class _HttpConnection(Connection):
             else:
                 await self._reply(request, *await self._page(request.path))
             self._request, self._is_answering = None, False
-            self.limiter.release(self)
+            self.seat.start_clock()
+            if not self._parser.events:
+                self.seat.hold(self.transport.get_write_buffer_size())
             if request.keep_alive and not self.transport.is_closing():
                 self.transport.resume_reading()
                 self._advance()
@@ -139,6 +142,8 @@ class _HttpConnection(Connection):
             await self.service.recent.settle(0.5)  # The recorder counts the corrections.
             return 200, {"Content-Type": CONTENT_TYPE}, exposition()
         if path == "/healthz":
+            if health.is_turning_mail_away():
+                return 503, JSON, b'{"status":"turning mail away"}'
             if self.service.is_healthy:
                 return 200, JSON, b'{"status":"ok"}'
             return 503, JSON, b'{"status":"catching up"}'

@@ -1,24 +1,26 @@
 """The milter protocol, version 6: one connection for each SMTP session, and many messages on it."""
 
 import asyncio
+import math
 import socket
-import time
 from collections.abc import Callable
 from functools import partial
+from operator import length_hint
 from typing import cast
 
 from spamd.errors import BadInput
 from spamd.filter.marking import marks_for
 from spamd.filter.service import INLINE_BYTES, Filter, assemble
 from spamd.filter.verdict import Envelope, Verdict
-from spamd.protocols.connection_limits import ConnectionLimiter
+from spamd.protocols.connection_limits import PIECE_BYTES, ConnectionLimiter, Seat
 from spamd.protocols.milter import wire
 from spamd.protocols.milter.wire import BODY, END, HEADER, MACROS, Content, Negotiation, Packet
 from spamd.protocols.smtp.wire import BUSY, REJECTED
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log
 
-_LINGER_SECONDS = 5
+_CONTENT_GRACE_SECONDS = 7210  # As long as libmilter waits.
+_MOST_PACKETS_AHEAD = 200  # Of our answer to a message. A mail server sends none.
 _HOLD = wire.packet(b"q", b"spamd: score at or above quarantine_score\0")
 _TOO_MANY_FORGERIES = wire.refusal(b"552 5.3.4 The message has more than %d X-Spam headers" % wire.MOST_FORGERIES)
 
@@ -28,7 +30,8 @@ def listener(service: Filter, limiter: ConnectionLimiter, interface: str) -> Cal
 
 
 class _Mail(Content):
-    size = held = 0
+    size = 0
+    other_bytes = 0  # Of the envelope, and of what is kept after shedding.
     is_skipped = is_too_large = is_deferred = False
 
     def __init__(self, envelope: Envelope) -> None:
@@ -36,9 +39,25 @@ class _Mail(Content):
         self.recipients: list[str] = []
         self.envelope, envelope.recipients = envelope, self.recipients
 
+    @property
+    def memory(self) -> int:
+        pieces = len(self.headers) + len(self.body)
+        return self.other_bytes + (self.size if pieces else 0) + PIECE_BYTES * pieces
+
+    def shed(self) -> None:
+        known = len(self.forged)
+        super().shed()
+        self.other_bytes += sum(len(name) + PIECE_BYTES for name in self.forged[known:])
+
+    def defer(self) -> None:
+        self.is_deferred, self.other_bytes = True, 0
+        for kept in self.headers, self.body, self.forged, self.recipients:
+            kept.clear()
+
 
 class _Connection(asyncio.Protocol):
     _transport: asyncio.Transport
+    _seat: Seat
     _negotiation: Negotiation | None = None
     _mail: _Mail | None = None
     _scanning: asyncio.Task[None] | None = None
@@ -47,7 +66,6 @@ class _Connection(asyncio.Protocol):
     def __init__(self, service: Filter, limiter: ConnectionLimiter, interface: str) -> None:
         self._service, self._limiter, self._interface = service, limiter, interface
         self._decoder = wire.Decoder()
-        self.active_at = time.monotonic()
 
     @property
     def busy(self) -> bool:
@@ -56,17 +74,21 @@ class _Connection(asyncio.Protocol):
     def dismiss(self) -> None:
         """A milter cannot speak out of turn. The mail server applies its default action."""
         self._transport.close()
-        asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._transport.abort)
+
+    def give_way(self) -> None:
+        if self._mail:
+            self._mail.defer()
+        self._decoder.drop_content()
+        if not (self._mail and self._seat.hold(len(self._decoder.unfinished))):
+            self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
         self._socket = transport.get_extra_info("socket")
-        self._is_admitted = self._limiter.admit(self)
-        if not self._is_admitted:
-            asyncio.get_running_loop().call_later(_LINGER_SECONDS, self._transport.abort)
+        self._seat = Seat(self._limiter, self, self._transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._limiter.leave(self)
+        self._seat.leave(after=self._scanning)
 
     def pause_writing(self) -> None:
         self._transport.pause_reading()
@@ -76,7 +98,8 @@ class _Connection(asyncio.Protocol):
             self._transport.resume_reading()
 
     def data_received(self, data: bytes) -> None:
-        self.active_at, self._has_replied = time.monotonic(), False
+        self._has_replied = False
+        self._seat.note_progress(len(data))
         try:
             self._handle(self._decoder.feed(data))
         except BadInput as error:
@@ -104,10 +127,13 @@ class _Connection(asyncio.Protocol):
                 mail.body.append(payload)
                 mail.size += len(payload)
             elif command == END and mail and negotiation:
+                if length_hint(remaining) > _MOST_PACKETS_AHEAD:
+                    raise BadInput("The client did not wait for the answer to a message.")
                 mail.body.append(payload)
                 mail.size += len(payload)
                 if chunks := self._end(mail, negotiation):
                     self._transport.pause_reading()
+                    self._seat.stop_clock()
                     self._scanning = asyncio.create_task(self._scan_large(mail, negotiation, chunks, list(remaining)))
                     return
             else:
@@ -117,36 +143,51 @@ class _Connection(asyncio.Protocol):
             negotiation, mail = self._negotiation, self._mail
             if negotiation and command in negotiation.answered:
                 self._reply(wire.CONTINUE)
-        if mail:
-            self._account(mail)
+        self._account()
+        self._set_deadline()
+
+    def _set_deadline(self) -> None:
+        """A mail server tells us nothing while its own client talks, for as long as that client likes.
+
+        Hanging up then would let the mail through unscanned. But once it starts on the content, it has all of it.
+        """
+        seat, mail = self._seat, self._mail
+        if not self._negotiation or self._decoder.is_in_content:
+            grace = 0.0
+        else:
+            grace = _CONTENT_GRACE_SECONDS if mail and (mail.size or mail.body) else math.inf
+        if grace != seat.grace:
+            seat.start_clock()
+        seat.grace = grace
 
     def _note_macros(self, payload: bytes) -> None:
         if payload[0] == wire.MAIL:
-            self._login = wire.macro(payload, b"auth_authen")
-        self._queue_id = wire.macro(payload, b"i") or self._queue_id
+            self._login = wire.macro(payload, b"auth_authen")[:1000]
+        self._queue_id = wire.macro(payload, b"i")[:100] or self._queue_id
 
     def _command(self, command: int, payload: bytes) -> None:
         if command == wire.OPTIONS and not self._negotiation:
-            self._negotiation = Negotiation(payload, answer_all=not self._is_admitted)
+            self._negotiation = Negotiation(payload, answer_all=not self._seat.is_admitted)
             self._reply(self._negotiation.reply)
         elif not self._negotiation:
             raise BadInput("The first packet must offer options.")
-        elif not self._is_admitted:
+        elif not self._seat.is_admitted:
             self._reply(wire.TRY_LATER)
             self._transport.close()
         elif command == wire.MAIL:
-            self._limiter.release(self)
-            self._mail = _Mail(Envelope(self._interface, None, wire.mailbox(payload), (), self._client_address))
+            self._mail = _Mail(Envelope(self._interface, None, wire.mailbox(payload[:1000]), (), self._client_address))
+            self._mail.envelope.login = self._login
             self._mail.is_skipped = bool(self._login) and not self._service.settings.policy.scan_authenticated
         elif command == wire.RECIPIENT and self._mail:
             if len(self._mail.recipients) <= self._service.settings.limits.recipients:
                 self._mail.recipients.append(wire.mailbox(payload[:1000]))
+                self._mail.other_bytes += len(payload) + PIECE_BYTES
             else:  # Those we have no room for get the site's verdict.
                 self._mail.recipients[-1] = ""
         elif command == wire.ABORT:
             self._forget_mail()
         elif command == wire.CONNECT:
-            self._client_address = wire.client_address(payload)
+            self._client_address = wire.client_address(payload[:1000])
         elif command == wire.RESTART:
             self._forget_mail()
             self._client_address = ""
@@ -155,25 +196,27 @@ class _Connection(asyncio.Protocol):
         elif command not in (wire.HELO, wire.DATA, wire.END_OF_HEADERS, wire.UNKNOWN):
             raise BadInput(f"The command {chr(command)!a} is unknown or out of order.")
 
-    def _account(self, mail: _Mail) -> None:
+    def _account(self) -> None:
         """Keep the message only while it will be scanned."""
-        mail.is_too_large |= mail.size > self._service.settings.max_message_bytes
-        if not (mail.is_skipped or mail.is_too_large or mail.is_deferred):
-            mail.is_deferred = not self._limiter.hold(self, mail.size - mail.held)
-            mail.held = mail.size
-            if not mail.is_deferred:
-                return
-        mail.shed()
-        self._limiter.release(self)
+        if mail := self._mail:
+            mail.is_too_large |= mail.size > self._service.settings.max_message_bytes
+            if mail.is_deferred:
+                mail.defer()
+                self._decoder.drop_content()
+            elif mail.is_skipped or mail.is_too_large:
+                mail.shed()
+        if not self._seat.hold(len(self._decoder.unfinished) + (mail.memory if mail else 0)):
+            self.give_way()
 
     def _end(self, mail: _Mail, negotiation: Negotiation) -> list[bytes] | None:
         """Answer now, or return the chunks of a message that is too large to scan without a thread."""
-        self._account(mail)
+        self._account()
         mail.envelope.queue_id = self._queue_id
-        if mail.is_skipped or mail.is_too_large:
-            self._answer(mail, negotiation, None)
-        elif mail.is_deferred:
+        self._service.callers.confine(mail.envelope, self._seat.caller)
+        if mail.is_deferred:
             self._finish(wire.refusal(BUSY.rstrip()))
+        elif mail.is_skipped or mail.is_too_large:
+            self._answer(mail, negotiation, None)
         else:
             mail.body.insert(0, mail.head(negotiation))
             if mail.size + 4 * len(mail.headers) > INLINE_BYTES:
@@ -187,6 +230,7 @@ class _Connection(asyncio.Protocol):
         try:
             verdict = await self._service.scan(await assemble(chunks), mail.envelope)
             self._scanning = None
+            self._seat.start_clock()
             if not self._transport.is_closing():
                 self._answer(mail, negotiation, verdict)
                 self._transport.resume_reading()
@@ -224,4 +268,3 @@ class _Connection(asyncio.Protocol):
 
     def _forget_mail(self) -> None:
         self._mail, self._login, self._queue_id = None, "", ""
-        self._limiter.release(self)

@@ -47,17 +47,33 @@ CONTINUE, TRY_LATER = packet(b"c"), packet(b"t")
 
 class Decoder:
     def __init__(self) -> None:
-        self._unfinished: list[bytes] = []
-        self._missing = 0
+        self.unfinished = bytearray()
+        self._missing = self._to_skip = 0
+
+    @property
+    def is_in_content(self) -> bool:
+        """Whether a header or a piece of the body is halfway here."""
+        return len(self.unfinished) > 4 and self.unfinished[4] in (HEADER, BODY)
+
+    def drop_content(self) -> None:
+        """Free such a packet. It will come out with no payload."""
+        if self.is_in_content and not self._to_skip:
+            self.unfinished, self._to_skip, self._missing = (
+                bytearray(b"\0\0\0\1") + self.unfinished[4:5],
+                self._missing,
+                0,
+            )
 
     def feed(self, data: bytes) -> list[Packet]:
         """Return the completed packets, and keep any unfinished one. Raises BadInput for an impossible length."""
-        if self._unfinished:
-            self._unfinished.append(data)
-            self._missing -= len(data)
-            if self._missing > 0:
+        if self.unfinished:
+            skipped = min(self._to_skip, len(data))
+            self._to_skip -= skipped
+            self._missing -= len(data) - skipped
+            self.unfinished += data[skipped:]
+            if self._to_skip or self._missing > 0:
                 return []
-            data = b"".join(self._unfinished)
+            data = bytes(self.unfinished)
         packets, start, size, length_at = [], 0, len(data), _NUMBER.unpack_from
         while (end := start + 4) <= size:
             [length] = length_at(data, start)
@@ -68,7 +84,7 @@ class Decoder:
                 break
             packets.append((data[start + 4], data[start + 5 : end]))
             start = end
-        self._unfinished, self._missing = [data[start:]] if start < size else [], end - size
+        self.unfinished, self._missing = bytearray(data[start:]), end - size
         return packets
 
 
@@ -115,18 +131,18 @@ class Content:
     def __init__(self) -> None:
         self.headers: list[bytes] = []
         self.body: list[bytes] = []
-        self._forged: list[bytes] = []
+        self.forged: list[bytes] = []
 
     @property
     def has_too_many_forgeries(self) -> bool:
-        room = MOST_FORGERIES - len(self._forged)
+        room = MOST_FORGERIES - len(self.forged)
         return len(self.headers) > room and sum(map(is_verdict_header, self.headers)) > room
 
     def shed(self) -> None:
         """Free what has arrived, but for the names of the headers that must be deleted."""
-        if len(self._forged) <= MOST_FORGERIES:
+        if len(self.forged) <= MOST_FORGERIES:
             # No line can be longer, so a longer name is one that no reader would take for a header.
-            self._forged += [header.partition(b"\0")[0][:998] for header in self.headers if is_verdict_header(header)]
+            self.forged += [header.partition(b"\0")[0][:998] for header in self.headers if is_verdict_header(header)]
         self.headers.clear()
         self.body.clear()
 
@@ -156,12 +172,12 @@ class Content:
 
     def _changes(self, subject_tag: str, shadow: bool) -> list[tuple[bytes, bytes, bytes]]:
         """Return the index, name and new value of each header to change. An empty value deletes."""
-        if not (subject_tag or self._forged or b"x-spam" in b"".join(self.headers).lower()):
+        if not (subject_tag or self.forged or b"x-spam" in b"".join(self.headers).lower()):
             return []
         fields = self._fields()
         changes = []
         seen: Counter[bytes] = Counter()
-        for name, value in [*((name, b"") for name in self._forged), *zip(fields[::2], fields[1::2], strict=True)]:
+        for name, value in [*((name, b"") for name in self.forged), *zip(fields[::2], fields[1::2], strict=True)]:
             key = name.lower()
             seen[key] = index = seen.get(key, 0) + 1
             if is_verdict_header(name, shadow):

@@ -4,17 +4,17 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 
+from spamd.filter.callers import Caller
 from spamd.filter.marking import QUARANTINE_HEADER, marks_for
 from spamd.filter.service import INLINE_BYTES, Filter
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.mail.headers.rewriting import rewrite
 from spamd.protocols.smtp import wire
-from spamd.protocols.smtp.relay import NextHop, Relay, RelayError
-from spamd.telemetry import metrics
+from spamd.protocols.smtp.relay import NextHop, Relay, RelayError, is_lmtp
+from spamd.telemetry import health, metrics
 from spamd.telemetry.log import log
 
 _RELAY_FAILED = b"451 4.4.1 The spam filter's next hop is unavailable, try again later\r\n"
-_PARTLY_FAILED = b"451 4.3.0 The next hop did not take the message for every recipient, try again later\r\n"
 _TOO_MANY_RECIPIENTS = b"452 4.5.3 Too many recipients\r\n"
 _BAD_RECIPIENT = b"501 5.5.4 Syntax: RCPT TO:<address>\r\n"
 
@@ -25,10 +25,14 @@ class Delivery:
     _hop: NextHop | None = None
     is_open = False  # Whether the next hop accepted the sender.
 
-    def __init__(self, service: Filter, relay: Relay, envelope: Envelope) -> None:
+    def __init__(self, service: Filter, relay: Relay, envelope: Envelope, caller: Caller) -> None:
         self._service, self._relay, self._envelope = service, relay, envelope
         self.recipients: list[str] = []
         envelope.recipients = self.recipients
+        service.callers.confine(envelope, caller)
+        # SMTP has one reply for all recipients. If LMTP failed only some, a retry would repeat it to the others.
+        is_one_by_one = envelope.interface == "smtp" and is_lmtp(service.settings.relay)
+        self._most_recipients = 1 if is_one_by_one else service.settings.limits.recipients
 
     @property
     def refusal_of_data(self) -> bytes | None:
@@ -91,7 +95,7 @@ class Delivery:
 
     def _next_batch(self, recipients: Sequence[wire.Path | None]) -> list[wire.Path]:
         batch = []
-        for path in recipients[: max(0, self._service.settings.limits.recipients - len(self.recipients))]:
+        for path in recipients[: max(0, self._most_recipients - len(self.recipients))]:
             if not path:
                 break
             batch.append(path)
@@ -125,10 +129,6 @@ class Delivery:
     def _failed(self, error: RelayError) -> bytes:
         self._hop = None
         metrics.errors.add("relay")
+        health.note_turned_away()
         log("relay_failed", relay=self._service.settings.relay, queue_id=self._envelope.queue_id or "-", cause=error)
         return _RELAY_FAILED
-
-
-def one_reply(replies: list[bytes]) -> bytes:
-    """SMTP has one reply for all recipients. Where they fared differently, only a retry loses nothing."""
-    return replies[0] if len({reply[0] for reply in replies}) == 1 else _PARTLY_FAILED

@@ -20,9 +20,14 @@ HOST_NAME = socket.gethostname()
 _IDLE_SECONDS = 2  # An idle connection takes up one of the next hop's few processes.
 _REUSE_SECONDS = 300
 _TICK_SECONDS = 0.25
+_GREETING_SECONDS = 10
 _MOST_UNREAD_BYTES = 1 << 20
 _REPLY = re.compile(rb"(?>[2-5]\d\d-[^\n]*+\n)*+[2-5]\d\d(?: [^\n]*+|\r)?\n")
 _REPLY_SO_FAR = re.compile(rb"(?>[2-5]\d\d-[^\n]*+\n)*+[^\n]*+")
+
+
+def is_lmtp(url: str | None) -> bool:
+    return (url or "").startswith("lmtp:")
 
 
 class RelayError(TryLater):
@@ -39,7 +44,7 @@ class NextHop(asyncio.Protocol):
 
     def __init__(self, url: str, seconds: float, idle: list["NextHop"]) -> None:
         self.url, self.seconds, self._idle = url, seconds, idle
-        self.is_lmtp = url.lower().startswith("lmtp:")
+        self.is_lmtp = is_lmtp(url)
         self.extensions: wire.Extensions = {}
         self._loop = asyncio.get_running_loop()
         self._replies: deque[bytes] = deque()
@@ -56,6 +61,8 @@ class NextHop(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._timer.cancel()
+        if self in self._idle:
+            self._idle.remove(self)
         self.abort("it closed the connection")
 
     def pause_writing(self) -> None:
@@ -127,7 +134,7 @@ class NextHop(asyncio.Protocol):
         return reply
 
     def release(self) -> None:
-        """Offer the connection for another message, after one that went through."""
+        """Offer the connection for a message, when none is under way."""
         self._waiting_since = time.monotonic()
         if self.is_in_step and self._waiting_since - self._opened_at < _REUSE_SECONDS:
             self._idle.append(self)
@@ -190,12 +197,23 @@ class Relay:
     def __init__(self) -> None:
         self._idle: list[NextHop] = []
 
+    async def extensions(self, settings: Settings) -> wire.Extensions:
+        """What the next hop offers now; nothing if it is down. The connection then waits for the client's MAIL."""
+        for hop in reversed(self._idle):
+            if hop.url == settings.relay and hop.is_in_step:
+                return hop.extensions
+        try:
+            async with asyncio.timeout(_GREETING_SECONDS):
+                hop = await self._open(settings)
+        except (RelayError, TimeoutError):
+            return {}
+        hop.release()
+        return hop.extensions
+
     async def begin(
         self, settings: Settings, forwarded: Mapping[str, str], paths: Sequence[wire.Path]
     ) -> tuple[NextHop, list[bytes]]:
         """Send MAIL and any RCPT commands, and return their replies."""
-        if not settings.relay:
-            raise RelayError("`relay` is not set")
         while self._idle:
             hop = self._idle.pop()
             if hop.url == settings.relay and hop.is_in_step:
@@ -209,9 +227,14 @@ class Relay:
                 hop.quit()
                 break
             hop.quit()
+        hop = await self._open(settings)
+        return hop, await _send_envelope(hop, forwarded, paths)
+
+    async def _open(self, settings: Settings) -> NextHop:
+        assert settings.relay, "no listener runs without one"
         hop = NextHop(settings.relay, settings.limits.relay_seconds, self._idle)
         await hop.open()
-        return hop, await _send_envelope(hop, forwarded, paths)
+        return hop
 
 
 async def _send_envelope(hop: NextHop, forwarded: Mapping[str, str], paths: Sequence[wire.Path]) -> list[bytes]:

@@ -1,31 +1,29 @@
 """The SMTP and LMTP filters' side of the talk with a client. aiosmtpd reads the commands, and DATA is read in bulk."""
 
 import asyncio
-import math
 import re
-import time
 from collections.abc import Callable
 from functools import lru_cache, partial
-from ipaddress import ip_address
 from typing import cast
 
 from spamd.filter.service import Filter, assemble
 from spamd.filter.verdict import Envelope
-from spamd.protocols.connection_limits import ConnectionLimiter
+from spamd.protocols.connection_limits import PIECE_BYTES, ConnectionLimiter, Seat
 from spamd.protocols.smtp import wire
 from spamd.protocols.smtp.command_loop import LeanSMTP, silence_aiosmtpd
-from spamd.protocols.smtp.delivery import Delivery, one_reply
+from spamd.protocols.smtp.delivery import Delivery
 from spamd.protocols.smtp.relay import HOST_NAME, Relay
 from spamd.telemetry import metrics
-from spamd.telemetry.log import log_fault
+from spamd.telemetry.log import log, log_fault
 
-_LINGER_SECONDS = 5
+_REPLIES_PER_TURN = 50
 _MOST_UNSENT_BYTES = 65536
 _VERBS = ("MAIL", "RCPT", "DATA", "RSET", "NOOP", "QUIT", "VRFY", "XFORWARD", "XSCAN")
-_EXTENSIONS = ("PIPELINING", "8BITMIME", "SMTPUTF8", "DSN", "ENHANCEDSTATUSCODES")
+_EXTENSIONS = ("PIPELINING", "8BITMIME", "SMTPUTF8", "ENHANCEDSTATUSCODES")
 _PIPELINED_RECIPIENTS = re.compile(rb"(?:RCPT [^\n]{0,1000}+\n){1,100}", re.I)
 _OK = b"250 2.0.0 Ok\r\n"
 _CLOSING = b"421 4.3.2 The spam filter is busy, stopping or tired of waiting, try again later\r\n"
+_UNLISTED = b"421 4.7.0 The spam filter takes mail only from the networks in its mail_servers.networks\r\n"
 _OUR_FAULT = b"451 4.3.0 The spam filter failed, try again later\r\n"
 _NO_SENDER = b"503 5.5.1 Send MAIL first\r\n"
 
@@ -35,29 +33,25 @@ def listener(service: Filter, limiter: ConnectionLimiter, interface: str) -> Cal
     return partial(_Connection, service, limiter, interface, Relay())
 
 
-@lru_cache(maxsize=256)
-def _is_loopback(address: str) -> bool:
-    return ip_address(address.removeprefix("::ffff:") if "." in address else address).is_loopback
-
-
-@lru_cache(maxsize=4)
-def _extensions(size: int, may_forward: bool) -> bytes:
-    forwarding = [" ".join(["XFORWARD", *wire.FORWARDED_ATTRIBUTES])] if may_forward else []
-    lines = [f"250-{line}\r\n" for line in (HOST_NAME, *_EXTENSIONS, *forwarding)]
+@lru_cache(maxsize=8)
+def _extensions(size: int, may_forward: bool, has_dsn: bool) -> bytes:
+    optional = ["DSN"] * has_dsn + [" ".join(["XFORWARD", *wire.FORWARDED_ATTRIBUTES])] * may_forward
+    lines = [f"250-{line}\r\n" for line in (HOST_NAME, *_EXTENSIONS, *optional)]
     return "".join([*lines, f"250 SIZE {size}\r\n"]).encode()
 
 
 class _Connection(LeanSMTP):
     _client: asyncio.Transport
+    _seat: Seat
     _delivery: Delivery | None = None
     _data: wire.DataParser | None = None
     _refusal: bytes | None = None  # Of the message being read, to be said once it ends.
     _is_greeted = False
+    _replies = 0
 
     def __init__(self, service: Filter, limiter: ConnectionLimiter, interface: str, relay: Relay) -> None:
         self._service, self._limiter, self._interface, self._relay = service, limiter, interface, relay
         self._forwarded: dict[str, str] = {}
-        self.active_at = time.monotonic()
         if interface == "lmtp":
             super().__init__((*_VERBS, "LHLO"), HOST_NAME, "LMTP spamd")
         else:
@@ -67,43 +61,57 @@ class _Connection(LeanSMTP):
     def busy(self) -> bool:
         return self._delivery is not None
 
-    def dismiss(self) -> None:
+    @property
+    def _is_trusted(self) -> bool:
+        return self._service.callers.is_trusted(self._seat.caller)
+
+    def dismiss(self, reply: bytes = _CLOSING) -> None:
         if not self._client.is_closing():
-            self._client.write(_CLOSING)
+            self._client.write(reply)
             self._client.close()
         if self._handler_coroutine:
             self._handler_coroutine.cancel()
-        self.loop.call_later(_LINGER_SECONDS, self._client.abort)
+
+    def give_way(self) -> None:
+        if self._data:
+            self._refusal = self._refusal or wire.BUSY
+            self._data.chunks.clear()
+            self._seat.hold(0)
+        else:
+            self.dismiss()
+            self._seat.see_off()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._client = cast(asyncio.Transport, transport)
-        peer = transport.get_extra_info("peername")
-        # A peer on this host is the mail server, and only it can say who the real client is.
-        self._remote_address = peer[0] if isinstance(peer, tuple) and not _is_loopback(peer[0]) else ""
         super().connection_made(transport)
-        if not self._limiter.admit(self):
+        self._seat = Seat(self._limiter, self, self._client)
+        if not self._seat.is_admitted:
             self.dismiss()
+        elif not self._service.callers.may_send_mail(self._seat.caller):
+            metrics.refusals.add("not_allowed")
+            cause = f"{self._seat.caller.address} is not in mail_servers.networks."
+            log("refused", interface=self._interface, cause=cause)
+            self.dismiss(_UNLISTED)
 
     def connection_lost(self, error: Exception | None) -> None:
         self._end_delivery()
-        self._limiter.leave(self)
+        self._seat.leave()
         self._data = None
         super().connection_lost(error)
 
     def data_received(self, data: bytes) -> None:
-        if self.active_at != math.inf:
-            self.active_at = time.monotonic()
-        if not (parser := self._data):
+        seat, parser = self._seat, self._data
+        if not (parser and self._refusal):  # A refused message must come to an end.
+            seat.note_progress(len(data))
+            if not seat.hold(seat.held + len(data) + PIECE_BYTES):
+                self.give_way()
+        if not parser:
             return super().data_received(data)
-        before, rest = parser.size, parser.feed(data)
-        if not self._refusal:
-            if parser.size > self._service.settings.max_message_bytes:
-                self._refusal = self._too_large()
-            elif not self._limiter.hold(self, parser.size - before):
-                self._refusal = wire.BUSY
+        rest = parser.feed(data)
+        if not self._refusal and parser.size > self._service.settings.max_message_bytes:
+            self._refusal = self._too_large()
         if self._refusal:
-            parser.chunks.clear()
-            self._limiter.release(self)
+            self.give_way()
         if rest is not None:
             self._data = None
             if not self._data_ended.done():
@@ -127,7 +135,11 @@ class _Connection(LeanSMTP):
         await self._greet(hostname, f"250 {HOST_NAME}\r\n".encode())
 
     async def smtp_EHLO(self, hostname: str) -> None:
-        await self._greet(hostname, _extensions(self._service.settings.max_message_bytes, not self._remote_address))
+        """A client that is offered DSN leaves the notices to us, so only the next hop can make that offer."""
+        settings = self._service.settings
+        self._seat.stop_clock()
+        has_dsn = "DSN" in await self._relay.extensions(settings)
+        await self._greet(hostname, _extensions(settings.max_message_bytes, self._is_trusted, has_dsn))
 
     smtp_LHLO = smtp_EHLO
 
@@ -141,13 +153,14 @@ class _Connection(LeanSMTP):
     async def smtp_XSCAN(self, arg: str | None) -> None:
         """Scan one line of text and relay nothing, so that `spamd doctor` can try this listener."""
         body = (arg or "").encode(errors="surrogateescape")
-        verdict = self._service.scan_now(b"Subject: XSCAN\r\n\r\n" + body, Envelope(self._interface))
+        envelope = self._service.callers.confine(Envelope(self._interface), self._seat.caller)
+        verdict = self._service.scan_now(b"Subject: XSCAN\r\n\r\n" + body, envelope)
         await self._say(f"250 2.0.0 {verdict.rule}\r\n".encode())
 
     async def smtp_XFORWARD(self, arg: str | None) -> None:
-        if self._remote_address:
+        if not self._is_trusted:
             metrics.refusals.add("not_allowed")
-            await self._say(b"550 5.7.0 XFORWARD is only for clients on this host\r\n")
+            await self._say(b"550 5.7.0 XFORWARD is only for the mail servers in mail_servers\r\n")
         elif self._delivery:
             await self._say(b"503 5.5.1 Send XFORWARD before MAIL\r\n")
         elif attributes := wire.parse_xforward(arg):
@@ -164,11 +177,13 @@ class _Connection(LeanSMTP):
             return await self._say(b"501 5.5.4 Syntax: MAIL FROM:<address>\r\n")
         if sender.declared_size > self._service.settings.max_message_bytes:
             return await self._say(self._too_large())
-        client = wire.forwarded_value(self._forwarded, "ADDR").lower().removeprefix("ipv6:") or self._remote_address
+        caller = self._seat.caller
+        client = wire.forwarded_value(self._forwarded, "ADDR").lower().removeprefix("ipv6:")
+        client = client or ("" if caller.is_local else caller.address)
         queue_id = wire.forwarded_value(self._forwarded, "IDENT")
         envelope = Envelope(self._interface, None, sender.address, (), client, queue_id)
-        delivery = self._delivery = Delivery(self._service, self._relay, envelope)
-        self._wait_for_next_hop()
+        delivery = self._delivery = Delivery(self._service, self._relay, envelope, caller)
+        self._seat.stop_clock()
         replies = await delivery.begin(sender, await self._pipelined_recipients(), self._forwarded)
         if not delivery.is_open:
             self._end_delivery()
@@ -177,7 +192,7 @@ class _Connection(LeanSMTP):
     async def smtp_RCPT(self, arg: str | None) -> None:
         if not (delivery := self._delivery):
             return await self._say(_NO_SENDER)
-        self._wait_for_next_hop()
+        self._seat.stop_clock()
         recipients = [wire.parse_path("RCPT TO", arg), *await self._pipelined_recipients()]
         return await self._say(b"".join(await delivery.add(recipients)))
 
@@ -188,14 +203,14 @@ class _Connection(LeanSMTP):
             return await self._say(refusal)
         await self._say(b"354 End data with <CR><LF>.<CR><LF>\r\n")
         chunks = await self._read_data()
-        self._wait_for_next_hop()
+        self._seat.stop_clock()
         count = len(delivery.recipients)
         try:
             replies = [self._refusal] * count if self._refusal else await delivery.finish(await assemble(chunks))
         except Exception as error:
             replies = [self._fault(error)] * count
         self._end_delivery()
-        return await self._say(b"".join(replies) if self._interface == "lmtp" else one_reply(replies))
+        return await self._say(b"".join(replies) if self._interface == "lmtp" else replies[0])
 
     async def _pipelined_recipients(self) -> list[wire.Path | None]:
         """Take the RCPT commands that have already arrived, so that they can share one trip to the next hop."""
@@ -209,6 +224,7 @@ class _Connection(LeanSMTP):
         parser = self._data = wire.DataParser()
         self._refusal, self._data_ended = None, self.loop.create_future()
         if early:
+            self._seat.hold(max(0, self._seat.held - len(early)))
             self.data_received(early)
         await self._data_ended
         return parser.chunks
@@ -223,19 +239,20 @@ class _Connection(LeanSMTP):
     async def _say(self, reply: bytes) -> None:
         if self._client.is_closing():
             raise asyncio.CancelledError
-        self.active_at = time.monotonic()
         self._client.write(reply)
+        self._seat.start_clock()
+        self._replies += 1
+        if not self._delivery:
+            self._seat.hold(min(self._seat.held, len(self.unread)))
         if self._client.get_write_buffer_size() > _MOST_UNSENT_BYTES:
             await self._writer.drain()
-
-    def _wait_for_next_hop(self) -> None:
-        self.active_at = math.inf  # Until our reply, the silence is not the client's.
+        elif not self._replies % _REPLIES_PER_TURN:
+            await asyncio.sleep(0)  # Commands that were sent in one go must not hold up other clients.
 
     def _end_delivery(self) -> None:
         if self._delivery:
             self._delivery.close()
         self._delivery, self._forwarded = None, {}
-        self._limiter.release(self)
 
     def _too_large(self) -> bytes:
         metrics.refusals.add("too_large")

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+import zlib
 from collections.abc import AsyncGenerator, Callable
 from functools import partial
 from urllib.parse import parse_qsl
@@ -11,15 +12,15 @@ import msgspec
 from spamd.errors import NotAllowed, SpamdError, TooLarge
 from spamd.filter.permissions import has_token, spamc_teacher_for, teacher_for
 from spamd.filter.service import INLINE_BYTES, Filter, assemble
-from spamd.filter.verdict import Envelope
-from spamd.protocols.connection import Connection, peer_uid, spawn, too_large
+from spamd.filter.verdict import Envelope, Explanation, Verdict
+from spamd.protocols.connection import Connection, too_large
 from spamd.protocols.connection_limits import ConnectionLimiter
 from spamd.protocols.http.api.call import Call
 from spamd.protocols.http.api.operations import OPERATIONS
 from spamd.protocols.spamc import wire
 from spamd.protocols.spamc.wire import ProtocolError, Request
 
-_LARGEST_RETURNED = 256 << 20  # As much as spamc can send. Oversize mail must be held whole to be given back.
+_LARGEST_PASSED = 256 << 20  # As much as spamc can send.
 
 
 def listener(service: Filter, limiter: ConnectionLimiter, interface: str) -> Callable[[], asyncio.Protocol]:
@@ -34,13 +35,13 @@ class _SpamcConnection(Connection):
 
     @property
     def _caller(self) -> int | str:
-        uid = peer_uid(self.transport)
-        return self.transport.get_extra_info("peername")[0] if uid is None else uid
+        """Over TCP it is the address that may teach, and not the account."""
+        return self.seat.caller.address or self.seat.caller.key
 
     @property
     def busy(self) -> bool:
         # A client that has only just connected is about to send.
-        return not self.has_failed and (bool(self._head) or time.monotonic() - self.active_at < 1)
+        return not self.has_failed and (bool(self._head) or time.monotonic() - self.seat.kept_up_until < 1)
 
     @property
     def owes_reply(self) -> bool:
@@ -52,19 +53,21 @@ class _SpamcConnection(Connection):
     def data_received(self, data: bytes) -> None:
         if self._is_complete or self.has_failed:
             return
+        self.seat.note_progress(len(data))
         try:
+            self.reserve(len(data))
             request = self._request
             if not request:
                 self._head += data
                 request = self._request = wire.parse_head(self._head)
                 if not request:
                     return
-                data = self._head[request.body_start :]
+                self._head, data = self._head[: request.body_start], self._head[request.body_start :]
                 if request.verb not in wire.VERBS:
                     self._finish(wire.PONG if request.verb == b"PING" else b"")
                     return
             self._take(request, data)
-        except SpamdError as error:
+        except Exception as error:
             self.fail(error)
 
     def eof_received(self) -> bool:
@@ -79,68 +82,91 @@ class _SpamcConnection(Connection):
         return True  # spamc and Exim close their half, then wait for the reply.
 
     def _take(self, request: Request, data: bytes) -> None:
-        self.active_at = time.monotonic()
         if request.length is not None and (excess := self._received + len(data) - request.length) > 0:
             if data[-excess:].strip():
                 raise ProtocolError("The message is longer than its Content-length")
             data = data[:-excess]
         self._received += len(data)
         size, limit = request.length or self._received, self.service.settings.max_message_bytes
-        if size > limit and request.verb in (b"TELL", b"CALL"):
-            raise too_large(self.service)
+        if size > limit:
+            self._check_oversize(request, size)
         if size > limit and request.verb not in wire.RETURNS_MESSAGE:
             self.chunks.clear()  # It passes unscanned, so only its end matters.
-            self.limiter.release(self)
-        elif size > max(limit, _LARGEST_RETURNED):
-            raise TooLarge(f"The message is larger than {_LARGEST_RETURNED} bytes.")
+            self.seat.hold(len(self._head))
         else:
-            self.reserve(len(data))
             self.chunks.append(data)
         if self._received == request.length:
             self._start(request)
 
+    def _check_oversize(self, request: Request, size: int) -> None:
+        """Mail over max_message_bytes passes unscanned, but only up to a point."""
+        if request.verb not in wire.SCANS:
+            raise too_large(self.service)
+        if size > _LARGEST_PASSED:
+            raise TooLarge(f"The message is larger than max_message_bytes, and than {_LARGEST_PASSED} bytes.")
+        if request.verb in wire.RETURNS_MESSAGE:  # It must be held whole to be given back.
+            self._check_fits(size)
+
+    def _check_fits(self, size: int) -> None:
+        if size > (most := self.service.settings.limits.buffered_bytes):
+            raise TooLarge(f"The message is larger than limits.buffered_bytes ({most}).")
+
     def _start(self, request: Request) -> None:
         self._is_complete = True
-        spawn(self._answer(request))
+        is_small = self._received <= min(INLINE_BYTES, self.service.settings.max_message_bytes)
+        if is_small and request.verb in wire.UNEXPLAINED_SCANS and b"compress" not in request.headers:
+            raw = b"".join(self.chunks)
+            self._answer_scan(request, raw, self.service.scan_now(raw, self._envelope(request, raw)))
+        else:
+            self.work_on(self._answer(request))
 
     async def _answer(self, request: Request) -> None:
         try:
-            raw, limit = await assemble(self.chunks), self.service.settings.max_message_bytes
-            is_oversize = self._received > limit
-            if b"compress" in request.headers and (raw or not is_oversize):
-                most = max(limit, _LARGEST_RETURNED) if request.verb in wire.RETURNS_MESSAGE else limit
-                raw = await self._inflate(request, raw, most)
-                is_oversize = len(raw) > limit
-                if len(raw) > most and request.verb in (*wire.RETURNS_MESSAGE, b"TELL", b"CALL"):
-                    raise too_large(self.service)
+            raw, size = await assemble(self.chunks), self._received
+            if b"compress" in request.headers and len(raw) == size:
+                raw, size = await self._inflate(request, raw)
             if request.verb == b"TELL":
                 await self._tell(request, raw)
             elif request.verb == b"CALL":
                 await self._call(request, raw)
             else:
-                await self._scan(request, raw, is_oversize)
+                await self._scan(request, raw, size > self.service.settings.max_message_bytes)
         except Exception as error:
             self.fail(error)
             self.transport.close()
 
-    async def _inflate(self, request: Request, body: bytes, most: int) -> bytes:
-        if len(raw := wire.inflate(request, body, min(most, INLINE_BYTES))) > INLINE_BYTES:
-            self.reserve(min(most, len(body) * 1032))  # The most that zlib can inflate by.
-            return await asyncio.to_thread(wire.inflate, request, body, most)
-        return raw
+    async def _inflate(self, request: Request, body: bytes) -> tuple[bytes, int]:
+        """Return the message if it is needed, and its size. That is measured first, so memory is granted first."""
+        limit, size = self.service.settings.max_message_bytes, 0
+        for piece in wire.inflated_pieces(request, body):
+            size += len(piece)
+            if size > limit:
+                self._check_oversize(request, size)
+                if request.verb not in wire.RETURNS_MESSAGE:
+                    return b"", size
+            await asyncio.sleep(0)  # Other clients go in between.
+        self._check_fits(size)
+        self.reserve(size)
+        inflate = partial(zlib.decompress, body, bufsize=size + 1)
+        return (inflate() if size <= INLINE_BYTES else await asyncio.to_thread(inflate)), size
+
+    def _envelope(self, request: Request, raw: bytes) -> Envelope:
+        envelope = wire.envelope_of(self.interface, request, raw)
+        if envelope.user and self.service.judge.names.means_no_user(envelope.user):
+            envelope.user = None
+        return self.service.callers.confine(envelope, self.seat.caller)
 
     async def _scan(self, request: Request, raw: bytes, is_oversize: bool) -> None:
-        service, verb, explanation = self.service, request.verb, None
-        envelope: Envelope = wire.envelope_of(self.interface, request, raw)
-        if envelope.user and service.judge.names.means_no_user(envelope.user):
-            envelope.user = None
+        service, envelope = self.service, self._envelope(request, raw)
         if is_oversize:
-            verdict = service.unscanned(envelope, "too_large")
-        elif verb.startswith(b"REPORT"):
-            verdict, explanation = await service.scan_and_explain(raw, envelope)
+            self._answer_scan(request, raw, service.unscanned(envelope, "too_large"))
+        elif request.verb in wire.UNEXPLAINED_SCANS or (envelope.is_guest and not envelope.user):
+            self._answer_scan(request, raw, await service.scan(raw, envelope))
         else:
-            verdict = await service.scan(raw, envelope)
-        self._finish(*wire.scan_reply(request, raw, verdict, explanation, service.settings.policy))
+            self._answer_scan(request, raw, *await service.scan_and_explain(raw, envelope))
+
+    def _answer_scan(self, request: Request, raw: bytes, verdict: Verdict, reasons: Explanation | None = None) -> None:
+        self._finish(*wire.scan_reply(request, raw, verdict, reasons, self.service.settings.policy))
 
     async def _tell(self, request: Request, raw: bytes) -> None:
         to_set, to_remove = (
@@ -167,17 +193,19 @@ class _SpamcConnection(Connection):
     async def _call(self, request: Request, raw: bytes) -> None:
         """Our own verb: `Operation: NAME?QUERY` does what /v1/NAME does over HTTP. The reply runs until the close."""
         name, _, query = (request.text(b"operation") or "").partition("?")
-        if peer_uid(self.transport) is None:
+        if self.seat.caller.address:
             raise NotAllowed("CALL works only on the Unix socket.")
         if not (operation := OPERATIONS.get(name)):
             raise ProtocolError("Unknown operation. Is the daemon older than this command? Restart it")
-        if operation.for_administrator and not has_token(self.service, request.text(b"token") or ""):
+        is_administrator = has_token(self.service, request.text(b"token") or "")
+        if operation.for_administrator and not is_administrator:
             raise NotAllowed(
                 "This needs state_dir/token. Run it as root or the daemon's account; if the file is gone, restart."
             )
         teacher = partial(teacher_for, self.service, self._caller)
         parameters = dict(parse_qsl(query, keep_blank_values=True))
-        result = await operation.perform(Call(self.service, self.interface, "cli", parameters, raw, teacher))
+        caller = None if is_administrator else self.seat.caller
+        result = await operation.perform(Call(self.service, self.interface, "cli", parameters, raw, teacher, caller))
         if isinstance(result, AsyncGenerator):
             await self.stream(wire.OK + b"\r\n", result, bytes)
             self._finish()
@@ -187,5 +215,6 @@ class _SpamcConnection(Connection):
     def _finish(self, *reply: bytes | memoryview) -> None:
         self._is_complete = True
         if not self.transport.is_closing():
+            self.seat.start_clock()
             self.transport.writelines(reply)
             self.transport.close()

@@ -2,6 +2,7 @@
 
 import re
 import zlib
+from collections.abc import Iterator
 
 from spamd.errors import BadInput, SpamdError
 from spamd.filter.marking import marks_for
@@ -13,8 +14,11 @@ from spamd.settings.schema import Policy
 LONGEST_HEAD = 16384
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
 PONG = b"SPAMD/1.5 0 PONG\r\n"
-VERBS = {b"CHECK", b"SYMBOLS", b"REPORT", b"REPORT_IFSPAM", b"PROCESS", b"HEADERS", b"TELL", b"CALL"}
 RETURNS_MESSAGE = (b"PROCESS", b"HEADERS")
+UNEXPLAINED_SCANS = {b"CHECK", b"SYMBOLS", *RETURNS_MESSAGE}
+SCANS = {*UNEXPLAINED_SCANS, b"REPORT", b"REPORT_IFSPAM"}
+VERBS = {*SCANS, b"TELL", b"CALL"}
+_PIECE_BYTES = 1 << 16
 _BARE_VERBS = (b"PING", b"SKIP")
 _REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
@@ -70,18 +74,20 @@ def parse_head(data: bytes) -> Request | None:
     return Request(verb, version < (1, 3), headers, end.end())
 
 
-def inflate(request: Request, body: bytes, limit: int) -> bytes:
-    """Return at most `limit` + 1 bytes of a compressed body."""
+def inflated_pieces(request: Request, body: bytes) -> Iterator[bytes]:
     if request.headers[b"compress"].lower() != b"zlib":
         raise ProtocolError("Compress must be zlib")
     inflater = zlib.decompressobj()
     try:
-        raw = inflater.decompress(body, limit + 1)
+        for start in range(0, len(body), _PIECE_BYTES):
+            yield inflater.decompress(body[start : start + _PIECE_BYTES], _PIECE_BYTES)
+            while inflater.unconsumed_tail and not inflater.eof:
+                yield inflater.decompress(inflater.unconsumed_tail, _PIECE_BYTES)
+            if inflater.eof:
+                return
     except zlib.error:
         raise ProtocolError("The body is not valid zlib data") from None
-    if len(raw) <= limit and not inflater.eof:
-        raise ProtocolError("The compressed body is cut short")
-    return raw
+    raise ProtocolError("The compressed body is cut short")
 
 
 def envelope_of(interface: str, request: Request, raw: bytes) -> Envelope:

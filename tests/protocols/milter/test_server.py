@@ -144,19 +144,19 @@ def test_a_malformed_stream_is_hung_up_on_and_counted(daemon, stream):
     assert growth() == [1]
 
 
-def test_limits_give_temporary_failures_and_idle_clients_go(home):
+def test_limits_give_temporary_failures(home):
     path = home / "milter.sock"
-    daemon = Daemon(home / "limits", limits={"connections": 2, "buffered_bytes": 5000, "idle_seconds": 1.5})
+    daemon = Daemon(home / "limits", limits={"connections": 2, "buffered_bytes": 5000})
     daemon.configure(listen=daemon.settings["listen"] | {"milter": str(path)}, policy={"scan_authenticated": True})
     with daemon, MilterClient(path, OFFERS["no flags"]) as first, MilterClient(path) as second:
         with MilterClient(path) as third:
             assert third.greeting == [b"t"]
-        first.play(first.events(padded(HAM, 9000)))
-        assert second.send(HAM)[0][1].startswith(b"451 ")
+        first.play(first.events(large := padded(HAM, 20_000)))
+        outcomes = [second.send(large)[-1]]
         first.play([(b"E", b"")])
-        assert first.outcome()[-1][0] == b"c"
+        outcomes.append(first.outcome()[-1])
+        assert sorted(command + payload[:3] for command, payload in outcomes) == [b"c", b"y451"]
         assert "GTUBE" in status(second.send(GTUBE, login="sales"))
-        assert first.reply() == (b"", b"")
 
 
 def test_sigterm_finishes_the_message_in_flight(start_daemon):

@@ -7,9 +7,11 @@ from unittest.mock import Mock
 
 import pytest
 
+from spamd.filter.callers import Callers
+from spamd.filter.users import UserNames
 from spamd.protocols.connection_limits import ConnectionLimiter
 from spamd.protocols.smtp import server as smtp
-from spamd.settings.schema import Settings
+from spamd.settings.schema import MailServers, Settings
 from tests.daemon_process import Daemon, free_port, wait_until
 from tests.peers.smtp import EXTENSIONS, Sink, SmtpClient, stuffed
 from tests.protocols.hook_mail import (
@@ -30,7 +32,9 @@ LIMIT = 3_000_000
 INTERFACES = ("smtp", "lmtp")
 THREE = (b"a@example.org", b"b@example.org", b"c@example.org")
 RELAY_ERRORS = 'spamd_errors_total{cause="relay"}'
-pairings = pytest.mark.parametrize(("interface", "sink"), list(product(INTERFACES, repeat=2)), indirect=["sink"])
+pairings = pytest.mark.parametrize(
+    ("interface", "sink"), [("smtp", "smtp"), ("lmtp", "smtp"), ("lmtp", "lmtp")], indirect=["sink"]
+)
 
 
 @pytest.fixture(scope="module")
@@ -87,18 +91,30 @@ def test_the_next_hops_refusal_of_a_recipient_reaches_the_client(interface, sink
 
 @pytest.mark.parametrize("sink", ["lmtp"], indirect=True)
 @pytest.mark.parametrize(
-    ("replies", "over_lmtp", "over_smtp"),
+    ("replies", "codes"),
     [
-        ((None, b"552 Full", None), [250, 552, 250], 451),
-        ((b"550 No", b"452 Full", b"550 No"), [550, 452, 550], 451),
-        ((b"550 No", b"552 Full", b"550 No"), [550, 552, 550], 550),
-        ((None, b"", None), [250, 451, 451], 451),
+        ((None, b"552 Full", None), [250, 552, 250]),
+        ((b"550 No", b"452 Full", b"550 No"), [550, 452, 550]),
+        ((None, b"", None), [250, 451, 451]),
     ],
 )
-def test_no_recipient_is_lost_when_lmtp_fails_only_some(sink, replies, over_lmtp, over_smtp):
+def test_no_recipient_is_lost_when_lmtp_fails_only_some(sink, replies, codes):
     sink.script = {b"." + to: reply for to, reply in zip(THREE, replies, strict=True)}.get
-    with client_of(sink.daemon, "lmtp") as lmtp, client_of(sink.daemon) as client:
-        assert (lmtp.send(HAM, THREE), client.send(HAM, THREE)) == (over_lmtp, [over_smtp])
+    with client_of(sink.daemon, "lmtp") as client:
+        assert client.send(HAM, THREE) == codes
+
+
+@pytest.mark.parametrize("sink", ["lmtp"], indirect=True)
+def test_smtp_before_lmtp_takes_one_recipient_at_a_time_so_nobody_gets_two_copies(sink, client):
+    sink.script = {b".b@example.org": b"552 Full", b"RCPT TO:<gone@example.org>": b"550 Unknown"}.get
+    waiting, outcomes = [b"gone@example.org", *THREE], {}
+    while waiting:
+        codes = dict(zip(waiting, client.begin(waiting)[1:-1], strict=True))
+        [final] = client.end(stuffed(HAM))
+        outcomes |= {to: final if code == 250 else code for to, code in codes.items()}
+        waiting = [to for to in waiting if outcomes[to] == 452]
+    assert list(outcomes.values()) == [550, 250, 552, 250]
+    assert [message.recipients for message in sink.messages] == [[THREE[0]], [THREE[2]]]
 
 
 @pytest.mark.parametrize(
@@ -133,6 +149,7 @@ def test_only_the_next_hops_acceptance_is_a_250(sink, line, reply, code):
     ],
 )
 def test_a_failed_start_leaves_the_session_usable(sink, client, line, reply, codes):
+    sink.hang_up()
     sink.script = {line: reply}.get
     assert client.begin() == codes
     sink.script = {}.get
@@ -186,6 +203,7 @@ def test_a_false_end_of_data_never_becomes_a_second_message(sink, client, lenien
 )
 def test_the_envelope_is_passed_on_as_far_as_the_next_hop_understands_it(sink, client, extensions, expected):
     sink.extensions = extensions
+    sink.hang_up()
     commands = [
         "XFORWARD NAME=[UNAVAILABLE] ADDR=192.0.2.1 HELO=a+2Bb",
         "MAIL FROM:<> SIZE=300 body=8BITMIME SMTPUTF8 RET=HDRS ENVID=MixedCase",
@@ -198,6 +216,7 @@ def test_the_envelope_is_passed_on_as_far_as_the_next_hop_understands_it(sink, c
 
 
 def test_a_next_hop_without_ehlo_is_greeted_with_helo(sink, client):
+    sink.hang_up()
     sink.script = lambda line: b"502 What?" if line.startswith(b"EHLO") else None
     assert client.send(HAM) == [250]
 
@@ -209,19 +228,43 @@ def test_xforward_names_the_client_for_one_message(sink, client):
     assert "interface=smtp queue_id=7F00D verdict=ham" in sink.daemon.log.read_text()
 
 
-def test_a_peer_on_another_host_cannot_name_the_client():
-    transport = Mock(is_closing=bool, get_write_buffer_size=int, get_extra_info={"peername": ("192.0.2.1", 25)}.get)
+def session_from(address, networks, commands):
+    """A test may not use the network, so the connection is a stand-in."""
+    ends = {"peername": (address, 40000), "sockname": ("192.0.2.25", 25)}
+    transport = Mock(is_closing=bool, get_write_buffer_size=int, get_extra_info=ends.get)
+    settings = Settings(mail_servers=MailServers(networks=networks))
+    service = Mock(settings=settings, callers=Callers(settings, UserNames(settings.users)))
 
     async def talk():
-        connection = smtp.listener(Mock(settings=Settings()), ConnectionLimiter(Settings().limits), "smtp")()
+        connection = smtp.listener(service, ConnectionLimiter(service, "smtp", 100), "smtp")()
         connection.connection_made(transport)
-        connection.data_received(b"EHLO client.example.org\r\nXFORWARD ADDR=198.51.100.7\r\n")
+        connection.data_received(commands)
         await asyncio.sleep(0)
         connection.connection_lost(None)
 
     asyncio.run(talk())
-    _, extensions, refusal = (call.args[0] for call in transport.write.call_args_list)
-    assert (b"XFORWARD" in extensions, refusal[:3]) == (False, b"550")
+    return [call.args[0] for call in transport.write.call_args_list]
+
+
+@pytest.mark.parametrize("address", ["192.0.2.1", "::ffff:192.0.2.1"])
+def test_another_host_is_heard_only_if_the_settings_name_it(address):
+    commands = b"HELO client.example.org\r\nXFORWARD ADDR=198.51.100.7\r\n"
+    for networks in [], ["192.0.2.128/25"]:
+        [refusal] = session_from(address, networks, commands)
+        assert (refusal[:4], b"mail_servers.networks" in refusal) == (b"421 ", True)
+    assert [reply[:3] for reply in session_from(address, ["192.0.2.0/25"], commands)] == [b"220", b"250", b"250"]
+
+
+@pytest.mark.parametrize("interface", INTERFACES)
+def test_dsn_is_offered_only_while_the_next_hop_offers_it(sink, interface):
+    def is_offered():
+        with client_of(sink.daemon, interface) as client:
+            return b"250-DSN\r\n" in client.extensions
+
+    wait_until(is_offered)
+    sink.extensions = [name for name in EXTENSIONS if name != "DSN"]
+    sink.hang_up()
+    wait_until(lambda: not is_offered())
 
 
 def test_extensions_are_advertised(client):
@@ -318,6 +361,19 @@ def test_a_dead_or_slow_next_hop_defers_mail_until_a_reload_names_another(start_
     assert "limits.relay_seconds" in daemon.log.read_text()
 
 
+def test_a_reload_keeps_the_next_hop_of_a_listener_that_stays_open(start_daemon):
+    with Sink() as sink:
+        daemon = start_daemon("smtp", relay=sink.url)
+        listen = daemon.settings["listen"] | {"smtp": None}
+        for count, relay in enumerate([None, f"smtp://127.0.0.1:{daemon.ports['smtp']}"], 1):
+            daemon.configure(relay=relay, listen=listen, max_message_bytes=LIMIT + count)
+            daemon.process.send_signal(signal.SIGHUP)
+            wait_until(lambda count=count: daemon.call("/v1/status")["max_message_bytes"] == LIMIT + count)
+            with client_of(daemon) as client:
+                assert client.send(HAM) == [250]
+    assert daemon.log.read_text().count("reloaded needs_restart=listen,relay") == 2
+
+
 def test_limits_on_connections_and_memory_are_temporary_failures(home):
     path = home / "smtp.sock"
     with Sink() as sink:
@@ -328,9 +384,9 @@ def test_limits_on_connections_and_memory_are_temporary_failures(home):
                 assert third.greeting.startswith(b"421 ")
             assert first.codes(b"XFORWARD ADDR=192.0.2.1") == [250]
             first.begin()
-            first.link.sendall(padded(HAM, 9000))
-            assert second.send(HAM) == [451]
-            assert first.end(b".\r\n") == second.send(HAM) == [250]
+            first.link.sendall(large := padded(HAM, 20_000))
+            outcomes = second.send(large) + first.end(b".\r\n")
+            assert (sorted(outcomes), second.send(large)) == ([250, 451], [250])
 
 
 def test_sigterm_finishes_the_message_in_flight(start_daemon):

@@ -4,7 +4,8 @@ from collections.abc import Awaitable, Callable, Mapping
 from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple
 
-from spamd.errors import BadInput, TooLarge
+from spamd.errors import BadInput, NotAllowed, TooLarge
+from spamd.filter.callers import Caller
 from spamd.filter.service import Filter
 from spamd.filter.verdict import Envelope
 
@@ -19,9 +20,13 @@ class Call(NamedTuple):
     parameters: Mapping[str, str]
     body: bytes
     teacher_for: Callable[[str | None], str]  # Maps the `user` parameter, or raises NotAllowed.
+    caller: Caller | None = None  # Unless it has shown the token.
 
     def envelope(self) -> Envelope:
-        return Envelope(self.interface, self.parameters.get("user"))
+        user, caller, callers = self.parameters.get("user"), self.caller, self.service.callers
+        if user and caller and not (callers.is_trusted(caller) or callers.is_own_name(caller, user)):
+            raise NotAllowed("This account may ask only as itself, unless it is in feedback.trusted_accounts.")
+        return Envelope(self.interface, user)
 
     def teacher(self) -> str:
         return self.teacher_for(self.parameters.get("user"))

@@ -1,0 +1,79 @@
+"""Who is on the other end of a connection, and whose verdicts they may see."""
+
+import os
+import pwd
+from functools import lru_cache
+from typing import NamedTuple
+
+from spamd.filter.lists import Networks
+from spamd.filter.users import UserNames
+from spamd.filter.verdict import Envelope
+from spamd.settings.schema import Settings
+from spamd.telemetry.log import log
+
+_REMEMBERED = 1024
+_GUEST_ADVICE = "gets the site's verdict alone. If it is your mail server, list it under mail_servers"
+
+
+class Caller(NamedTuple):
+    uid: int | None  # As the kernel tells it, for a Unix socket or loopback.
+    address: str  # Empty on a Unix socket.
+    is_local: bool
+
+    @property
+    def key(self) -> int | str:
+        """One account is one caller, whichever loopback address it uses."""
+        return self.address if self.uid is None else self.uid
+
+
+def is_administrator(uid: int) -> bool:
+    return uid in (0, os.geteuid())
+
+
+def login_of(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+class Callers:
+    """A trusted caller acts for every user. Any other acts only for its own login."""
+
+    def __init__(self, settings: Settings, names: UserNames) -> None:
+        servers, feedback = settings.mail_servers, settings.feedback
+        self._names, self._accounts = names, {*servers.accounts, *feedback.trusted_accounts}
+        self._servers, self._teachers = Networks(servers.networks), Networks(feedback.networks)
+        # Looking up an account may read the disk, so that is done once for each.
+        self.is_trusted = lru_cache(_REMEMBERED)(self._is_trusted)
+        self.login = lru_cache(_REMEMBERED)(login_of)
+        self._log_once = lru_cache(_REMEMBERED)(self._log)
+
+    def may_send_mail(self, caller: Caller) -> bool:
+        """The next hop relays whatever spamd hands it."""
+        return caller.is_local or caller.address in self._servers
+
+    def is_own_name(self, caller: Caller, name: str | None) -> bool:
+        return caller.uid is not None and self._names.user(name) == self._names.user(self.login(caller.uid))
+
+    def confine(self, envelope: Envelope, caller: Caller) -> Envelope:
+        """Take out of the envelope whatever this caller may not say."""
+        if not self.is_trusted(caller):
+            if not self.is_own_name(caller, envelope.user):
+                envelope.user = None
+                self._log_once(caller.key, envelope.interface)
+            # Whoever was given a Unix socket may teach, and would see the real scores in doing so.
+            envelope.is_guest = bool(caller.address) or envelope.user is None
+            envelope.recipients, envelope.client_address, envelope.login = (), "", ""
+        return envelope
+
+    def _is_trusted(self, caller: Caller) -> bool:
+        uid = caller.uid
+        if uid is not None and (is_administrator(uid) or {self.login(uid), str(uid)} & self._accounts):
+            return True
+        return caller.address in self._servers or caller.address in self._teachers
+
+    def _log(self, key: int | str, interface: str) -> None:
+        log(
+            "guest", caller=self.login(key) if isinstance(key, int) else key, interface=interface, outcome=_GUEST_ADVICE
+        )
