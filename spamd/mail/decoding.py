@@ -57,6 +57,13 @@ def decode_transfer(encoded: bytes, encoding: bytes) -> bytes:
     return encoded
 
 
+def whole_base64(encoded: bytes) -> tuple[bytes, bytes]:
+    """Split the start of a body into digits that can be decoded alone, even as UTF-32, and those left over."""
+    digits = encoded.translate(None, _NOT_BASE64)
+    cut = len(digits) - (len(digits) - digits.rfind(b"=") - 1) % 16
+    return digits[:cut], digits[cut:]
+
+
 def decode_header(value: bytes) -> str:
     """Decode RFC 2047 words wherever they stand, even inside another word or with a character split between two."""
     if value.find(b"=?") < 0:

@@ -4,11 +4,14 @@ Parts are found by offset, and nothing is decoded until it is wanted.
 """
 
 import re
+from collections.abc import Iterator
 
 import msgspec
 
-from spamd.mail.decoding import as_utf8, decode_parameter, decode_transfer, original_text
+from spamd.mail.decoding import as_utf8, decode_parameter, decode_transfer, original_text, whole_base64
 from spamd.mail.headers.parsing import Head
+from spamd.mail.stopwatch import DECODING, LAST, Stopwatch
+from spamd.telemetry.faults import attempt
 
 MAX_DEPTH = 40
 MAX_PARTS = 20_000
@@ -25,11 +28,22 @@ _BOUNDARY = re.compile(rb"""boundary(?:\*0?)?\s*+=\s*+(?:"([^"]{1,200})"|"?(?:[\
 _CHARSET = re.compile(rb"charset\s*+=[\s\"']*+([\w.:-]{1,40})", re.I)
 _REST_OF_BOUNDARY_LINE = re.compile(rb"(--)?[ \t\r]{0,1000}+(?:\n|\Z)")
 _ENCODING = re.compile(rb"base64|quoted-printable")
+_WHOLE_LINE_END = re.compile(rb"\n(?! )")
 _NOT_BLANK = re.compile(rb"\S")
 _DELETE_SPACE = re.compile(rb"delsp\s*+=[\s\"]*+yes", re.I)
 _EMBEDDED_MESSAGES = (b"message/rfc822", b"message/global")
 
+# After a boundary or a blank line, headers that name no type but text, and then a body that is not blank.
+_LOOSE_PART = re.compile(
+    rb"\n(?:--[^\n]*+|\r?(?=\n[\w-]++:))\n"
+    rb"((?>(?!(?i:content-type\s*+:\s*+(?!text/)))[\w \t][^\n]*+\n){0,20}+)\r?\n\s*+(?!--)(?=\S)"
+)
+
 _WINDOW_BYTES = 1 << 14
+_LOOSE_WINDOW_BYTES = 1 << 17
+_LONGEST_BOUNDARY_LINE = 250
+PIECE_BYTES = 1 << 18
+MAX_DECODED_BYTES = 16 << 20
 
 
 class Part(msgspec.Struct):
@@ -58,10 +72,30 @@ class Part(msgspec.Struct):
         encoded = self.raw[self.start : min(self.end, self.start + max_bytes)]
         return decode_transfer(original_text(encoded), self.encoding)
 
-    def text(self, max_bytes: int) -> bytes:
+    def pieces(self, stopwatch: Stopwatch) -> Iterator[bytes]:
+        """Undo the transfer encoding a little at a time. Past a limit of size or time, go straight to the end."""
+        start, left_over = self.start, b""
+        while self.end - start > PIECE_BYTES:
+            if start - self.start > MAX_DECODED_BYTES or stopwatch.is_past(DECODING):
+                start, left_over = self._line_end(self.end - PIECE_BYTES // 2), b""
+                break
+            end = self._line_end(start + PIECE_BYTES // 2)
+            encoded = original_text(self.raw[start:end])
+            if self.encoding == b"base64":
+                encoded, left_over = whole_base64(left_over + encoded)
+            yield decode_transfer(encoded, self.encoding)
+            start = end
+        yield decode_transfer(left_over + original_text(self.raw[start : self.end]), self.encoding)
+
+    def _line_end(self, near: int) -> int:
+        """Find a line's end, but not one that delivery made by breaking a long line."""
+        found = _WHOLE_LINE_END.search(self.raw, near, near + _WINDOW_BYTES)
+        return found.end() if found else near
+
+    def as_text(self, content: bytes) -> bytes:
         """Return UTF-8, which may be damaged."""
         charset = _CHARSET.search(self.parameters)
-        text = as_utf8(self.content(max_bytes), charset[1] if charset else b"")
+        text = as_utf8(content, charset[1] if charset else b"")
         # RFC 3676: with delsp=yes, a line may break in the middle of a word.
         return text.replace(b" \r\n", b"").replace(b" \n", b"") if _DELETE_SPACE.search(self.parameters) else text
 
@@ -69,14 +103,39 @@ class Part(msgspec.Struct):
 class Tree:
     """A message's leaves, in order. `is_complete` is false if a limit left some of them out."""
 
-    __slots__ = ("_allowance", "_file_names", "_raw", "is_complete", "parts")
+    __slots__ = ("_allowance", "_file_names", "_raw", "_unread", "is_complete", "parts")
 
     def __init__(self, raw: bytes, head: Head) -> None:
         self._raw = raw
         self._allowance = MAX_SEARCHED_BYTES
         self._file_names = 0
+        self._unread = len(raw)
         self.is_complete = True
-        self.parts = self._leaves(head, len(raw), b"text/plain", 0)
+        parts = attempt(self._leaves, head, len(raw), b"text/plain", 0, otherwise=None)
+        if parts is None:
+            self._leave_out(0)
+        self.parts = parts or []
+
+    def loose_parts(self, stopwatch: Stopwatch) -> Iterator[Part]:
+        """Yield whatever looks like a text part from where a limit was first met, with no regard for structure."""
+        raw, position = self._raw, max(0, self._unread - _LONGEST_BOUNDARY_LINE)
+        while position < len(raw):
+            if stopwatch.is_past(LAST):
+                position = max(position, len(raw) - _LOOSE_WINDOW_BYTES)
+            found = _LOOSE_PART.search(raw, position, position + _LOOSE_WINDOW_BYTES)
+            if found is None:
+                position += _LOOSE_WINDOW_BYTES - _WINDOW_BYTES
+            elif found.end() <= self._unread:
+                position = found.start() + 1
+            else:
+                position = find_outside_base64(raw, b"\n--", 1, found.end(), len(raw)) % (len(raw) + 1)
+                head = Head(raw, found.start(1), found.end())
+                content_type = b"text/html" if b"html" in head.value(b"content-type").lower() else b"text/plain"
+                yield _part(raw, head, position, content_type, head.value(b"content-type"))
+
+    def _leave_out(self, start: int) -> None:
+        self.is_complete = False
+        self._unread = min(self._unread, start)
 
     def _leaves(self, head: Head, end: int, default_type: bytes, depth: int) -> list[Part]:
         parameters = head.value(b"content-type")
@@ -88,9 +147,8 @@ class Tree:
                 return self._children(content_type, spans, depth + 1)
             # Clients show a multipart whose boundary never appears.
             content_type = b"text/plain"
-        encoding = _ENCODING.search(head.value(b"content-transfer-encoding").lower())
-        part = Part(self._raw, head.body_start, end, content_type, parameters, encoding[0] if encoding else b"")
-        if content_type in _EMBEDDED_MESSAGES and not encoding:
+        part = _part(self._raw, head, end, content_type, parameters)
+        if content_type in _EMBEDDED_MESSAGES and not part.encoding:
             return self._children(content_type, [(head.body_start, end)], depth + 1)
         disposition = head.value(b"content-disposition")
         part.is_attachment = disposition[:10].lower() == b"attachment"
@@ -103,7 +161,7 @@ class Tree:
         children = []
         for start, end in spans:
             if depth > MAX_DEPTH or self._allowance <= 0:
-                self.is_complete = False
+                self._leave_out(start)
                 break
             head = Head(self._raw, start, end)
             self._allowance -= max(_PART_COST, _HEADER_BYTE_COST * head.searched_bytes)
@@ -124,7 +182,7 @@ class Tree:
         while (found := find_outside_base64(raw, delimiter, 1, position, end)) >= 0:
             self._allowance -= _BOUNDARY_COST
             if self._allowance < -MAX_SEARCHED_BYTES or len(spans) > MAX_PARTS:
-                self.is_complete = False
+                self._leave_out(found)
                 break
             position = found + len(delimiter)
             line = _REST_OF_BOUNDARY_LINE.match(raw, position, end)
@@ -142,6 +200,11 @@ class Tree:
         if self._file_names > MAX_FILE_NAMES:
             return ""
         return decode_parameter(disposition[:2000], b"filename") or decode_parameter(parameters[:2000], b"name")
+
+
+def _part(raw: bytes, head: Head, end: int, content_type: bytes, parameters: bytes) -> Part:
+    encoding = _ENCODING.search(head.value(b"content-transfer-encoding").lower())
+    return Part(raw, head.body_start, end, content_type, parameters, encoding[0] if encoding else b"")
 
 
 def _show_one(children: list[list[Part]], *, prefer_last: bool) -> None:

@@ -2,12 +2,14 @@
 
 from spamd.mail.headers.parsing import message_head, subject_and_sender
 from spamd.mail.mime import Tree
+from spamd.mail.stopwatch import Stopwatch
 
 
 class Parsed:
-    __slots__ = ("head", "sender", "subject", "tree")
+    __slots__ = ("head", "sender", "stopwatch", "subject", "tree")
 
     def __init__(self, raw: bytes, subject_tag: str) -> None:
+        self.stopwatch = Stopwatch()
         self.head = message_head(raw)
         self.subject, self.sender = subject_and_sender(self.head, subject_tag)
         self.tree = Tree(raw, self.head)

@@ -4,10 +4,10 @@ import random
 import msgspec
 import pytest
 
-from spamd.mail import reading
+from spamd.mail.body import GTUBE, LINKS_BYTES, MARKUP_BYTES, TEXT_BYTES
 from spamd.mail.headers.evidence import HEADERS_BYTES, MAX_UNUSUAL_HEADERS
 from spamd.mail.identity import identify
-from spamd.mail.reading import GTUBE, read
+from spamd.mail.reading import read
 from tests.mail.messages import DELIVERY_STEPS, HEADERS, TAG, html, html_part, multipart, part, plain
 
 BASE64 = "Content-Transfer-Encoding: base64\n"
@@ -221,10 +221,10 @@ def test_any_bytes_give_bounded_valid_evidence():
         found = read(bytes(raw))
         identify(bytes(raw))
         (found.subject + found.sender).encode()  # A lone surrogate would raise, as would broken UTF-8 below.
-        b" ".join(msgspec.structs.astuple(found)[2:-1]).decode()
-        assert len(found.text) <= reading.TEXT_BYTES
+        b" ".join(field for field in msgspec.structs.astuple(found) if isinstance(field, bytes)).decode()
+        assert len(found.text) <= TEXT_BYTES
         assert len(found.headers) <= HEADERS_BYTES
-        assert len(found.links) <= reading.LINKS_BYTES
-        assert len(found.markup) <= reading.MARKUP_BYTES
+        assert len(found.links) <= LINKS_BYTES
+        assert len(found.markup) <= MARKUP_BYTES
         assert found.title.count(b"\n") == 1
         assert b"  " not in found.text

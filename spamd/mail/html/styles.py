@@ -1,18 +1,18 @@
 """What CSS declarations do to the visibility of text."""
 
 import re
-from functools import lru_cache
 
 import msgspec
 
 from spamd.mail.html.colours import BLACK, BLUE, TRANSPARENT, UNKNOWN, WHITE, is_legible, parse_colour
+from spamd.mail.html.lengths import NORMAL_PIXELS, font_size, pixels_of
+from spamd.mail.html.variables import substituted
 from spamd.mail.memo import Memo
 
 MAX_STYLE_CHARACTERS = 100_000
 SMALLEST_LEGIBLE_PIXELS = 3.0
 _OFF_SCREEN_PIXELS = 500
 _FAINTEST_OPACITY = 0.1
-_NORMAL_PIXELS = 16.0
 
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _ESCAPE = re.compile(r"\\(?:0{0,4}([2-7][0-9a-f])\s?|(.))")
@@ -21,22 +21,19 @@ _DECLARATION = re.compile(
     r";\s*+(?![pb][ao][dr]|line|text-[ad]|font-[fw])"
     r"(color|background(?:-color|-image|)|font(?:-size|)|display|visibility|opacity|overflow(?:-[xy]|)"
     r"|(?:max-|)(?:height|width)|position|left|top|right|clip(?:-path|)|transform"
-    r"|text-indent|margin(?:-left|-top|)(?=[^;-]{0,80}+-))"
-    r"\s*+:\s*+([^;!]{1,80}+)[^;!]*+(!?)"
+    r"|direction|unicode-bidi|text-indent|margin(?:-left|-top|)(?=[^;-]{0,80}+-))"
+    r"\s*+:\s*+([^;!]{1,200}+)[^;!]*+(!?)"
 )
-_LENGTH = re.compile(r"([-+]?(?:\d{1,9}(?:\.\d*)?|\.\d+))([a-z%]*)")
-_FONT_SIZE = re.compile(r"(?<![\w./])(?:[\d.]++[a-z%]++|0(?![\d.]))")
+_FONT_SIZE = re.compile(r"(?<![\w./])(?:(?:calc|min|max|clamp)\(.*\)|[\d.]++[a-z%]++|0(?![\d.]))")
 _WORD = re.compile(r"[\w#]++(?:\([^)]*+\))?")
-_PIXELS_PER = {"": 1, "px": 1, "pt": 4 / 3, "pc": 16, "in": 96, "cm": 38, "mm": 3.8, "rem": 16, "vw": 10, "vh": 10}
-_SHARE_PER = {"em": 1, "%": 0.01, "ex": 0.5, "ch": 0.5}
 _COLLAPSED = re.compile(r"rect\((?:[\s,]*+[01](?:px)?){4}\s*\)|inset\((?:50|100)%\)|circle\(0\w*\)|scale[xy]?\(0\)")
 _CONCEALING = frozenset(
     {"opacity", "overflow", "overflow-x", "overflow-y", "position", "clip", "clip-path", "transform"}
     | {"margin", "margin-left", "margin-top"}
 )
 _PAINTED_TAGS = frozenset({"body", "table", "tbody", "tr", "td", "th", "marquee"})
-IMPLYING_TAGS = frozenset({"body", "font", "a", "img"})
-IMPLYING_ATTRIBUTES = frozenset({"hidden", "bgcolor", "background"})
+IMPLYING_TAGS = frozenset({"body", "font", "a", "img", "bdo", "dialog"})
+IMPLYING_ATTRIBUTES = frozenset({"hidden", "bgcolor", "background", "dir"})
 _LINK_STYLE = f"color:#{BLUE:06x};"
 _INHERITED = ("inherit", "unset", "currentcolor")
 
@@ -44,12 +41,15 @@ _INHERITED = ("inherit", "unset", "currentcolor")
 class Look(msgspec.Struct, gc=False):
     """What an element passes on to its children."""
 
-    pixels: float = _NORMAL_PIXELS
+    pixels: float = NORMAL_PIXELS
     colour: int = BLACK
     background: int = WHITE
     is_visible: bool = True
     is_in_view: bool = True
     shows_text: bool = True
+    is_right_to_left: bool = False
+    overrides_direction: bool = False
+    variables: dict[str, str] | None = None
 
 
 class _Change(msgspec.Struct, gc=False):
@@ -61,9 +61,12 @@ class _Change(msgspec.Struct, gc=False):
     background: int | None = None
     is_visible: bool | None = None
     is_in_view: bool | None = None
+    is_right_to_left: bool | None = None
+    overrides_direction: bool = False
 
 
 _NO_CHANGE = _Change()
+_DEPENDS_ON_VARIABLES = _Change()
 
 
 def styled(inherited: Look, style: str) -> Look | None:
@@ -71,6 +74,10 @@ def styled(inherited: Look, style: str) -> Look | None:
     change = _changes[style]
     if change is _NO_CHANGE:
         return inherited
+    variables = inherited.variables
+    if change is _DEPENDS_ON_VARIABLES:
+        style, variables = substituted(without_comments(style[-MAX_STYLE_CHARACTERS:]), variables or {})
+        change = _changes[style]
     if change is None:
         return None
     pixels = inherited.pixels * change.scale if change.pixels is None else change.pixels
@@ -78,14 +85,30 @@ def styled(inherited: Look, style: str) -> Look | None:
     background = inherited.background if change.background is None else change.background
     is_visible = inherited.is_visible if change.is_visible is None else change.is_visible
     is_in_view = inherited.is_in_view if change.is_in_view is None else change.is_in_view
-    shows_text = is_visible and is_in_view and pixels >= SMALLEST_LEGIBLE_PIXELS and is_legible(colour, background)
-    return Look(pixels, colour, background, is_visible, is_in_view, shows_text)
+    return Look(
+        pixels,
+        colour,
+        background,
+        is_visible,
+        is_in_view,
+        is_visible and is_in_view and pixels >= SMALLEST_LEGIBLE_PIXELS and is_legible(colour, background),
+        inherited.is_right_to_left if change.is_right_to_left is None else change.is_right_to_left,
+        change.overrides_direction,
+        variables,
+    )
 
 
 def implied_style(tag: str, attributes: dict[str, str | None]) -> str:
     """Spell as CSS what one of the `IMPLYING_TAGS` or `IMPLYING_ATTRIBUTES` does."""
-    if "hidden" in attributes:
+    direction = f"direction:{attributes['dir']};" if "dir" in attributes else ""
+    return direction + _implied_look(tag, attributes)
+
+
+def _implied_look(tag: str, attributes: dict[str, str | None]) -> str:
+    if "hidden" in attributes or (tag == "dialog" and "open" not in attributes):
         return "display:none;"
+    if tag == "bdo":
+        return "unicode-bidi:bidi-override;"
     if tag == "a":
         return _LINK_STYLE if "href" in attributes else ""
     if tag == "img":
@@ -127,12 +150,15 @@ def _declarations(style: str) -> dict[str, str]:
 
 
 def _change(style: str) -> _Change | None:
-    declared = _declarations(style[:MAX_STYLE_CHARACTERS])
+    if "--" in style:
+        return _DEPENDS_ON_VARIABLES
+    declared = _declarations(style[-MAX_STYLE_CHARACTERS:])
     if not declared:
         return _NO_CHANGE
     if _hides_all_within(declared):
         return None
-    change = _Change(*_font_size(declared["font-size"])) if "font-size" in declared else _Change()
+    size = declared.get("font-size")
+    change = _Change() if size is None or size in _INHERITED else _Change(*font_size(size))
     if (value := declared.get("color")) and value not in _INHERITED:
         change.colour = parse_colour(value)
     if "(" in declared.get("background-image", ""):
@@ -143,7 +169,10 @@ def _change(style: str) -> _Change | None:
     if (value := declared.get("visibility")) and value not in _INHERITED:
         change.is_visible = value not in ("hidden", "collapse")
     if value := declared.get("text-indent"):
-        change.is_in_view = _pixels(value, 0) > -_OFF_SCREEN_PIXELS
+        change.is_in_view = pixels_of(value, 0) > -_OFF_SCREEN_PIXELS
+    if (value := declared.get("direction")) in ("ltr", "rtl"):
+        change.is_right_to_left = value == "rtl"
+    change.overrides_direction = "override" in declared.get("unicode-bidi", "")
     return _NO_CHANGE if change == _NO_CHANGE else change
 
 
@@ -156,41 +185,20 @@ def _hides_all_within(declared: dict[str, str]) -> bool:
         return True
     if _CONCEALING.isdisjoint(declared):
         return False
-    if "opacity" in declared and _pixels(declared["opacity"], 1, whole=1) < _FAINTEST_OPACITY:
+    if "opacity" in declared and pixels_of(declared["opacity"], 1, whole=1) < _FAINTEST_OPACITY:
         return True
     is_clipped = (get("overflow") or get("overflow-y") or get("overflow-x")) in ("hidden", "clip", "auto", "scroll")
-    if is_clipped and any(_pixels(get(side, ""), 9) <= 1 for side in ("height", "max-height", "width", "max-width")):
+    if is_clipped and any(pixels_of(get(side, ""), 9) <= 1 for side in ("height", "max-height", "width", "max-width")):
         return True
     if get("position") in ("absolute", "fixed", "relative"):
-        offsets = (_pixels(get(side, ""), 0) for side in ("left", "top", "right"))
+        offsets = (pixels_of(get(side, ""), 0) for side in ("left", "top", "right"))
         if any(not -_OFF_SCREEN_PIXELS < offset < 10 * _OFF_SCREEN_PIXELS for offset in offsets):
             return True
     for name, value in declared.items():
         if name in ("clip", "clip-path", "transform") and _COLLAPSED.match(value):
             return True
         if name.startswith("margin"):
-            shifts = (_pixels(side, 0) for side in value.split())
-            if min(shifts) <= -_OFF_SCREEN_PIXELS:
+            shifts = (pixels_of(side, 0) for side in value.split())
+            if min(shifts, default=0) <= -_OFF_SCREEN_PIXELS:
                 return True
     return False
-
-
-@lru_cache(maxsize=1024)
-def _font_size(size: str) -> tuple[float | None, float]:
-    """Return a size in pixels, or None and a multiple of the inherited size."""
-    pixels = _pixels(size, _NORMAL_PIXELS, whole=1, em=1)
-    if pixels < 0 or size in (*_INHERITED, "smaller", "larger"):
-        return None, 1
-    length = _LENGTH.fullmatch(size)
-    return (None, pixels) if length and length[2] in _SHARE_PER else (pixels, 1)
-
-
-def _pixels(length: str, otherwise: float, *, whole: float = 1000, em: float = _NORMAL_PIXELS) -> float:
-    """Measure a length, where 100% is `whole`. A keyword measures `otherwise`."""
-    parsed = _LENGTH.fullmatch(length)
-    if parsed is None:
-        return otherwise
-    number, unit = float(parsed[1]), parsed[2]
-    if unit in _SHARE_PER:
-        return number * _SHARE_PER[unit] * (whole if unit == "%" else em)
-    return number * _PIXELS_PER[unit] if unit in _PIXELS_PER else otherwise

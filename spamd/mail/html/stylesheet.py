@@ -1,116 +1,80 @@
-"""The rules of a page's <style> elements, for selectors made of tags, classes and ids."""
+"""The rules of a page's <style> elements that bear on what is seen, and the elements that they apply to."""
 
 import re
+from operator import itemgetter
 
-from spamd.mail.html.styles import without_comments
+from spamd.mail.html.media import ON_A_DESKTOP, SOMETIMES, holds
+from spamd.mail.html.selectors import Finder, Selector, selectors_in
+from spamd.mail.html.styles import MAX_STYLE_CHARACTERS, without_comments
 from spamd.mail.memo import Memo
+from spamd.mail.stopwatch import STYLE_RULES, Stopwatch
 
-MAX_RULES = 20_000
-MAX_RULE_CHECKS = 50_000
+MAX_CSS_CHARACTERS = 2 << 20
 _MAX_NESTING = 8
-_RULES_PER_ELEMENT = 10
-_MAX_ANCESTOR_NAMES = 50
+_LONGEST_SELECTOR_LIST = 20_000
+_REMEMBERED_CHARACTERS = 20_000
 
-_UNCONDITIONAL = re.compile(
-    r"@media\s*+(?:only\s++)?(?:screen|all)?\s*+(?:and\s*+)?(?:\(\s*min-width\s*:\s*\d{1,3}\w*\s*\))?"
-)
 _MATTERS = re.compile(
-    r"color|background|font(?!-[fw])|display|visibility|opacity|overflow|position|indent|:\s*-|clip|scale"
+    r"color|background|font(?!-[fw])|display|visibility|opacity|overflow|position|indent|:\s*+-|clip|scale|--|max-h|\\"
+    r"|direction|unicode-bidi"
 )
-_COMPOUND = r"(?>\*|[.#]?[\w-]++){1,8}+"
-_SELECTOR = re.compile(rf"((?>{_COMPOUND}[\s>]++){{0,8}}+)({_COMPOUND})")
-_NAME = re.compile(r"[.#]?[\w-]+|\*")
+_REVEALS = re.compile(r"display\s*+:\s*+(?!none)[a-z]|visibility\s*+:\s*+visible")
+
+Rule = tuple[int, Selector, str]  # With its specificity first, and its declarations last.
 
 
-# Specificity, position, declarations, and the names that the element and its ancestors must have.
-_Rule = tuple[int, int, str, list[str], list[str]]
-_Element = tuple[str, str | None, str | None, frozenset[str]]
+def rules_of(css: str, stopwatch: Stopwatch) -> list[Rule]:
+    """Return them weakest first."""
+    return _remembered[css] if len(css) <= _REMEMBERED_CHARACTERS else _rules(css[:MAX_CSS_CHARACTERS], stopwatch)
 
 
-class Stylesheet(dict[_Element, tuple[str, frozenset[str]]]):
-    """Maps (tag, class, id, ancestors) to the element's declarations, weakest first, and its children's `ancestors`.
-
-    Names are spelt as in a selector: `td`, `.class`, `#id`. `ancestors` keeps only those that some rule asks about,
-    and `names` are all those that bring a rule or change `ancestors`.
-    """
-
-    def __init__(self, css: str) -> None:
-        self._rules, self._ancestor_names, self.names = _indexes[css]
-        self._checks = 0
-
-    def __bool__(self) -> bool:
-        return bool(self._rules)
-
-    def __missing__(self, element: _Element) -> tuple[str, frozenset[str]]:
-        tag, classes, identifier, ancestors = element
-        names = {"*", tag}
-        if classes:
-            names.update(("." + classes.lower().replace(" ", " .")).split())
-        if identifier:
-            names.add("#" + identifier.lower())
-        declarations = ""
-        if not self.names.isdisjoint(names):
-            if self._checks < MAX_RULE_CHECKS:
-                declarations = self._declarations(names, ancestors)
-            if len(ancestors) < _MAX_ANCESTOR_NAMES and (asked := names & self._ancestor_names):
-                ancestors |= asked
-        self[element] = found = declarations, ancestors
-        return found
-
-    def _declarations(self, names: set[str], ancestors: frozenset[str]) -> str:
-        matching = []
-        for name in names:
-            for rule in self._rules.get(name, ()):
-                self._checks += 1
-                if names.issuperset(rule[3]) and ancestors.issuperset(rule[4]):
-                    matching.append(rule)
-        matching.sort()
-        return ";".join([rule[2] for rule in matching[-_RULES_PER_ELEMENT:]])
-
-
-def _index(css: str) -> tuple[dict[str, list[_Rule]], set[str], set[str]]:
-    """Return the rules by the last name in their selector, the names that they ask of an ancestor, and both."""
-    rules: dict[str, list[_Rule]] = {}
-    asked: set[str] = set()
-    position = 0
-    for group, declarations in _screen_rules(css):
-        for selector in group.split(",", MAX_RULES):
-            position += 1
-            if position <= MAX_RULES and (parsed := _selectors[selector.strip()]):
-                specificity, own_names, ancestor_names = parsed
-                rule = specificity, position, declarations, own_names, ancestor_names
-                rules.setdefault(own_names[-1], []).append(rule)
-                asked.update(ancestor_names)
-    return rules, asked, asked.union(rules)
-
-
-def _selector(selector: str) -> tuple[int, list[str], list[str]] | None:
-    parsed = _SELECTOR.fullmatch(selector)
-    if parsed is None:
-        return None
-    own_names, ancestor_names = _NAME.findall(parsed[2]), _NAME.findall(parsed[1])
-    specificity = 10_000 * selector.count("#") + 100 * selector.count(".") + len(own_names + ancestor_names)
-    return specificity, own_names, ancestor_names
-
-
-def _screen_rules(css: str) -> list[tuple[str, str]]:
-    """Return the selectors and declarations that apply on any desktop screen and can affect visibility."""
-    css = without_comments(css.lower()).replace("<!--", "").replace("-->", "")
-    rules = []
-    conditions: list[bool] = []  # One for each open at-rule: whether it, and all around it, always hold.
-    for block in css.split("}", MAX_RULES)[:MAX_RULES]:
-        if "{" not in block:
-            del conditions[-1:]
+def matched(rules: list[Rule], finder: Finder, stopwatch: Stopwatch) -> dict[int, list[str]]:
+    """Return the declarations for each element that has any, by its `mem_id`."""
+    declared: dict[int, list[str]] = {}
+    if stopwatch.is_past(STYLE_RULES):
+        return declared
+    for _, selector, declarations in rules:
+        if selector.classes and not selector.classes <= finder.classes():
             continue
-        *at_rules, selectors, declarations = block.split("{", _MAX_NESTING)
+        found = None
+        for combinator, compound in selector.steps:
+            if stopwatch.is_past(STYLE_RULES):
+                return declared
+            if not (found := finder.step(found, combinator, compound)):
+                break
+        for element in found or ():
+            declared.setdefault(element, []).append(declarations)
+    return declared
+
+
+def _rules(css: str, stopwatch: Stopwatch) -> list[Rule]:
+    rules: list[Rule] = []
+    conditions = [ON_A_DESKTOP]  # And one for each open at-rule: how surely it, and all around it, hold.
+    for block in without_comments(css).replace("<!--", "").replace("-->", "").split("}"):
+        if stopwatch.is_past(STYLE_RULES):
+            break
+        if "{" not in block:
+            del conditions[max(1, len(conditions) - 1) :]
+            continue
+        *at_rules, listed, declarations = block.split("{", _MAX_NESTING)
         for prelude in at_rules:
-            applies = not conditions or conditions[-1]
-            conditions.append(applies and _UNCONDITIONAL.fullmatch(prelude.rpartition(";")[2].strip()) is not None)
-        if (not conditions or conditions[-1]) and _MATTERS.search(declarations := declarations[:1000]):
-            rules.append((selectors.rpartition(";")[2], declarations))
+            conditions.append(min(conditions[-1], holds(prelude.rpartition(";")[2].strip().lower())))
+        declarations = declarations[-MAX_STYLE_CHARACTERS:]
+        # What only some readers see is read, so a rule that holds for only some can show text but not hide it.
+        wanted = _MATTERS if conditions[-1] == ON_A_DESKTOP else _REVEALS if conditions[-1] == SOMETIMES else None
+        if wanted and wanted.search(declarations.lower()):
+            if wanted is _REVEALS:
+                declarations = _only_revealing(declarations)
+            listed = listed.rpartition(";")[2][:_LONGEST_SELECTOR_LIST]
+            rules += [(selector.specificity, selector, declarations) for selector in selectors_in(listed)]
+    rules.sort(key=itemgetter(0))
     return rules
 
 
+def _only_revealing(declarations: str) -> str:
+    priority = "!important" if "!" in declarations else ""
+    return f"display:block{priority};visibility:visible{priority};overflow:visible{priority}"
+
+
 # Newsletters repeat their templates.
-_indexes = Memo(_index, entries=64, longest=20_000)
-_selectors = Memo(_selector, entries=1024, longest=100)
+_remembered = Memo(lambda css: _rules(css, Stopwatch()), entries=64, longest=_REMEMBERED_CHARACTERS)

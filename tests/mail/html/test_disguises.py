@@ -7,6 +7,9 @@ from tests.mail.messages import HEADERS, html, html_part, multipart, part, plain
 
 INNOCENT = 'agenda <a href="https://example.org/agenda"></a>minutes'
 PITCH = '<p>cheap <a href="https://example.org/buy">pills</a></p>'
+PADDINGS = pytest.mark.parametrize(
+    "padding", ["", " " * 60_000, "<wbr>" * 2000], ids=["short page", "long page", "many tags"]
+)
 
 
 @pytest.mark.parametrize(
@@ -73,6 +76,17 @@ def test_each_mixed_word_returns_to_its_own_script():
                 "margin:0 0 0 -5000px",
                 "max-height:0;overflow:hidden",
                 "position:absolute;clip:rect(0,0,0,0)",
+                "--h:none;display:var(--h)",
+                "--h:none;--H:block;--g:var(--h);DISPLAY:VAR( --g )",
+                "display:var(--missing, var(--too, none))",
+                "font-size:calc(0px)",
+                "font-size:calc(2 * (8px - 1rem / 2))",
+                "font-size:calc(1em - 16px)",
+                "font-size:min(1px, 2em)",
+                "font-size:clamp(0px, 1px, 9px)",
+                "font-size:1e-2px",
+                "opacity:calc(1 - 1)",
+                "position:absolute;left:calc(-1 * 9999px)",
             ]
         ),
         '<div style="font-size:0"><span style="font-size:200%">{}</span></div>',
@@ -83,6 +97,40 @@ def test_each_mixed_word_returns_to_its_own_script():
         "<div id=a>{}</div><style><!-- div#a {{ font-size: 0 }} --></style>",
         "<style>@media screen {{ .a span {{ color: white }} }}</style><div class=a><span>{}</span></div>",
         "<style>* {{ font-size: 0 }} p, a {{ font-size: 9pt }}</style><div>{}</div>",
+        *(
+            f"<style>{selector} {{{{ display: none }}}}</style><div><u></u> <i data-x=ab class=c>{{}}</i></div>"
+            for selector in [
+                "[data-x]",
+                "I[DATA-X^='a']",
+                "[data-x=AB i]",
+                "div:first-child",
+                "i:nth-child(2n)",
+                "i:last-of-type:not(.d, :hover)",
+                ":root div > :is(i, q)",
+                "u + i",
+                "div u~.c",
+                "div:has(> u)",
+                r".\63",
+                "p::before, i",
+            ]
+        ),
+        *(
+            f"<style>{condition} {{{{ .a {{{{ display: none }}}} }}}}</style><div class=a>{{}}</div>"
+            for condition in [
+                "@media (max-width:9999px)",
+                "@MEDIA only screen and (min-width: 1px) and (max-device-width: 200em)",
+                "@media print, (width >= 0)",
+                "@media not print",
+                "@supports (display: block)",
+                "@layer base",
+            ]
+        ),
+        "<style>:root {{ --h: none }} div {{ display: var(--h) }}</style><div>{}</div>",
+        "<div style='--c:#fff'><div><b style='color:var(--c)'>{}</b></div></div>",
+        "<style>#a {{ display: none }} .b.b.b {{ display: block }}</style><div id=a class=b>{}</div>",
+        "<details>{}</details>",
+        "<details><summary></summary><div style='display:block'>{}</div></details>",
+        "<dialog>{}</dialog>",
         "<!-- {} -->",
         "<title>{}</title>",
         "<script>{}</script>",
@@ -91,9 +139,9 @@ def test_each_mixed_word_returns_to_its_own_script():
         "<meta content=agenda><br title=agenda data-note=agenda>",
     ],
 )
-@pytest.mark.parametrize("padding", [0, 60_000], ids=["short page", "long page"])
+@PADDINGS
 def test_hidden_text_reaches_no_evidence(hiding, padding):
-    found = read(html(hiding.format(INNOCENT) + PITCH + " " * padding))
+    found = read(html(hiding.format(INNOCENT + padding + INNOCENT) + PITCH))
     assert (found.text, found.links) == (b"cheap pills", b"https://example.org/buy")
     assert b"agenda" not in found.markup
 
@@ -115,16 +163,33 @@ def test_hidden_text_reaches_no_evidence(hiding, padding):
         "<!-- <style>p {{ display: none }}</style> --><p>{}",
         "<p hidden>agenda<p>{}",
         "<font size=1>{}</font>",
+        "<details open>{}</details>",
+        "<details><summary>{}</summary>agenda</details>",
+        "<dialog open>{}</dialog>",
+        "<div style='font-size:0'><p style='font-size:calc(4px + 1rem)'>{}",
+        "<style>p {{ display: none; --s: block }} [data-x] {{ display: var(--s) }}</style><p data-x>{}",
+        "<style>p {{ display: none }} p:first-child {{ display: block }}</style><p>{}",
+        "<style>p {{ font-size: 0 }} @media (max-width:9999px) {{ p {{ font-size: 1rem }} }}</style><p>{}",
+        "<style>p {{ display: none }} @media (max-width:480px) {{ p {{ display: block }} }}</style><p>{}",
+        "<style>@media print, (min-width:9999px) {{ p {{ display: none }} }}</style><p>{}",
+        "<style>@supports (display: nonsense) {{ p {{ display: none }} }}</style><p>{}",
+        "<style media=print>p {{ display: none }}</style><p>{}",
+        "<style>p:hover, p::after, u > p, p + p, p:nonsense {{ display: none }}</style><p hover>{}",
     ],
 )
-@pytest.mark.parametrize("padding", [0, 60_000], ids=["short page", "long page"])
+@PADDINGS
 def test_text_that_only_seems_hidden_is_read(showing, padding):
-    assert read(html(showing.format("cheap pills") + " " * padding)).text == b"cheap pills"
+    assert read(html(showing.format(f"cheap {padding}pills"))).text == b"cheap pills"
 
 
 def test_a_link_on_a_background_picture_counts_without_its_text():
     found = read(html('<a href="https://example.org/buy" style="background:url(a.png);text-indent:-999px">agenda</a>'))
     assert (found.text, found.links) == (b"", b"https://example.org/buy")
+
+
+def test_a_link_around_a_background_picture_counts():
+    found = read(html('<a href="https://example.org/buy"><br><div style="background:url(a.png)"> </div></a>'))
+    assert found.links == b"https://example.org/buy"
 
 
 def test_blocks_part_words_and_inline_tags_do_not():

@@ -1,0 +1,130 @@
+"""The evidence in a message's body, which owes nothing to its other headers."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
+
+import msgspec
+
+from spamd.mail.folding import fold, fold_lines, squeeze
+from spamd.mail.html.page import Page
+from spamd.mail.mime import Part, Tree, find_outside_base64
+from spamd.mail.stopwatch import LAST, Stopwatch
+from spamd.telemetry.faults import attempt
+
+TEXT_BYTES = 3000
+BYTES_PER_LINK = 120
+LINKS_BYTES = 800
+BYTES_PER_ATTACHMENT = 120
+ATTACHMENTS_BYTES = 500
+MARKUP_BYTES = 300
+
+GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
+_GTUBE = GTUBE.encode()
+_GTUBE_STAR = GTUBE.index("*")
+# How much encoded text that is not read is decoded all the same, in search of GTUBE.
+_SEARCHED_BYTES = 2 << 20
+_URL = re.compile(rb"https?://[^ <>\"]+")
+_BARE_URL = re.compile(rb"www\.(?<![\w/.@-]www\.)[^ <>\"]+")
+
+
+class Body(msgspec.Struct, frozen=True, gc=False):
+    """The bytes are folded UTF-8, each within its budget."""
+
+    text: bytes
+    links: bytes
+    attachments: bytes
+    markup: bytes
+    gtube: bool
+    anchors: list[tuple[str, str]]  # The target and visible text of each link in HTML, unfolded.
+
+
+def read_body(raw: bytes, start: int, tree: Tree, stopwatch: Stopwatch) -> Body:
+    reader = _Reader(stopwatch)
+    texts = [part for part in tree.parts if part.is_text]
+    # What is not shown comes last, so that it cannot use up the time.
+    reader.read(sorted(texts, key=_reading_order) if len(texts) > 1 else texts)
+    if not tree.is_complete:
+        reader.read(tree.loose_parts(stopwatch))
+    page = reader.page
+    text = fold(page.text, TEXT_BYTES)
+    urls = [url.decode().rstrip(".,;)") for url in _URL.findall(text) + _BARE_URL.findall(text)]
+    return Body(
+        text,
+        _one_per_line(chain(map(_link, page.links), urls), BYTES_PER_LINK, LINKS_BYTES),
+        _one_per_line(_part_labels(tree.parts), BYTES_PER_ATTACHMENT, ATTACHMENTS_BYTES),
+        fold("".join(page.tags), MARKUP_BYTES) if page.tags else b"",
+        reader.gtube or _has_gtube(raw, start),
+        page.anchors,
+    )
+
+
+class _Reader:
+    def __init__(self, stopwatch: Stopwatch) -> None:
+        self.page = Page(TEXT_BYTES, MARKUP_BYTES, stopwatch)
+        self.gtube = False
+        self._stopwatch = stopwatch
+        self._searched = 0
+
+    def read(self, parts: Iterable[Part]) -> None:
+        """When the time is up, only the last part that is shown is still read."""
+        last = None
+        for part in parts:
+            if not self._stopwatch.is_past(LAST):
+                attempt(self._read, part, otherwise=None)
+            elif part.is_shown and not part.is_attachment:
+                last = part
+        if last:
+            attempt(self._read, last, otherwise=None)
+
+    def _read(self, part: Part) -> None:
+        page, pieces = self.page, self._decoded(part)
+        # An attached text is all that there is to read when the message itself says nothing.
+        if part.is_shown and not page.is_full() and not (part.is_attachment and page.has_content()):
+            if part.content_type == b"text/html":
+                page.add_html(b"".join(map(part.as_text, pieces)))
+            else:
+                page.add_text(part.as_text(piece).decode(errors="replace") for piece in pieces)
+        while part.encoding and self._searched < _SEARCHED_BYTES and next(pieces, None) is not None:
+            pass
+
+    def _decoded(self, part: Part) -> Iterator[bytes]:
+        for piece in part.pieces(self._stopwatch):
+            if part.encoding:
+                self._searched += len(piece)
+                self.gtube = self.gtube or _has_gtube(piece, 0)
+            yield piece
+
+
+def _has_gtube(content: bytes, start: int) -> bool:
+    return find_outside_base64(content, _GTUBE, _GTUBE_STAR, start, len(content)) >= 0
+
+
+def _reading_order(part: Part) -> tuple[bool, bool]:
+    return not part.is_shown, part.is_attachment
+
+
+def _link(target: str) -> str:
+    target = target.lstrip()[: 2 * BYTES_PER_LINK]
+    # An inline image's bytes say nothing about where it leads.
+    return target.partition(",")[0] if target.startswith("data:") else target
+
+
+def _part_labels(parts: list[Part]) -> list[str]:
+    """Named parts come first, so that junk parts cannot push them out. An unused alternative is no evidence."""
+    named = [f"{part.content_type.decode()} {part.file_name}" for part in parts if part.file_name]
+    unnamed = [part for part in parts if not part.file_name and (part.is_shown or not part.is_text)]
+    return named + [part.content_type.decode() for part in unnamed]
+
+
+def _one_per_line(items: Iterable[str], each: int, budget: int) -> bytes:
+    lines: dict[str, None] = {}
+    room = budget
+    for item in items:
+        line = (item if item.isprintable() else squeeze(item))[:each].strip()
+        if line and line not in lines:
+            lines[line] = None
+            room -= len(line)
+            if room <= 0:
+                break
+    return fold_lines("\n".join(lines), budget) if lines else b""

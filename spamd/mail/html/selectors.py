@@ -1,0 +1,112 @@
+"""Find the elements that a CSS selector names.
+
+Lexbor matches each compound, such as `p.note:first-child`. It never sees a combinator, over which it backtracks: it
+takes 11 seconds to try `q * * * *` on 200 nested elements.
+"""
+
+import re
+from operator import attrgetter
+
+from msgspec import Struct
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+
+from spamd.mail.html.places import FORMATTING_TAGS, RENAMED_PREFIX
+from spamd.mail.memo import Memo
+
+_LONGEST = 500
+# Most pseudo-classes look at all of an element's siblings, and :has() at all of its descendants.
+_MOST_PSEUDO_CLASSES = 4
+_MOST_ELEMENTS_FOR_HAS = 2000
+
+_NAME = r"(?>[\w-]++|\\[0-9a-fA-F]{1,6}+\s?+|\\.)++"
+_PLAIN = rf"(?>[.#]?{_NAME}|\*|\[[^\[\]]*+\]|:nth-[a-z-]++\([\w\s+-]{{1,12}}+\)|:[a-zA-Z-]++(?![(]))"
+_ARGUMENTS = rf"\(\s*+{_PLAIN}++(?>\s*+,\s*+{_PLAIN}++)*+\s*+\)"
+_COMPOUND = rf"(?>{_PLAIN}|:(?:not|is|where){_ARGUMENTS}|:has\(\s*+>?\s*+(?>[.#]?{_NAME}|\[[\w-]++\])\s*+\))++"
+_STEP = re.compile(rf"\s*+([>+~]?)\s*+({_COMPOUND})|(?s:.)")
+_SELECTOR_IN_LIST = re.compile(r"(?>[^,(\[]++|\((?>[^()]++|\([^()]*+\))*+\)?|\[[^\]]*+\]?)++")
+_BRACKETED = re.compile(r"\[[^\]]*+\]|\([^)]*+\)")
+_WEIGHTLESS = re.compile(r":where\([^)]*+\)|:(?:not|is|has)\b|(?<=\[)[^\]]*+|(?<=child|-type)\([^)]*+\)")
+_TAG = re.compile(r"\[[^\]]*+\]|(?<![^\s(,>+~])[a-zA-Z][\w-]*+")
+_CLASS = re.compile(r"\.([\w-]++)(?!\\)")
+# Nobody is pointing at the message. Lexbor would look for attributes of these names.
+_POINTED_AT = re.compile(r":(?:hover|active|focus[\w-]*+|visited|target)", re.I)
+_IMPOSSIBLE = "[a=b][a=c]"
+_PARENT, _PREVIOUS = attrgetter("parent"), attrgetter("prev")
+
+
+class Selector(Struct, gc=False):
+    steps: list[tuple[str, str]]  # Each compound, after the combinator that joins it to the one before.
+    specificity: int
+    classes: frozenset[str]  # In lower case. A page that lacks one of them has no match.
+
+
+def _selector(text: str) -> Selector | None:
+    if len(text) > _LONGEST:
+        return None
+    steps = _STEP.findall(_POINTED_AT.sub(_IMPOSSIBLE, text))
+    if not steps or steps[0][0] or not all(step and step.count(":") <= _MOST_PSEUDO_CLASSES for _, step in steps):
+        return None
+    weighed = _WEIGHTLESS.sub("", text)
+    specificity = 10_000 * weighed.count("#") + 100 * sum(map(weighed.count, ".[:"))
+    specificity += len(_TAG.findall(weighed)) - weighed.count("[")
+    return Selector(steps, specificity, frozenset(_CLASS.findall(_BRACKETED.sub(" ", text.lower()))))
+
+
+_selectors = Memo(_selector, entries=4096, longest=100)
+
+
+def selectors_in(listed: str) -> list[Selector]:
+    """Leave out those that are not understood."""
+    return [found for text in _SELECTOR_IN_LIST.findall(listed) if (found := _selectors[text.strip()])]
+
+
+class Finder:
+    """Answers selectors for one tree, in elements' `mem_id`s."""
+
+    def __init__(self, tree: LexborHTMLParser, *, is_renamed: bool) -> None:
+        self._tree, self._is_renamed = tree, is_renamed
+        self._classes: set[str] | None = None
+        self._matches: dict[str, list[LexborNode]] = {}
+
+    def classes(self) -> set[str]:
+        if self._classes is None:
+            listed = " ".join([node.attrs.sget("class") for node in self._tree.css("[class]")])
+            self._classes = set(listed.lower().split())
+        return self._classes
+
+    def step(self, before: set[int] | None, combinator: str, compound: str) -> set[int]:
+        """Return the matches of a compound that stand as the combinator says to one of those `before`."""
+        nodes = self._matches.get(compound)
+        if nodes is None:
+            nodes = self._matches[compound] = self._find(compound)
+        if before is None:
+            return {node.mem_id for node in nodes}
+        move = _PARENT if combinator in ("", ">") else _PREVIOUS
+        goes_on = combinator in ("", "~")
+        # Whether the search from each node ends in a match, so that no path is followed twice.
+        leads = dict.fromkeys(before, True)
+        found = set()
+        for node in nodes:
+            trail = []
+            other = move(node)
+            while other is not None and other.mem_id not in leads and (goes_on or not other.is_element_node):
+                trail.append(other.mem_id)
+                other = move(other)
+            is_match = other is not None and leads.get(other.mem_id, False)
+            if trail:
+                leads.update(dict.fromkeys(trail, is_match))
+            if is_match:
+                found.add(node.mem_id)
+        return found
+
+    def _find(self, compound: str) -> list[LexborNode]:
+        if ":has" in compound and len(self._tree.css("*")) > _MOST_ELEMENTS_FOR_HAS:
+            return []
+        try:
+            return self._tree.css(_TAG.sub(_renamed, compound) if self._is_renamed else compound)
+        except SelectolaxError:
+            return []
+
+
+def _renamed(tag: re.Match[str]) -> str:
+    return RENAMED_PREFIX + tag[0] if tag[0].lower() in FORMATTING_TAGS else tag[0]

@@ -1,0 +1,76 @@
+"""Bodies made to keep a reader busy. Each shows nothing, and is built at about the size asked for."""
+
+from tests.mail.messages import html_part, multipart, part
+
+
+def times(unit, size):
+    return unit * max(1, size // len(unit))
+
+
+def numbered(template, size):
+    return "".join(template.replace("N", f"{number:x}") for number in range(size // (len(template) + 3)))
+
+
+def ruled(selector, page="<div>" * 700 + "<i></i>" * 300):
+    return lambda size: f"<style>{numbered(selector + '{color:#N}', size // 2)}</style>{times(page, size // 2)}"
+
+
+def repeated(unit):
+    return lambda size: times(unit, size)
+
+
+ATTRIBUTES = numbered(" N", 26_000)
+PAGES = {
+    "void tags in svg": lambda size: "<svg>" + times("<col>", size // 2) + times("</x>", size // 2) + "</svg>",
+    "void tags in math": lambda size: "<math>" + times("<input>", size // 2) + times("</x>", size // 2) + "</math>",
+    "open blocks": repeated("<div>"),
+    "open spans and stray end tags": repeated("<span>" * 700 + "</p></h1></li>" * 250),
+    "tables in tables": repeated("<table><td>"),
+    "misnested formatting": repeated("<b>" + "<div>" * 300 + "</b>" * 300),
+    "copied formatting": repeated("<p>" + numbered("<b a=N>", 2000) + "<p> " * 400),
+    "copied attributes": repeated(f"<p><b{ATTRIBUTES[:5000]}>" + "<p> " * 480 + "</b>"),
+    "many attributes": repeated(f"<p{ATTRIBUTES}>"),
+    "one endless tag": lambda size: f"<p{numbered(' N', size)}>",
+    "attributes that hold brackets": lambda size: "<p" + numbered(' N="><"', size) + ">",
+    "distinct names": lambda size: numbered("<aN bN cN></aN>", size),
+    "attributes for the body": lambda size: numbered("<body aN><html bN>", size),
+    "options": lambda size: "<select>" + times("<option selected>", size) + "</select>",
+    "templates": lambda size: times("<template>", size // 2) + times("</template>", size * 11 // 20 + 11),
+    "copied text": repeated(" " * 400 + "</x a=b>"),
+    "a long comment": lambda size: "<!--" + times("-", size) + "-->",
+    "a long script": lambda size: "<script>" + times("</", size) + "</script>",
+    "a long picture": lambda size: "<p data-x='" + times("QUJD", size) + "'>",
+    "entities": repeated("&nbsp;&zwnj;"),
+    "overrides": repeated("\u202e\u2066\u202c"),
+    "distinct styles": lambda size: numbered("<i style='color:#N;margin:-Npx;font:calc(N*1em) a'> </i>", size),
+    "backtracking selectors": ruled("qN * * * * * * *, div div div div ~ * ~ * qN"),
+    "selectors that match everything": ruled("* * * * :not(qN)"),
+    "counting selectors": ruled(":nth-last-of-type(n):nth-child(n):nth-of-type(n):not(qN)", "<br>" * 1400),
+    "searching selectors": ruled(":has(qN), :has(:has(:has(qN))), :is(q * * * * *)"),
+    "long lists of selectors": lambda size: times("<style>" + "*," * 9000 + "*{color:red}</style><p><p>", size),
+    "long rules": lambda size: "<style>*{" + times("color:red;", size) + "}</style>" + "<div>" * 1000,
+    "nested conditions": lambda size: f"<style>{numbered('@media (min-width:Npx){', size)}</style>",
+    "variables that double": repeated("<i style='--a:var(--a)var(--a)var(--a);top:var(--a)'><img>"),
+    "many variables": lambda size: f"<style>*{{{numbered('--N:1;', size)}}}</style>" + "<div>" * 1000,
+}
+
+BASE64 = "Content-Transfer-Encoding: base64\n"
+QUOTED = "Content-Transfer-Encoding: quoted-printable\n"
+PARTS = {
+    "blank text": lambda size: part(times(" \n", size)),
+    "invisible text": lambda size: part(times("\u200b\u0301 ", size // 2)),
+    "padded base64": lambda size: part(times("IA=", size), headers=BASE64),
+    "soft breaks": lambda size: part(times("= \n", size), headers=QUOTED),
+    "empty parts": lambda size: times(part("") + b"\n--b1\n", size),
+    "empty pages": lambda size: times(html_part("<b>") + b"\n--b1\n", size),
+    "pictures": lambda size: times(part("x", "image/gif") + b"\n--b1\n", size),
+    "near boundaries": lambda size: part(times("\n--b1x", size), "image/gif"),
+    "parts with many headers": lambda size: times(b"a:\n" * 3000 + b"\n\n--b1\n", size),
+    "costly pages": lambda size: times(html_part(f"<p{ATTRIBUTES}>") + b"\n--b1\n", size),
+}
+
+
+def nested(depth, inner):
+    for level in range(depth):
+        inner = multipart("mixed", inner, boundary=f"n{level}x")
+    return inner
