@@ -38,6 +38,7 @@ from spamd.telemetry.log import log, log_fault, quoted, write
 INLINE_BYTES = 1 << 20  # A larger message is read on a thread, so that it does not hold up the rest.
 _MOST_PENDING_REPORTS = 4000
 _UNDO_SECONDS = 600
+_MOST_WITHDRAWN = 10_000  # The newest lessons of an undo, whose corrections are taken back.
 T = TypeVar("T")
 
 
@@ -166,7 +167,10 @@ class Filter:
         tag = self.settings.policy.subject_tag
         with self._pending(len(raws)):
             identities = await self._each(lambda raw: identify(raw, tag).message, raws)
-            return await self.learner.ask(requests.Forget(identities, teacher), list[str])
+            outcomes = await self.learner.ask(requests.Forget(identities, teacher), list[str])
+        for identity in identities:
+            self.recent.note_report(identity, teacher, None)
+        return outcomes
 
     async def status(self) -> Status:
         return await self.learner.ask(requests.GetStatus(), Status)
@@ -178,7 +182,12 @@ class Filter:
         """Remove the selected lessons, and return what they were."""
         if selection == Selection():
             raise BadInput("Say which lessons to undo: by user, since, until, search, last, label, source or ids.")
-        return await self.learner.ask(requests.Undo(await self._mapped(selection), limit), History, _UNDO_SECONDS)
+        request = requests.Undo(await self._mapped(selection), max(limit, _MOST_WITHDRAWN))
+        undone = await self.learner.ask(request, History, _UNDO_SECONDS)
+        for lesson in undone.entries:
+            if lesson.state != "relabelled" and lesson.kind != "observation":
+                self.recent.note_report(bytes.fromhex(lesson.identity), lesson.user, None)
+        return replace(undone, entries=undone.entries[:limit])
 
     async def stored_names(self, user: str | None = None) -> dict[str, Holdings]:
         """What the store holds under each name; or under those that today's settings make this user's."""

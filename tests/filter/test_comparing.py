@@ -1,0 +1,67 @@
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from spamd.filter.comparing import outcome
+from spamd.record.disagreements import Disagreement
+from tests.sample_mail import ham, spam, train
+
+SAID_SPAM, SAID_HAM = (b"X-Spam-Status: %b required=5.0 tests=A\n" % s for s in (b"Yes, score=9", b"No, score=0"))
+
+
+@pytest.mark.parametrize(
+    ("spamd_said", "shadow", "evidence", "expected"),
+    [
+        ("spam", True, [], "undecided"),
+        ("spam", True, ["sweep spam"], "spam"),  # It reached the inbox, so somebody moved it.
+        ("spam", True, ["sweep ham"], "ham"),
+        ("ham", True, ["sweep spam"], "left_in_junk"),
+        ("ham", True, ["trap spam"], "spam"),
+        ("ham", True, ["sweep spam", "socket ham"], "ham"),
+        ("spam", False, ["sweep spam"], "undecided"),  # spamd may not be its own witness.
+        ("ham", False, ["sweep spam"], "spam"),
+        ("spam", True, ["sweep ham", "socket spam"], "spam"),
+        ("spam", True, ["socket ham", "socket spam"], "ham"),
+    ],
+)
+def test_what_people_did_decides(spamd_said, shadow, evidence, expected):
+    lessons = [
+        SimpleNamespace(source=source, label=label, kind="report" if source == "socket" else "observation")
+        for source, label in map(str.split, evidence)
+    ]
+    assert outcome(Disagreement(1, b"", spamd_said == "spam", shadow), lessons) == expected
+
+
+def test_compare_follows_a_trial(start_daemon):
+    daemon = start_daemon(policy={"shadow": True})
+    assert b"No mail in the record carries a verdict" in daemon.cli("compare").stdout
+    daemon.call("/v1/check", SAID_SPAM + spam(0))
+    train(daemon)
+    mail = [SAID_HAM + spam(n) for n in range(1, 5)] + [SAID_SPAM + ham(1), SAID_SPAM + ham(2)]
+    for message in (*mail, SAID_HAM + ham(3), SAID_SPAM + spam(5), ham(4), b"X-Bogosity: Spam\n" + ham(5)):
+        daemon.call("/v1/check?user=sales", message)
+    for n in (1, 2, 3):
+        daemon.call("/v1/learn/spam?user=sales", spam(n))
+    daemon.call("/v1/learn/ham?user=sales", ham(1))
+
+    text = daemon.cli("compare").stdout.decode()
+    assert "Of 8 messages, spamd would have caught 3 more spam messages and lost 1 fewer good message, " in text
+    assert "SpamAssassin.\nThey disagreed on 6, with 2 still undecided" in text
+    assert "1 message from before spamd had enough" in text and "2 messages with no verdict" in text
+    undecided = json.loads(daemon.cli("compare", "--outcome", "undecided", "--json").stdout)["verdicts"]
+    assert [(row["verdict"], row["subject"][-1]) for row in undecided] == [("ham", "2"), ("spam", "4")]
+    assert daemon.call("/v1/compare?filter=bogofilter")["only_other"]["undecided"] == 1
+    assert daemon.request("GET", "/v1/compare?filter=other")[0] == 400
+
+    daemon.call("/v1/undo?user=sales&label=spam", b"")
+    assert daemon.call("/v1/compare")["undecided"] == 5
+
+
+def test_mail_that_rspamd_left_unmarked_is_its_ham(start_daemon):
+    daemon = start_daemon(policy={"shadow": True})
+    train(daemon, 20)
+    for message in (b"X-Spam: Yes\n" + spam(1), spam(2), ham(1)):
+        daemon.call("/v1/check", message)
+    answer = daemon.call("/v1/compare")
+    assert (answer["filter"], answer["agreed"], answer["only_spamd"]["undecided"]) == ("Rspamd", 2, 1)

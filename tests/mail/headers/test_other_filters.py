@@ -1,0 +1,38 @@
+import pytest
+
+from spamd.filter.marking import marks_for
+from spamd.filter.verdict import Verdict
+from spamd.mail.headers.other_filters import other_verdicts
+from spamd.settings.schema import Policy
+
+_MARKS = marks_for(Verdict("spam", 9.0, 2.0, "LOOKS_SPAM"), Policy())
+OURS = "".join(f"{name}: {value}\n" for name, value in _MARKS.add)
+AMAVIS = "X-Virus-Scanned: Debian amavis at mx.example.org\n"
+
+
+@pytest.mark.parametrize("newline", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("headers", "verdicts"),
+    [
+        ("X-Spam-Flag: YES\nX-Spam-Status: Yes, score=8.1 required=5.0\n\ttests=A\n", {"SpamAssassin": True}),
+        ("x-spam-status: No, score=-1.9 required=5.0 tests=A autolearn=no version=3.4\n", {"SpamAssassin": False}),
+        ("X-Spam-Status: No, hits=0 required=5\nX-Spam-Status: Yes, hits=9 required=5\n", {"SpamAssassin": False}),
+        ("X-Spam-Flag: YES\n", {"SpamAssassin": True}),
+        ("X-Spam: Yes\n", {"Rspamd": True}),
+        ("X-Spamd-Result: default: False [7.50 / 15.00];\n\tA(1.0)[]\nX-Spam: Yes\n", {"Rspamd": True}),
+        ("X-Spamd-Result: default: False [7.50 / 15.00]\nX-Rspamd-Action: add header\n", {"Rspamd": True}),
+        ("X-Spamd-Result: default: True [17.50 / 15.00]\n", {"Rspamd": True}),
+        ("X-Spamd-Result: default: False [4.50 / 15.00]\nX-Rspamd-Action: greylist\n", {"Rspamd": False}),
+        ("X-Spam-Status: Yes, score=7.50\n", {"Rspamd": True}),
+        ("X-Bogosity: Spam, tests=bogofilter, spamicity=1.000000, version=1.2.5\n", {"Bogofilter": True}),
+        ("X-Bogosity: Unsure, tests=bogofilter, spamicity=0.520000, version=1.2.5\n", {"Bogofilter": False}),
+        (AMAVIS, {"amavis": False}),
+        (AMAVIS + "X-Spam-Status: Yes, score=7.2 tagged_above=2 required=6.31\n\ttests=[A=1]\n", {"amavis": True}),
+        (OURS, {}),
+        (OURS.replace("X-Spam-", "X-Spamd-"), {}),
+        ("Subject: X-Spam: Yes\n", {}),
+    ],
+)  # fmt: skip
+def test_each_filters_verdict_is_read_from_its_headers(headers, verdicts, newline):
+    head = f"{headers}\n".replace("\n", newline).encode()
+    assert other_verdicts(head + b"X-Bogosity: Spam\n", len(head)) == verdicts

@@ -1,0 +1,39 @@
+"""A worker's side of the record and the recorder, in one process."""
+
+import asyncio
+import time
+
+import msgspec
+
+from spamd.evaluation.scratch import Scratch
+from spamd.filter.recent import Recent
+from spamd.filter.verdict import Envelope, Verdict
+from spamd.record import database
+from spamd.record.recorder import Recorder
+from spamd.record.searching import Query, matching
+from spamd.record.trays import Trays
+from spamd.settings.schema import Settings
+
+
+class Rig:
+    def __init__(self, folder, **settings):
+        self.settings = msgspec.convert({"state_dir": str(folder), **settings}, Settings)
+        self.path, self.trays = database.record_path(self.settings), Trays(1)
+        self.judge = Scratch(self.settings, key=b"a key for a test", slot_bits=16).judge
+        self.recent, self.recorder = Recent(self.trays, 0), Recorder(self.settings)
+        self.recent.configure(self.settings, self.judge)
+
+    def scan(self, raw, *recipients, label="ham", interface="milter", user=None):
+        verdict = Verdict(label, 9.0 if label == "spam" else -9.0, 0.0, f"LOOKS_{label.upper()}")
+        self.recent.add(self.judge.read(raw), Envelope(interface, user, recipients=recipients), verdict)
+
+    def write(self, days_later=0):
+        with self.trays.emptying() as notes:
+            self.recorder.write(notes, time.time() + days_later * 86400)
+
+    def entries(self, *words):
+        self.write()
+        return asyncio.run(self.recent.ask(lambda db: list(database.load(db, matching(db, Query(), list(words))))))
+
+    def on_disk(self):
+        return b"".join(file.read_bytes() for file in self.path.parent.iterdir())

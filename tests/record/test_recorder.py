@@ -1,0 +1,115 @@
+"""What the record keeps, and for how long."""
+
+import asyncio
+import shutil
+from types import SimpleNamespace
+
+import pytest
+from msgspec.structs import replace
+
+from spamd.filter.recalled import Recalled
+from spamd.record.recorder import Recorder
+from tests.record.rig import Rig
+from tests.sample_mail import ham, spam
+
+LINKED = b"From: <a@shop.example>\nContent-Type: text/html\n\n<a href='https://b.example/secret'>x</a> www.c.example"
+
+
+@pytest.mark.parametrize(
+    "raw", [ham(1), spam(1), LINKED, b"", b"Subject: \xff\0\n\n", ham(2) + b"word\n" * 500_000], ids=range(6)
+)
+def test_a_recorded_message_gives_the_very_same_lesson(tmp_path, raw):
+    rig = Rig(tmp_path)
+    rig.scan(raw, "\udcff@example.org")
+    [entry] = rig.entries()
+    for personal in (True, False):
+        assert Recalled(entry).sample(personal=personal) == rig.judge.read(raw).sample(personal=personal)
+
+
+def test_no_word_of_the_body_and_no_path_of_a_link_is_kept(tmp_path):
+    rig = Rig(tmp_path)
+    rig.scan(b"Subject: Plans\n\nThe marmalade is in the cupboard. https://b.example/secret\n")
+    rig.write()
+    assert [word in rig.on_disk() for word in (b"Plans", b"marmalade", b"secret")] == [True, False, False]
+
+
+def test_verdicts_leave_the_disk_after_recent_days(tmp_path):
+    rig = Rig(tmp_path, recent_days=3)
+    rig.scan(ham(1), "treasurer@example.org")
+    rig.write(days_later=2.9)
+    assert b"treasurer" in rig.on_disk()
+    rig.write(days_later=3.1)
+    assert b"treasurer" not in rig.on_disk()
+
+
+@pytest.mark.parametrize("bound", ["the setting", "the disk"])
+def test_the_oldest_make_room(tmp_path, monkeypatch, bound):
+    rig = Rig(tmp_path, recent_max_bytes=1_000_000 if bound == "the setting" else 10**12)
+    if bound == "the disk":
+        monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=3_000_000))
+    for n in range(2500):
+        rig.scan(ham(n))
+        if n % 50 == 0:
+            rig.write()
+    kept = [int(entry.subject.split()[-1]) for entry in rig.entries()]
+    rig.recorder.close()
+    assert kept == list(range(2499, 2499 - len(kept), -1))
+    assert len(kept) > 400 and rig.path.stat().st_size < 1_250_000
+
+
+def test_switching_it_off_deletes_what_was_kept(tmp_path):
+    rig = Rig(tmp_path)
+    rig.scan(ham(1))
+    rig.write()
+    rig.scan(ham(2))
+    rig.recorder.configure(replace(rig.settings, recent_verdicts=False))
+    rig.write()
+    assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("mishap", ["deleted", "overwritten"])
+def test_a_lost_or_damaged_record_starts_afresh(tmp_path, mishap):
+    rig = Rig(tmp_path)
+    rig.scan(ham(1))
+    rig.write()
+    if mishap == "deleted":
+        rig.path.unlink()
+    else:
+        rig.recorder.close()
+        rig.path.write_bytes(b"rubbish" * 5000)
+        rig.recorder = Recorder(rig.settings)
+        rig.write()
+    rig.scan(ham(2))
+    assert [entry.subject[-2:] for entry in rig.entries()] == [" 2"]
+
+
+def test_each_mailboxs_verdict_joins_the_scan_of_its_message(tmp_path):
+    rig = Rig(tmp_path)
+    rig.scan(ham(1), "team@example.org")
+    rig.write()
+    rig.scan(ham(1), interface="socket", user="sales")  # Somebody's `spamd check`.
+    delivered = b"Received: by mx\nX-Bogosity: Spam\n" + ham(1)
+    rig.scan(delivered, interface="delivery", user="sales", label="spam")
+    rig.scan(delivered, interface="delivery", user="office")
+    rig.scan(ham(2), interface="delivery", user="office")
+    alone, _, joined = rig.entries()
+    assert {user: own.label for user, own in joined.mailboxes.items()} == {"sales": "spam", "office": "ham"}
+    assert (joined.recipients, joined.others) == (["team@example.org"], {"Bogofilter": True})
+    assert list(alone.mailboxes) == ["office"]
+    assert rig.entries("office", "team@") == [joined]
+
+
+def test_a_user_is_renamed_and_erased_and_others_keep_their_mail(tmp_path):
+    rig = Rig(tmp_path, users={"domains": ["example.org"]})
+    rig.scan(ham(1), "Treasurer+tax@example.org")
+    rig.scan(ham(2), "treasurer@example.org", "sales@example.org")
+    rig.scan(ham(3), "treasurer@other.example")
+    rig.scan(ham(4), "money@example.org")
+    rig.scan(ham(4), interface="delivery", user="treasurer")
+    rig.scan(ham(5), interface="http", user="cashier")
+    rig.write()
+    assert asyncio.run(rig.recent.rename("cashier", "treasurer")) == 1
+    assert b"cashier" not in rig.on_disk()
+    assert asyncio.run(rig.recent.erase("treasurer")) == 4
+    assert [entry.recipients for entry in rig.entries()] == [["treasurer@other.example"], ["sales@example.org"]]
+    assert b"treasurer" not in rig.on_disk().lower().replace(b"treasurer@other.example", b"")
