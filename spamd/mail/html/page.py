@@ -153,7 +153,7 @@ class Page:
                     link = (place := place_of(node)).link
                     is_in_bare_link = link is not None and not link.text
                     # A background picture can be clicked too.
-                    if link and place.look.background == UNKNOWN and not _STYLING.isdisjoint(node.attrs):
+                    if link and place.look.background == UNKNOWN and not _STYLING.isdisjoint(node.attributes):
                         links[link.target] = anchors[link] = None
             elif text.isspace():
                 breaks.append(node)
