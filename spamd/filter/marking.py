@@ -28,6 +28,8 @@ def marks_for(verdict: Verdict, policy: Policy) -> Marks:
         f"{'Yes' if is_spam else 'No'}, score={score} required={verdict.required_score:.1f} tests={verdict.rule}"
         f"\n\tautolearn=no version={__version__}"
     )
+    if verdict.client_stamp:
+        status += f"\n\tclient={verdict.client_stamp}"
     if policy.shadow:
         return Marks([("X-Spamd-Status", status), ("X-Spamd-Score", score)], "", True)
     stars = "*" * min(int(verdict.score), _MOST_STARS)

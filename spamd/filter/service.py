@@ -10,10 +10,13 @@ from typing import Any, TypeVar
 from msgspec.structs import replace
 
 from spamd.errors import BadInput, TryLater
+from spamd.filter import delivery
 from spamd.filter.callers import Callers
 from spamd.filter.explaining import explain
 from spamd.filter.guests import for_guests
 from spamd.filter.judge import Judge, Message
+from spamd.filter.lists import Networks
+from spamd.filter.probe import probe_text
 from spamd.filter.recalled import Recalled
 from spamd.filter.recent import Recent
 from spamd.filter.stored_lists import StoredLists
@@ -62,13 +65,14 @@ class Filter:
     def __init__(self, settings: Settings, memory: Memory, learner: LearnerClient, recent: Recent, token: str) -> None:
         self.memory, self.recent, self.token, self.learner = memory, recent, token, learner
         self.listings = StoredLists(learner)
-        self._pending_reports = 0
+        self._pending_reports, self._probe = 0, probe_text(token).encode()
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
         """Called again on reload, so protocols read `settings` afresh for each message."""
         self.settings, self.judge = settings, Judge(self.memory, settings)
         self._guests_judge = for_guests(self.judge)
+        self._allowed_clients = Networks(settings.policy.allow_networks)
         self.callers = Callers(settings, self.judge.names)
         self.recent.configure(settings, self.judge)
 
@@ -117,6 +121,16 @@ class Filter:
             return self._account(message, verdict, envelope, began), explanation
         except Exception as error:
             return self._failed(envelope, error), None
+
+    async def deliver(self, raw: bytes, envelope: Envelope) -> str:
+        """Answer Dovecot for one mailbox. The hook has counted the message already."""
+        judged = await _off_loop_if_large(partial(self._judged_at_delivery, envelope), raw) if envelope.user else None
+        answer = delivery.answer(raw, judged and judged[1], self.settings.policy)
+        if judged and not self._is_probe(judged[0]):
+            message, verdict = judged
+            attempt(self.recent.add, message, envelope, verdict, otherwise=None)
+            log("delivery", verdict=verdict.label, score=verdict.score, rule=verdict.rule, header=answer.split("|")[0])
+        return answer
 
     async def explain(self, raw: bytes, envelope: Envelope) -> Explanation:
         """This is no delivery, so it is neither counted nor logged."""
@@ -210,14 +224,36 @@ class Filter:
     def _judge_for(self, envelope: Envelope) -> Judge:
         return self._guests_judge if envelope.is_guest else self.judge
 
-    def _judged(self, envelope: Envelope, raw: bytes) -> tuple[Message, Verdict]:
+    def _read(self, raw: bytes) -> Message:
         message = self.judge.read(raw)
         if len(raw) > INLINE_BYTES and self.settings.recent_verdicts:
             # The record needs this, which reads every byte. So it is done here, on the thread.
             attempt(lambda: message.identity, otherwise=None)
-        return message, self._judge_for(envelope).verdict(message, envelope)
+        return message
+
+    def _judged(self, envelope: Envelope, raw: bytes) -> tuple[Message, Verdict]:
+        message = self._read(raw)
+        verdict = self._judge_for(envelope).verdict(message, envelope)
+        if envelope.client_address in self._allowed_clients:
+            stamp = delivery.client_stamp(envelope.client_address, message, self.memory.key[:])
+            verdict = replace(verdict, client_stamp=stamp)
+        return message, verdict
+
+    def _judged_at_delivery(self, envelope: Envelope, raw: bytes) -> tuple[Message, Verdict] | None:
+        if (status := delivery.hooks_status(raw, self.settings.policy)) is None:
+            return None
+        message = self._read(raw)
+        envelope = delivery.as_at_hook(envelope, status, message, self.memory.key[:])
+        verdict = self._judge_for(envelope).verdict(message, envelope)
+        # A guest is scored on less than the hook was, so only their own reports and lists overrule it.
+        return None if envelope.is_guest and verdict.rule.startswith("LOOKS_") else (message, verdict)
+
+    def _is_probe(self, message: Message) -> bool:
+        return message.reading.gtube and self._probe in message.raw
 
     def _account(self, message: Message, verdict: Verdict, envelope: Envelope, began: float) -> Verdict:
+        if self._is_probe(message):
+            return Verdict("spam", verdict.score, verdict.log_odds, "GTUBE")
         seconds = time.perf_counter() - began
         metrics.messages.add(envelope.interface, verdict.label)
         metrics.scan_seconds.observe(seconds)

@@ -31,6 +31,7 @@ class Verdict(Struct, frozen=True, gc=False):
     rule: str  # docs/reference/verdicts.md lists them.
     action: Action = "deliver"
     required_score: float = SPAM_SCORE
+    client_stamp: str = ""  # Only for a client in policy.allow_networks.
 
 
 class Clue(Struct, frozen=True):

@@ -10,6 +10,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from spamd.errors import NotAllowed, SpamdError, TooLarge
+from spamd.filter import delivery
 from spamd.filter.permissions import has_token, spamc_teacher_for, teacher_for
 from spamd.filter.service import INLINE_BYTES, Filter, assemble
 from spamd.filter.verdict import Envelope, Explanation, Verdict
@@ -114,7 +115,12 @@ class _SpamcConnection(Connection):
     def _start(self, request: Request) -> None:
         self._is_complete = True
         is_small = self._received <= min(INLINE_BYTES, self.service.settings.max_message_bytes)
-        if is_small and request.verb in wire.UNEXPLAINED_SCANS and b"compress" not in request.headers:
+        if (
+            is_small
+            and request.verb in wire.UNEXPLAINED_SCANS
+            and b"compress" not in request.headers
+            and not request.mailbox
+        ):
             raw = b"".join(self.chunks)
             self._answer_scan(request, raw, self.service.scan_now(raw, self._envelope(request, raw)))
         else:
@@ -129,6 +135,9 @@ class _SpamcConnection(Connection):
                 await self._tell(request, raw)
             elif request.verb == b"CALL":
                 await self._call(request, raw)
+            elif request.mailbox and size <= self.service.settings.max_message_bytes:
+                envelope = self.service.callers.confine(Envelope(delivery.INTERFACE, request.mailbox), self.seat.caller)
+                self._finish(wire.delivery_reply(request, await self.service.deliver(raw, envelope)))
             else:
                 await self._scan(request, raw, size > self.service.settings.max_message_bytes)
         except Exception as error:

@@ -19,6 +19,7 @@ UNEXPLAINED_SCANS = {b"CHECK", b"SYMBOLS", *RETURNS_MESSAGE}
 SCANS = {*UNEXPLAINED_SCANS, b"REPORT", b"REPORT_IFSPAM"}
 VERBS = {*SCANS, b"TELL", b"CALL"}
 _PIECE_BYTES = 1 << 16
+_MAILBOX = b"mailbox "
 _BARE_VERBS = (b"PING", b"SKIP")
 _REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
@@ -41,6 +42,13 @@ class Request:
         if length is not None and not (length.isdigit() and len(length) < 16):
             raise ProtocolError("Content-length is not a number")
         self.length = None if length is None else int(length)
+
+    @property
+    def mailbox(self) -> str | None:
+        """Whose mail Dovecot is delivering. spamc can say so only in the user's name."""
+        if self.verb == b"SYMBOLS" and (user := self.headers.get(b"user", b"")).startswith(_MAILBOX):
+            return user.removeprefix(_MAILBOX).decode(errors="replace")
+        return None
 
     def text(self, name: bytes) -> str | None:
         value = self.headers.get(name)
@@ -119,6 +127,10 @@ def scan_reply(
     return [_verdict_head(request, told, sum(map(len, body))), *body]
 
 
+def delivery_reply(request: Request, answer: str) -> bytes:
+    return _verdict_head(request, Verdict("unsure", 0.0, 0.0, ""), len(answer)) + answer.encode()
+
+
 def _verdict_head(request: Request, verdict: Verdict, length: int | None) -> bytes:
     """Clients before 1.3, Exim among them, understand only one header."""
     spam = b"Spam: %r ; %.1f / %.1f\r\n" % (verdict.label == "spam", verdict.score, verdict.required_score)
@@ -133,6 +145,8 @@ def _verdict_head(request: Request, verdict: Verdict, length: int | None) -> byt
 def _report(verdict: Verdict, explanation: Explanation | None) -> bytes:
     """Short and ASCII, since Exim puts it in a header."""
     lines = [f"{verdict.label}: {verdict.score:.1f} points, {verdict.required_score:.1f} required ({verdict.rule})"]
+    if verdict.action != "deliver":  # Exim's ACL reads this line.
+        lines[0] += f", {verdict.action}"
     if explanation:
         lines += [f"{points:+6.1f} {name}" for name, points in explanation.shares.items() if points]
         for clue in explanation.clues:

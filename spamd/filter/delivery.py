@@ -1,0 +1,54 @@
+"""Each mailbox's own verdict, which Dovecot asks for as it delivers.
+
+A hook sees the envelope before aliases are expanded, and writes one set of headers for all recipients. Those headers
+say here only that the message was scanned. Their verdict is not believed, since a sender can write one too, and it
+survives if spamd was down at the hook.
+"""
+
+import hashlib
+import hmac
+import re
+
+from spamd.filter.judge import Message
+from spamd.filter.marking import marks_for
+from spamd.filter.verdict import Envelope, Verdict
+from spamd.mail.headers.fields import header_values
+from spamd.settings.schema import Policy
+
+INTERFACE = "delivery"
+_CLIENT = re.compile(rb"\sclient=(([\w.:]{1,45})/\w+)")
+
+
+def client_stamp(address: str, message: Message, key: bytes) -> str:
+    """Carries a client in policy.allow_networks from the hook to the delivery, in a form that no sender can make."""
+    text = f"{address} {message.reading.origin.address}".encode(errors="replace")
+    return f"{address}/{hashlib.blake2b(text, digest_size=8, key=key, person=b'client').hexdigest()}"
+
+
+def hooks_status(raw: bytes, policy: Policy) -> bytes | None:
+    """None for mail that was skipped on purpose, such as a user's own outgoing mail."""
+    for name in ("x-spamd-status",) if policy.shadow else ("x-spam-status", "x-spamd-status"):
+        if values := header_values(raw, name):
+            return values[0]
+    return None
+
+
+def as_at_hook(envelope: Envelope, status: bytes, message: Message, key: bytes) -> Envelope:
+    """Add what the hook knew. Dovecot puts the envelope's sender on top."""
+    envelope.sender = b"".join(header_values(message.raw, "return-path")[:1]).strip(b"<>").decode(errors="replace")
+    found = _CLIENT.search(status)
+    if found and hmac.compare_digest(found[1], client_stamp(found[2].decode(), message, key).encode()):
+        envelope.client_address = found[2].decode()
+    return envelope
+
+
+def answer(raw: bytes, verdict: Verdict | None, policy: Policy) -> str:
+    """What templates/file-spam.sieve is told."""
+    if policy.shadow:
+        return "shadow"
+    is_flagged = any(value.upper() == b"YES" for value in header_values(raw, "x-spam-flag"))
+    if verdict is None or is_flagged == (verdict.label == "spam"):
+        return "keep"
+    headers = dict(marks_for(verdict, policy).add)
+    values = (" ".join(headers.get(f"X-Spam-{name}", "").split()) for name in ("Flag", "Status", "Level", "Score"))
+    return "|".join(["replace", *values])
