@@ -77,6 +77,7 @@ class _Scan(Struct):
     site: float  # The site's log-odds.
     scale: Scale
     namesakes: NDArray[np.intp] | None  # The lessons with the same subject and sender.
+    is_guest: bool
 
 
 class Judge:
@@ -100,7 +101,8 @@ class Judge:
 
     def verdict(self, message: Message, envelope: Envelope) -> Verdict:
         site = self.memory.classifier.log_odds(*message.tokens)
-        scan = _Scan(message, site, self.scale(), self.memory.index.with_heading(heading_key(message.reading)))
+        namesakes = self.memory.index.with_heading(heading_key(message.reading))
+        scan = _Scan(message, site, self.scale(), namesakes, envelope.is_guest)
         recipients = self.recipients.of(envelope)
         listed: dict[tuple[str, ...], str] = attempt(
             self._lists.rules, message.reading.origin, envelope, recipients, otherwise={}
@@ -143,6 +145,9 @@ class Judge:
                 reported = index.reported_label(candidates, fingerprint, owner_code(user))
             if reported is None and not listed:
                 reported = index.reported_label(candidates, fingerprint, _SITE_OWNER)
+                # The rule would confirm a guess at someone's good mail, so a guest sees it only where it saves that.
+                if scan.is_guest and reported != SPAM and scale.points(log_odds) < UNSURE_SCORE:
+                    reported = None
         points = scale.points(log_odds)
         if reported == SPAM:
             return points, log_odds, "REPORTED_SPAM"

@@ -1,5 +1,6 @@
 import base64
 import shutil
+import signal
 import smtplib
 import subprocess
 import tempfile
@@ -14,6 +15,7 @@ from spamd.protocols.milter.wire import HEADER, Content, Decoder, Negotiation
 from tests.daemon_process import Daemon, free_port, wait_until
 from tests.peers import require
 from tests.peers.postfix import Postfix
+from tests.peers.spamc_client import connect, read_to_end
 from tests.peers.tap import Tap
 from tests.protocols.hook_mail import AWKWARD, DENIED, FORGED, GTUBE, HAM, POLICY, SPAM, crlf, padded
 from tests.sample_mail import train
@@ -49,7 +51,10 @@ def postfix():
     require("postfix", root=True)
     home, back = Path(tempfile.mkdtemp(prefix="spamd-")), free_port()
     home.chmod(0o755)
-    settings = {"relay": f"smtp://127.0.0.1:{back}", "policy": POLICY, "max_message_bytes": LIMIT}
+    settings = {"relay": f"smtp://127.0.0.1:{back}", "max_message_bytes": LIMIT}
+    settings["policy"] = POLICY | {
+        "recipients": {"strict@example.org": {"deny": ["example.org"], "quarantine_score": 500}}
+    }
     with Daemon(home / "spamd", ["milter", "smtp", "lmtp"], **settings) as daemon, Tap(daemon.ports["milter"]) as tap:
         train(daemon)
         ports, master = {hook: free_port() for hook in HOOKS}, MASTER.format(back=back)
@@ -144,6 +149,31 @@ def test_the_milter_passes_oversize_mail_without_forgeries(postfix):
     assert crlf(delivered).endswith(raw.replace(FORGED, b""))
 
 
+@each_hook
+def test_postfixs_account_gets_the_recipients_own_verdict(postfix, hook):
+    assert b"tests=DENIED" in through(postfix, hook, HAM, recipients=["strict@example.org"])
+
+
+def test_a_sender_cannot_outwait_the_milter(postfix):
+    daemon = postfix.daemon
+
+    def outwait():
+        with connect(daemon.ports["milter"]) as silent:
+            assert read_to_end(silent) == b""
+
+    daemon.configure(limits={"idle_seconds": 0.3})
+    daemon.process.send_signal(signal.SIGHUP)
+    with postfix.connect(postfix.ports["milter"]) as session:
+        outwait()
+        codes = [session.noop()[0], session.mail("")[0], session.rcpt("inbox@example.org")[0], session.docmd("DATA")[0]]
+        session.send(GTUBE)
+        outwait()
+        outwait()
+        assert [*codes, session.docmd(".")[0]] == [250, 250, 250, 354, 550]
+    daemon.configure(limits={})
+    daemon.process.send_signal(signal.SIGHUP)
+
+
 def test_the_milter_skips_a_logged_in_sender(postfix):
     assert b"x-spam" not in through(postfix, "milter", FORGED + GTUBE, xclient="LOGIN=sales").lower()
 
@@ -168,6 +198,6 @@ def test_the_milter_scans_what_is_delivered(postfix, raw):
     scanned = content.head(Negotiation(offer)) + b"".join(
         payload for command, payload in packets if command == ord("B")
     )
-    assert f" bytes={len(scanned)} " in postfix.daemon.log.read_text().splitlines()[-1]
+    wait_until(lambda: f" bytes={len(scanned)} " in postfix.daemon.log.read_text().splitlines()[-1])
     assert read(scanned, "[SPAM]") == read(delivered, "[SPAM]")
     assert identify(scanned, "[SPAM]") == identify(delivered, "[SPAM]")
