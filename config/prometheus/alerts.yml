@@ -44,6 +44,23 @@ groups:
         annotations:
           summary: Mail flows, but nothing has been taught for 14 days. Run spamd doctor.
 
+      - alert: SpamdSweepLate
+        expr: time() - (max by (job) (spamd_last_sweep_timestamp_seconds) > 0) > 3 * 86400
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: No sweep has finished for 3 days. Run spamd sweep to see why.
+
+      # Only on the node that was swept last.
+      - alert: SpamdSweepFailing
+        expr: |
+          (spamd_last_sweep_mailboxes{state="failed"} > 0 or spamd_last_sweep_mailboxes{state="swept"} == 0)
+          and on (job, instance) topk by (job) (1, spamd_last_sweep_timestamp_seconds > 0)
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The last sweep could not read some mailboxes, or found none. Run spamd sweep to see why.
+
       # Whole days, since good mail keeps office hours and spam does not. The same day last week must differ too,
       # or every weekend would fire.
       - alert: SpamdSpamShareShifted

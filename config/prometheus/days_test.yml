@@ -60,6 +60,34 @@ tests:
     alert_rule_test:
       - {eval_time: 14d2h, alertname: SpamdFeedbackSilent, exp_alerts: []}
 
+  - name: a sweep that fails or stops alerts, but not a node that others have since been swept in place of
+    interval: 1h
+    input_series:
+      - series: 'spamd_last_sweep_timestamp_seconds{job="spamd", instance="mx1"}'
+        values: 0x9 36000x100
+      - series: 'spamd_last_sweep_mailboxes{job="spamd", instance="mx1", state="failed"}'
+        values: 0x9 2x100
+      - series: 'spamd_last_sweep_mailboxes{job="spamd", instance="mx1", state="swept"}'
+        values: 0x9 5x100
+      - series: 'spamd_last_sweep_timestamp_seconds{job="spamd", instance="mx2"}'
+        values: 0x19 72000x90
+    alert_rule_test:
+      - {eval_time: 5h, alertname: SpamdSweepFailing, exp_alerts: []}
+      - eval_time: 15h
+        alertname: SpamdSweepFailing
+        exp_alerts:
+          - exp_labels: {severity: warning, job: spamd, instance: mx1, state: failed}
+            exp_annotations:
+              summary: The last sweep could not read some mailboxes, or found none. Run spamd sweep to see why.
+      - {eval_time: 25h, alertname: SpamdSweepFailing, exp_alerts: []}
+      - {eval_time: 90h, alertname: SpamdSweepLate, exp_alerts: []}
+      - eval_time: 96h
+        alertname: SpamdSweepLate
+        exp_alerts:
+          - exp_labels: {severity: warning, job: spamd}
+            exp_annotations:
+              summary: No sweep has finished for 3 days. Run spamd sweep to see why.
+
   - name: calling everything spam alerts
     interval: 1h
     input_series:

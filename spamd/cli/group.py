@@ -17,6 +17,7 @@ _COMMANDS = {
         "status": "Show whether it is ready, and how it is doing.",
     },
     "Teach": {
+        "sweep": "Learn from how users have filed their mail.",
         "learn": "Teach ham or spam from files, mailboxes or IMAP.",
         "forget": "Take back what messages taught.",
         "history": "List lessons.",

@@ -1,20 +1,16 @@
 """Send a stream of messages to the daemon: one by itself, or several in batches."""
 
 import sys
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from typing import Any
 
 from spamd.cli.output import warn
 from spamd.mailboxes.files import Item, read_messages
 from spamd.mailboxes.walking import Purpose, walk
+from spamd.protocols.spamc.batches import batches, pipelined, send_batch
 from spamd.protocols.spamc.client import Client, Reply
 from spamd.wording import printable
-
-_BATCH_MESSAGES = 64
-_BATCH_BYTES = 512 << 10
-_IN_FLIGHT = 3  # Enough to keep the workers reading while the learner commits.
 
 Answer = dict[str, Any]
 
@@ -46,29 +42,13 @@ def answers(client: Client, operation: str, items: Iterator[Item], user: str | N
         for item in items:
             yield item, client.call(operation, item.raw, user=user) if item.raw else {}
         return
-    in_flight: deque[tuple[list[Item], Reply | None]] = deque()
-    for batch in _batches(items, min(_BATCH_BYTES, client.settings.max_message_bytes)):
-        raws = [item.raw for item in batch if item.raw]
-        sizes = ",".join(str(len(raw)) for raw in raws)
-        reply = client.send(f"bulk/{operation}", b"".join(raws), sizes=sizes, user=user) if raws else None
-        in_flight.append(([item._replace(raw=None) for item in batch], reply))
-        if len(in_flight) == _IN_FLIGHT:
-            yield from _paired(*in_flight.popleft())
-    while in_flight:
-        yield from _paired(*in_flight.popleft())
 
+    def sent(batch: list[Item]) -> tuple[list[Item], Reply | None]:
+        reply = send_batch(client, f"bulk/{operation}", batch, user=user) if any(item.raw for item in batch) else None
+        return [item._replace(raw=None) for item in batch], reply
 
-def _batches(items: Iterable[Item], most_bytes: int) -> Iterator[list[Item]]:
-    batch: list[Item] = []
-    batch_bytes = 0
-    for item in items:
-        size = len(item.raw or b"")
-        if batch and (len(batch) == _BATCH_MESSAGES or batch_bytes + size > most_bytes):
-            yield batch
-            batch, batch_bytes = [], 0
-        batch.append(item)
-        batch_bytes += size
-    yield batch
+    for batch, reply in pipelined(map(sent, batches(items, client.settings.max_message_bytes))):
+        yield from _paired(batch, reply)
 
 
 def _paired(batch: list[Item], reply: Reply | None) -> Iterator[tuple[Item, Answer]]:

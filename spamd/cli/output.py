@@ -32,7 +32,9 @@ def score_change(receipt: dict[str, Any]) -> str:
 
 
 @contextmanager
-def progress(title: str, total: Callable[[], int] | None) -> Iterator[Callable[[int], None]]:
+def progress(
+    title: str, total: Callable[[], int] | None, *, counts_messages: bool = True
+) -> Iterator[Callable[[int], None]]:
     """Yield a function to call with each message's part of the total. Only a terminal is shown a bar."""
     if not (total and sys.stderr.isatty()):
         yield lambda part: None
@@ -40,7 +42,7 @@ def progress(title: str, total: Callable[[], int] | None) -> Iterator[Callable[[
     from rich.console import Console
     from rich.progress import Progress
 
-    counted = "{task.fields[messages]:,} messages"
+    counted = "{task.fields[messages]:,} messages" if counts_messages else "{task.completed:,} of {task.total}"
     with Progress(*Progress.get_default_columns(), counted, console=Console(stderr=True), transient=True) as bar:
         task, messages = bar.add_task(title, total=total() or None, messages=0), count(1)
         yield lambda part: bar.update(task, advance=part, messages=next(messages))

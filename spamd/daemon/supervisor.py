@@ -27,7 +27,7 @@ from spamd.settings.loading import load
 from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings
 from spamd.store.state_dir import lock_state_dir
-from spamd.telemetry import metrics, timeline
+from spamd.telemetry import last_sweep, metrics, timeline
 from spamd.telemetry.log import flush, log, never_block
 
 _STOP = {signal.SIGTERM, signal.SIGINT}
@@ -88,6 +88,7 @@ class _Supervisor:
 
     def run(self) -> int:
         metrics.start_time.set(time.time())
+        last_sweep.load(self._shared.settings.state_dir)
         try:
             if failed := self._start():
                 return max(failed.exit_code, 1)

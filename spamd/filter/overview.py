@@ -12,11 +12,12 @@ from spamd.bayes.classifier import still_needed
 from spamd.filter.service import Filter
 from spamd.filter.verdict import UNSURE_SCORE
 from spamd.settings.schema import SPAM_SCORE
-from spamd.telemetry import metrics, timeline
+from spamd.telemetry import last_sweep, metrics, timeline
 from spamd.wording import lessons_needed
 
 _MOST_LAG_SECONDS = 30
 _SILENT_DAYS = 14
+_UNSWEPT_DAYS = 3
 _LOPSIDED = 5  # Lessons of one class for each of the other.
 _FEWEST_MISTAKES = 3
 _MOST_LOST_HAM, _MOST_MISSED_SPAM = 0.001, 0.05  # As shares of the day's mail.
@@ -55,6 +56,8 @@ class Condition(Struct, frozen=True):
     scanned: int  # Since the start, or in the week before it.
     hour: timeline.Span
     day: timeline.Span
+    sweep: last_sweep.LastSweep | None = None
+    unswept_seconds: float = 0
 
 
 def overview(service: Filter) -> dict[str, Any]:
@@ -62,6 +65,7 @@ def overview(service: Filter) -> dict[str, Any]:
     now, settings = time.time(), service.settings
     spans, messages = timeline.spans(now), metrics.messages.totals("verdict")
     scanned, withdrawn = sum(messages.values()), metrics.corrections_withdrawn.totals("kind")
+    sweep = last_sweep.current()
     condition = Condition(
         taught=dict(zip(metrics.LABELS, service.memory.taught, strict=True)),
         is_current=service.is_healthy,
@@ -70,12 +74,15 @@ def overview(service: Filter) -> dict[str, Any]:
         scanned=scanned or spans["week"].total(*metrics.VERDICTS),
         hour=spans["hour"],
         day=spans["day"],
+        sweep=sweep,
+        unswept_seconds=now - sweep.time if sweep else 0,
     )
     return {
         "version": __version__,
         "healthy": service.is_healthy,
         "started": metrics.start_time.value(),
         "now": now,
+        "sweep": sweep,
         "advice": [asdict(advice) | {"text": advice.text} for advice in advise(condition)],
         "messages": messages,
         "unscanned": metrics.unscanned.totals("cause"),
@@ -112,7 +119,7 @@ def _verdict_from(low: float | None) -> str:
 
 def advise(condition: Condition) -> list[Advice]:
     """The most urgent comes first, and there is always some."""
-    advice = [*_faults(condition), *_training(condition)]
+    advice = [*_faults(condition), *_sweeping(condition), *_training(condition)]
     if not condition.scanned:
         finding, remedy = (
             "No mail has been scanned in the last week.",
@@ -136,11 +143,23 @@ def _faults(condition: Condition) -> Iterator[Advice]:
             yield Advice("problem", finding, remedy)
 
 
+def _sweeping(condition: Condition) -> Iterator[Advice]:
+    sweep, remedy, commands = condition.sweep, "Run one now, to see why.", ("spamd sweep",)
+    if (days := int(condition.unswept_seconds // 86400)) >= _UNSWEPT_DAYS:
+        yield Advice("problem", f"No sweep has finished for {days} days.", remedy, commands)
+    elif sweep and sweep.failed:
+        finding = f"The last sweep could not read {sweep.failed:,} of {sweep.failed + sweep.mailboxes:,} mailboxes."
+        yield Advice("problem", finding, remedy, commands)
+    elif sweep and not sweep.mailboxes:
+        yield Advice("todo", "The last sweep found no mailboxes.", remedy, commands)
+
+
 def _training(condition: Condition) -> Iterator[Advice]:
     taught, day = condition.taught, condition.day
     if needs := {label: still_needed(count) for label, count in taught.items() if still_needed(count)}:
         finding = f"The model needs {lessons_needed(needs)} before it calls mail spam."
-        yield Advice("todo", finding, "Teach it from a mailbox or a folder.", tuple(map(_learn, needs)))
+        commands = ("spamd sweep", *map(_learn, needs))
+        yield Advice("todo", finding, "Sweep your users' mailboxes, or teach it from a folder.", commands)
         return
     mail, lost, missed = day.total(*metrics.VERDICTS), day.total("lost_ham"), day.total("missed_spam")
     if lost >= max(_FEWEST_MISTAKES, mail * _MOST_LOST_HAM):

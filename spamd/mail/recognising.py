@@ -25,7 +25,7 @@ _MAIL_HEADER = re.compile(
     re.I,
 )
 _SEARCHED_BYTES = 1 << 16  # Headers that run on past this are mail enough.
-_ONLY_HEADERS = re.compile(rb"(?:(?:[!-9;-~]++:|[ \t])[^\n]*+\n){2,}+[^\n]*+")
+_ONLY_HEADERS = re.compile(rb"(?>(?:[!-9;-~]++:|[ \t])[^\n]*+\n){2,}+[^\n]*+")
 
 
 def other_format(start: bytes) -> str | None:

@@ -21,7 +21,6 @@ _TIMEOUT_SECONDS = 60
 _BATCH_MESSAGES = 200
 _BATCH_BYTES = 4 << 20
 _UID = re.compile(rb"\bUID (\d+)")
-_SIZE = re.compile(rb"\bRFC822\.SIZE (\d+)")
 
 
 class Address(NamedTuple):
@@ -96,7 +95,8 @@ class ImapFolder:
     def messages(self, max_bytes: int) -> Iterator[Item]:
         """Yield the new messages, oldest first, holding only one batch in memory."""
         for batch in self._batches():
-            fetched = self._fetch([uid for uid in batch if self._sizes[uid] <= max_bytes])
+            with self._failures():
+                fetched = fetch_messages(self._imap, [uid for uid in batch if self._sizes[uid] <= max_bytes])
             for uid in batch:
                 origin, size = f"{self.address}:{uid}", self._sizes[uid]
                 self._last_uid = uid
@@ -159,14 +159,14 @@ class ImapFolder:
             if "AUTH=PLAIN" in self._imap.capabilities:  # Unlike LOGIN, this carries any character.
                 self._imap.authenticate("PLAIN", lambda _: f"\0{self.address.user}\0{password}".encode())
             else:
-                self._imap.login(_quoted(self.address.user), password)
+                self._imap.login(quoted(self.address.user), password)
         except imaplib.IMAP4.abort:
             raise
         except (imaplib.IMAP4.error, UnicodeError) as error:
             raise NotAllowed(f"{self.address}: login refused ({error}). Check the user name and password.") from error
 
     def _examine(self) -> tuple[int, bool]:
-        status, reply = self._imap.select(_quoted(encode_folder_name(self.address.folder)), readonly=True)
+        status, reply = self._imap.select(quoted(encode_folder_name(self.address.folder)), readonly=True)
         if status != "OK":
             raise BadInput(f"{self.address}: {(reply[0] or b'no such folder').decode(errors='replace')}")
         return int(self._imap.response("UIDVALIDITY")[1][0] or 0), reply[0] == b"0"
@@ -180,16 +180,11 @@ class ImapFolder:
         return 0
 
     def _new_sizes(self) -> dict[int, int]:
-        lines = [
-            line
-            for line in self._uid_fetch(f"{self._last_uid + 1}:*", "(FLAGS RFC822.SIZE)")
-            if isinstance(line, bytes) and b"\\deleted" not in line.lower()
-        ]
-        sizes = {
-            int(uid[1]): int(size[1]) for line in lines if (uid := _UID.search(line)) and (size := _SIZE.search(line))
-        }
+        uids = f"{self._last_uid + 1}:*"
+        sizes, flags = fetch_values(self._imap, uids, "RFC822.SIZE"), fetch_values(self._imap, uids, "FLAGS")
         # "N:*" includes the last message even when its UID is below N (RFC 3501, 6.4.8).
-        return {uid: sizes[uid] for uid in sorted(sizes) if uid > self._last_uid}
+        new = (uid for uid in sorted(sizes) if uid > self._last_uid)
+        return {uid: int(sizes[uid]) for uid in new if "\\deleted" not in flags.get(uid, "").lower().split()}
 
     def _batches(self) -> Iterator[list[int]]:
         batch: list[int] = []
@@ -203,28 +198,37 @@ class ImapFolder:
         if batch:
             yield batch
 
-    def _fetch(self, uids: list[int]) -> dict[int, bytes]:
-        if not uids:
-            return {}
-        with self._failures():
-            reply = self._uid_fetch(",".join(map(str, uids)), "(BODY.PEEK[])")
-        # A server may put the UID before or after the message.
-        return {
-            int(uid[1]): entry[1]
-            for entry, after in pairwise(reply)
-            if isinstance(entry, tuple) and (uid := _UID.search(entry[0]) or _UID.search(after))
-        }
 
-    def _uid_fetch(self, uids: str, what: str) -> list[Any]:
-        status, reply = self._imap.uid("FETCH", uids, what)
-        if status != "OK":
-            raise TryLater(f"{self.address}: the server refused to send messages: {reply[-1]!r}")
-        return list(reply)
+def fetch_values(imap: imaplib.IMAP4, uids: str, name: str) -> dict[int, str]:
+    """A number, a quoted text or a list for each UID, without its quotes or brackets."""
+    value = re.compile(rb'\b%b (?:(\d+)|"(.*?)"|\((.*?)\))' % re.escape(name.encode()), re.I)
+    return {
+        int(uid[1]): b"".join(found.groups(b"")).decode("latin-1")
+        for line in _uid_fetch(imap, uids, name)
+        if isinstance(line, bytes) and (uid := _UID.search(line)) and (found := value.search(line))
+    }
+
+
+def fetch_messages(imap: imaplib.IMAP4, uids: list[int]) -> dict[int, bytes]:
+    reply = _uid_fetch(imap, ",".join(map(str, uids)), "BODY.PEEK[]") if uids else []
+    # A server may put the UID before or after the message.
+    return {
+        int(uid[1]): entry[1]
+        for entry, after in pairwise(reply)
+        if isinstance(entry, tuple) and (uid := _UID.search(entry[0]) or _UID.search(after))
+    }
+
+
+def _uid_fetch(imap: imaplib.IMAP4, uids: str, what: str) -> list[Any]:
+    status, reply = imap.uid("FETCH", uids, f"({what})")
+    if status != "OK":
+        raise imaplib.IMAP4.error(f"the server refused to send messages: {reply[-1]!r}")
+    return list(reply)
 
 
 def is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address).is_loopback
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

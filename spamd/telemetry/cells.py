@@ -67,6 +67,10 @@ class Gauge(Metric):
     def set(self, value: float, *labels: str) -> None:
         _row[self.columns[labels]] = value
 
+    def set_for_all(self, value: int, *labels: str) -> None:
+        """For a figure that seldom changes, which any process may then write."""
+        _row[self.columns[labels]] += value - self.value(*labels)
+
 
 class Histogram(Metric):
     """One column for each upper bound, one for the rest, and one for the sum."""

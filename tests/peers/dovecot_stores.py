@@ -25,6 +25,17 @@ plugin {{
   mail_crypt_global_private_key = <{home}/private.pem
   mail_crypt_global_public_key = <{home}/public.pem
 }}
+namespace inbox {{
+  mailbox Unwanted {{
+    special_use = \\Junk
+  }}
+}}
+namespace {{
+  type = public
+  prefix = Shared/
+  separator = /
+  location = maildir:{home}/mail/.shared
+}}
 userdb {{
   driver = passwd-file
   args = {home}/users

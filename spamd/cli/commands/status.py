@@ -44,6 +44,7 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
         "Model": "ready" if status["ready"] else f"not ready: needs {needs}",
         "Lessons": f"{lessons['ham']:,} ham, {lessons['spam']:,} spam; {count_of(status['users'], 'user')} teaching",
         "Last lesson": status["last_feedback"] and _moment(status["last_feedback"]),
+        "Last sweep": _sweep(status["sweep"]) if status["sweep"] else "never",
         "Store": f"{store}, {status['store_bytes'] / 1e6:.1f} MB; token table {status['table_fill']:.1%} full",
         "Digest": status["digest"],
         "Daemon": f"spamd {status['version']}, running since {_moment(status['started'])}",
@@ -52,6 +53,11 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
         "Errors": _by_cause(status["errors"]),
     }
     return (f"{name:<13}{value}" for name, value in facts.items() if value)
+
+
+def _sweep(sweep: dict[str, int]) -> str:
+    mailboxes = f"{sweep['mailboxes']:,} of {sweep['mailboxes'] + sweep['failed']:,} mailboxes"
+    return f"{_moment(sweep['time'])}; {sweep['ham']:,} ham, {sweep['spam']:,} spam; {mailboxes}"
 
 
 def _by_cause(counts: dict[str, int]) -> str:

@@ -1,5 +1,5 @@
 """Every operation, by its name."""
 
-from spamd.protocols.http.api import lessons, scanning, upkeep, verdicts
+from spamd.protocols.http.api import lessons, scanning, sweep, upkeep, verdicts
 
-OPERATIONS = scanning.OPERATIONS | lessons.OPERATIONS | upkeep.OPERATIONS | verdicts.OPERATIONS
+OPERATIONS = scanning.OPERATIONS | sweep.OPERATIONS | lessons.OPERATIONS | upkeep.OPERATIONS | verdicts.OPERATIONS

@@ -1,0 +1,95 @@
+"""spamd sweep"""
+
+import sys
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+
+import click
+
+from spamd.cli.options import config_option, json_option
+from spamd.cli.output import print_json, progress, warn
+from spamd.errors import BadInput
+from spamd.host.sweep.run import Outcome, Sweep
+from spamd.mailboxes.filing import Mailbox
+from spamd.mailboxes.maildirs import find_maildirs
+from spamd.protocols.spamc.client import Client
+from spamd.settings.loading import load
+from spamd.wording import count_of, printable
+
+
+@click.command()
+@click.argument("roots", metavar="[ROOT]...", nargs=-1)
+@click.option("--user", "users", metavar="NAME", multiple=True, help="Only this user's mailbox. Repeatable.")
+@click.option("--dry-run", is_flag=True, help="Count what would be sent to the daemon, but teach nothing.")
+@click.option("--dovecot-config", metavar="FILE", help="Dovecot's settings, if they are not in the usual place.")
+@json_option
+@config_option
+def command(
+    roots: Sequence[str],
+    users: Sequence[str],
+    dry_run: bool,
+    dovecot_config: str | None,
+    as_json: bool,
+    config: str | None,
+) -> None:
+    """Learn from how users have filed their mail.
+
+    Mail that was read and kept is good, and mail left in Junk is spam, once it is three days old.
+    ROOT holds USER/Maildir or DOMAIN/USER/Maildir. With no ROOT, Dovecot reads the mail, in any format.
+    No flag or file is changed. Run it as root; the timer from `spamd setup systemd` does so each night.
+    """
+    if roots and dovecot_config:
+        raise click.UsageError("Give ROOT or --dovecot-config, not both.")
+    sweep = Sweep(Client(load(config)), lambda text: warn(printable(text)), _progress)
+    mailboxes = _maildirs(roots, users, sweep.fail) if roots else _through_dovecot(dovecot_config, users)
+    if not (mailboxes or sweep.outcome.failed):
+        warn("Found no mailboxes." + (" ROOT should hold USER/Maildir or DOMAIN/USER/Maildir." if roots else ""))
+    sweep.run(mailboxes, dry_run=dry_run)
+    if as_json:
+        print_json(sweep.outcome)
+    else:
+        print(_summary(sweep.outcome, dry_run))
+    sys.exit(sweep.exit_code)
+
+
+def _progress(title: str, total: int) -> AbstractContextManager[Callable[[int], None]]:
+    return progress(title, lambda: total, counts_messages=False)
+
+
+def _maildirs(roots: Sequence[str], users: Sequence[str], on_problem: Callable[[str], None]) -> list[Mailbox]:
+    wanted = {user.lower() for user in users}
+    found = {
+        maildir.origin: maildir
+        for root in roots
+        for maildir in find_maildirs(root, warn if users else on_problem)
+        if not users or maildir.user.lower() in wanted
+    }
+    if missing := wanted - {maildir.user.lower() for maildir in found.values()}:
+        raise BadInput(f"Found no Maildir of {', '.join(sorted(missing))}. Write USER or USER@DOMAIN, as in ROOT.")
+    return list(found.values())
+
+
+def _through_dovecot(config: str | None, users: Sequence[str]) -> list[Mailbox]:
+    from spamd.mailboxes.dovecot import Dovecot  # TLS is slow to import.
+
+    dovecot = Dovecot(config)
+    return [dovecot.mailbox(user) for user in dict.fromkeys(users or dovecot.users())]
+
+
+def _summary(outcome: Outcome, dry_run: bool) -> str:
+    mailboxes = f"{outcome.mailboxes:,} mailbox{'' if outcome.mailboxes == 1 else 'es'}"
+    lines = [
+        f"Looked at {count_of(outcome.messages, 'message')} in {mailboxes}.",
+        f"{'Would send' if dry_run else 'Learned from'} {outcome.ham:,} ham, {outcome.spam:,} spam "
+        f"and {outcome.sent:,} sent.",
+    ]
+    notes = {
+        "Moved since the last sweep": outcome.moved,
+        "Known already": outcome.duplicate,
+        "Waiting to be three days old": outcome.too_young,
+        "Unreadable": outcome.unreadable,
+        "Users switched off": outcome.switched_off,
+        "Mailboxes that failed": outcome.failed,
+    }
+    lines += [f"{note}: {count:,}" for note, count in notes.items() if count]
+    return "\n".join([*lines, "This was a dry run: nothing was taught."] if dry_run else lines)

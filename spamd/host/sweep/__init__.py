@@ -1,0 +1,1 @@
+"""The sweep: learn from how users have filed their mail."""

@@ -1,0 +1,160 @@
+"""One sweep: list the mailboxes, send the daemon a sample, and remember what was looked at."""
+
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import groupby
+from operator import attrgetter
+
+import msgspec
+from msgspec import Struct
+
+from spamd.errors import SpamdError
+from spamd.filter.sweep_terms import MOST_IN_TURN, Observed, SweepTerms
+from spamd.host.sweep.memory import Memory
+from spamd.host.sweep.sample import Sample, Turn
+from spamd.mail.recognising import ENCRYPTED
+from spamd.mailboxes.files import Item
+from spamd.mailboxes.filing import Mailbox
+from spamd.protocols.spamc.batches import batches, pipelined, send_batch
+from spamd.protocols.spamc.client import Client, Reply
+from spamd.telemetry.last_sweep import LastSweep
+
+_MOST_BYTES_EACH = 1 << 30  # One user's huge files must not hold up everyone's sweep.
+_MOST_NAMED = 20
+Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+
+
+class Outcome(Struct):
+    mailboxes: int = 0
+    switched_off: int = 0
+    failed: int = 0
+    messages: int = 0  # In folders that say something.
+    too_young: int = 0
+    ham: int = 0  # Observed anew.
+    spam: int = 0
+    moved: int = 0  # Of those, how many replaced an observation.
+    duplicate: int = 0
+    sent: int = 0
+    unreadable: int = 0
+
+
+class Sweep:
+    """A mailbox that fails costs only itself. If the daemon fails, the next run starts over."""
+
+    def __init__(self, client: Client, warn: Callable[[str], None], progress: Progress) -> None:
+        self._client, self._warn, self._progress = client, warn, progress
+        self._failed: set[Mailbox] = set()
+        self._bytes: Counter[Mailbox] = Counter()
+        self.outcome, self.exit_code = Outcome(), os.EX_OK
+
+    def fail(self, cause: str, exit_code: int = os.EX_DATAERR) -> None:
+        """Count a mailbox that cannot be swept."""
+        self._warn(cause)
+        self.outcome.failed += 1
+        self.exit_code = exit_code
+
+    def run(self, mailboxes: Sequence[Mailbox], *, dry_run: bool) -> None:
+        users = msgspec.json.encode([_name(mailbox) for mailbox in mailboxes])
+        terms = msgspec.convert(self._client.call("sweep/begin", users), SweepTerms)
+        memory, wanted = Memory(self._client.settings, terms.generation), list(self._wanted(mailboxes, terms))
+        with nullcontext() if dry_run else memory.held():
+            sample = self._choose(wanted, memory, terms.most_messages)
+            turns = sample.turns(MOST_IN_TURN)
+            if dry_run:
+                for turn in turns:
+                    self._count(turn.topic.kind, 0 if turn.topic.moves_only else len(turn.messages))
+            else:
+                self._send(turns, sample, terms)
+                for mailbox in sample.marks.keys() - self._failed:
+                    memory.keep(mailbox, sample.marks[mailbox])
+        self.outcome.mailboxes = len(wanted) - len(self._failed)
+        if not dry_run:
+            found = msgspec.convert(msgspec.structs.asdict(self.outcome), LastSweep)
+            self._client.call("sweep/end", msgspec.json.encode(found))
+
+    def _wanted(self, mailboxes: Sequence[Mailbox], terms: SweepTerms) -> Iterator[Mailbox]:
+        for mailbox, standing in zip(mailboxes, terms.users, strict=True):
+            if standing == "invalid":
+                self.fail(f"{mailbox.origin}: this cannot be a user's name.")
+            elif standing == "off":
+                self.outcome.switched_off += 1
+            else:
+                yield mailbox
+
+    def _choose(self, mailboxes: Sequence[Mailbox], memory: Memory, most: int) -> Sample:
+        sample = Sample(most, time.time())
+        with self._progress("Listing mailboxes", len(mailboxes)) as advance:
+            for mailbox in mailboxes:
+                try:
+                    with mailbox.open() as opened:
+                        sample.add(mailbox, opened, memory.recall(mailbox))
+                except SpamdError as error:
+                    self._give_up(mailbox, str(error), error.exit_code)
+                advance(1)
+        self.outcome.messages, self.outcome.too_young = sample.listed, sample.young
+        return sample
+
+    def _send(self, turns: list[Turn], sample: Sample, terms: SweepTerms) -> None:
+        with self._progress("Teaching messages", sum(len(turn.messages) for turn in turns)) as advance:
+            for turn, origins, reply in pipelined(self._requests(turns, sample, terms, advance)):
+                for origin, observed in zip(origins, msgspec.convert(reply.json(), list[Observed]), strict=True):
+                    if observed.problem == ENCRYPTED:
+                        self._give_up(turn.mailbox, f"{turn.mailbox.origin} is {ENCRYPTED}.", os.EX_DATAERR)
+                    elif observed.problem:
+                        self._unreadable(origin, observed.problem)
+                    elif observed.outcome == "duplicate":
+                        self.outcome.duplicate += not turn.topic.moves_only
+                    else:
+                        self._count(turn.topic.kind, 1)
+                        self.outcome.moved += observed.outcome == "relabelled"
+
+    def _requests(
+        self, turns: list[Turn], sample: Sample, terms: SweepTerms, advance: Callable[[int], None]
+    ) -> Iterator[tuple[Turn, list[str], Reply]]:
+        for turn, items in self._read(turns, sample, terms.largest_message):
+            moves_only = 1 if turn.topic.moves_only else None
+            for batch in batches(items, terms.largest_message):
+                operation, user = f"sweep/{turn.topic.kind}", turn.mailbox.user
+                reply = send_batch(self._client, operation, batch, user=user, moves_only=moves_only)
+                yield turn, [item.origin for item in batch], reply
+            advance(len(turn.messages))
+
+    def _read(self, turns: list[Turn], sample: Sample, largest: int) -> Iterator[tuple[Turn, list[Item]]]:
+        for mailbox, group in groupby(turns, attrgetter("mailbox")):
+            if mailbox in self._failed or self._bytes[mailbox] > _MOST_BYTES_EACH:
+                continue
+            try:
+                with mailbox.open() as opened:
+                    for turn in group:
+                        found = dict(opened.read(turn.messages, largest))
+                        sample.put_back(mailbox, set(turn.messages) - found.keys())
+                        for item in found.values():
+                            self._bytes[mailbox] += item.size
+                            if item.problem:
+                                self._unreadable(item.origin, item.problem)
+                        yield turn, [item for item in found.values() if item.raw]
+                        if self._bytes[mailbox] > _MOST_BYTES_EACH:
+                            break
+            except SpamdError as error:
+                self._give_up(mailbox, str(error), error.exit_code)
+
+    def _count(self, kind: str, number: int) -> None:
+        setattr(self.outcome, kind, getattr(self.outcome, kind) + number)
+
+    def _unreadable(self, origin: str, problem: str) -> None:
+        self.outcome.unreadable += 1
+        if self.outcome.unreadable <= _MOST_NAMED:
+            self._warn(f"{origin}: {problem}; skipped.")
+
+    def _give_up(self, mailbox: Mailbox, cause: str, exit_code: int) -> None:
+        if mailbox not in self._failed:
+            self._failed.add(mailbox)
+            self.fail(cause, exit_code)
+
+
+def _name(mailbox: Mailbox) -> str:
+    """A folder's name may be any bytes. One that is not text is sent as what the daemon will refuse."""
+    return mailbox.user if mailbox.user.isprintable() else ""

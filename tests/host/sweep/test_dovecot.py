@@ -1,0 +1,90 @@
+"""Sweeping through a real Dovecot."""
+
+import json
+import os
+
+import pytest
+
+from spamd.mailboxes.dovecot import users_with_folders
+from tests.cli.commands import as_json
+from tests.host.sweep.filed_mail import note, observed
+from tests.peers.dovecot_stores import STORES, DovecotStores
+
+FILINGS = [
+    ("INBOX", r"\Seen", "ham"),
+    ("INBOX", "", None),
+    ("INBOX", r"\Seen \Deleted", None),
+    ("INBOX", r"\Seen $Junk", None),
+    (r"Old \"mail\"/R&-D", "", "ham"),
+    ("Junk", "", "spam"),
+    ("Unwanted", "", "spam"),  # Known only by its special use.
+    ("Unwanted/2024", "", "spam"),
+    ("Corbeille", r"\Seen", None),
+    ("Shared/News", r"\Seen", None),
+]
+WANTED = {str(number): label for number, (*_, label) in enumerate(FILINGS) if label}
+
+
+@pytest.fixture(scope="module")
+def dovecot(shared_home):
+    with DovecotStores(shared_home / "dovecot") as server:
+        for user in STORES:
+            for number, (folder, flags, _) in enumerate(FILINGS):
+                server.put(user, folder, [note(str(number))], flags)
+            server.put(user, "Junk", [note("young")], days_old=2)
+            server.put(user, "Junk", [note("large") * 1000])
+        yield server
+
+
+def test_every_store_is_swept_unchanged_and_moves_are_followed(site, dovecot):
+    def stored():
+        return {path for path in dovecot.mail.rglob("*") if not path.name.startswith("dovecot")}
+
+    before = stored()
+    outcome = as_json(site, "sweep", "--dovecot-config", dovecot.file)
+    assert (outcome["mailboxes"], outcome["too_young"], outcome["unreadable"]) == (len(STORES),) * 3
+    assert {user: observed(site, user) for user in STORES} == dict.fromkeys(STORES, WANTED)
+    assert stored() == before
+
+    with dovecot.login("mdbox") as mailboxes:
+        mailboxes.select("INBOX")
+        assert b"Seen" not in mailboxes.fetch("2", "FLAGS")[1][0]
+        mailboxes.put("Junk", note("0"))  # As Outlook moves mail.
+        mailboxes.store("1", "+FLAGS", r"\Deleted")
+        mailboxes.move_all("Unwanted", "INBOX")
+    outcome = as_json(site, "sweep", "--dovecot-config", dovecot.file)
+    assert (outcome["moved"], outcome["duplicate"], outcome["unreadable"]) == (2, 0, 0)
+    assert observed(site, "mdbox") == WANTED | {"0": "spam", "6": "ham"}
+
+
+def test_as_a_root_its_compressed_maildirs_are_read_and_the_other_stores_named(daemon, dovecot):
+    run = daemon.cli("sweep", dovecot.mail, "--json")
+    assert (run.returncode, json.loads(run.stdout)["mailboxes"], json.loads(run.stdout)["failed"]) == (
+        os.EX_DATAERR,
+        5,
+        3,
+    )
+    assert run.stderr.count(b"encrypted by Dovecot") == 1 and run.stderr.count(b"Leave ROOT out") == 2
+    assert observed(daemon, "lz4") == observed(daemon, "zstd") == observed(daemon, "plain") != {}
+
+
+def test_dovecots_complaint_is_passed_on(site, dovecot, home):
+    run = site.cli("sweep", "--dovecot-config", dovecot.file, "--user", "absent", "--user", "plain")
+    assert (run.returncode, b"the mail of absent" in run.stderr, b"in 1 mailbox." in run.stdout) == (75, True, True)
+    assert site.cli("sweep", "--dovecot-config", home / "absent").returncode == os.EX_CONFIG
+
+
+@pytest.mark.parametrize(
+    ("setting", "users"),
+    [
+        ("args = uid=vmail home={}/%d/%n", ["office@a.example", "sales@b.example"]),
+        ("mail_location = maildir:{}/%Ld/%Ln/Maildir:LAYOUT=fs", ["office@a.example"]),
+        ("mail_home = {}/%{{user | domain}}/%{{user | username}}", ["office@a.example", "sales@b.example"]),
+        ("mail_home = {}/b.example/%u", ["sales"]),
+        ("mail_home = {}/%Mu", []),
+    ],
+)
+def test_the_users_of_a_static_userdb_are_found_by_their_folders(tmp_path, setting, users):
+    (tmp_path / "a.example/office/Maildir").mkdir(parents=True)
+    (tmp_path / "b.example/sales").mkdir(parents=True)
+    assert users_with_folders(setting.format(tmp_path)) == users

@@ -1,0 +1,164 @@
+import fcntl
+import gzip
+import json
+import os
+import shutil
+
+import pytest
+
+from tests.cli.commands import as_json, digest, on_terminal
+from tests.host.sweep.filed_mail import note, observed, put
+from tests.sample_mail import ham, spam
+
+FILINGS = [
+    ("", "S", "ham"),
+    ("", "R", "ham"),
+    ("", "F", "ham"),
+    ("", "", None),
+    ("", "ST", None),
+    ("", "Sa", None),  # $Junk
+    (".Projects.2025", "", "ham"),
+    ("Projects/2024", "S", "ham"),
+    (".Junkyard", "S", "ham"),
+    (".Junk", "", "spam"),
+    (".Junk", "S", "spam"),
+    (".Junk", "T", None),
+    (".Junk", "RS", None),
+    (".INBOX.Spam", "", "spam"),
+    (".Junk.Old", "", "spam"),
+    (".Courrier ind&AOk-sirable", "", "spam"),
+    (".Спам", "", "spam"),
+    (".Archive.Spam", "S", None),
+    (".LearnSpam", "S", None),
+    (".SpamTraining", "S", None),
+    (".Papierkorb", "S", None),
+    (".Trash.Projects", "S", None),
+    (".Drafts", "S", None),
+]
+
+
+def state_of(root):
+    return {path: (path.lstat().st_mtime_ns, path.lstat().st_ctime_ns) for path in root.rglob("*")}
+
+
+def test_each_filing_teaches_what_it_says_and_no_file_changes(site, home):
+    maildir = home / "example.org/filer/Maildir"
+    for folder, flags, _ in FILINGS:
+        put(maildir / folder, note(f"{folder}:{flags}"), flags, days_old=3)
+    put(maildir, note("young"), days_old=2.9)
+    put(home / "login", gzip.compress(note("compressed")))
+    put(home / "example.org/private/Maildir", note("private"))
+    (maildir / "dovecot-keywords").write_text("0 $Junk\n")
+    wanted = {f"{folder}:{flags}": label for folder, flags, label in FILINGS if label}
+    before = state_of(home), digest(site)
+
+    planned = as_json(site, "sweep", home, "--dry-run")
+    assert digest(site) == before[1]
+    done = as_json(site, "sweep", home)
+    assert done == planned
+    assert (done["ham"], done["spam"], done["too_young"], done["mailboxes"], done["switched_off"]) == (7, 6, 1, 2, 1)
+    assert observed(site, "filer@example.org") == wanted
+    assert (observed(site, "login"), observed(site, "private@example.org")) == ({"compressed": "ham"}, {})
+    assert state_of(home) == before[0]
+    assert site.request("POST", "/v1/sweep/ham?user=private@example.org&sizes=6", b"To: a\n")[0] == 403
+
+
+def test_later_filings_are_followed(site, home):
+    inbox, junk = home / "mover/Maildir", home / "mover/Maildir/.Junk"
+    rescued, copied, expired = (put(junk, note(subject), "") for subject in ("rescued", "copied", "expired"))
+    junked, unread, young = (
+        put(inbox, note("junked")),
+        put(inbox, note("unread"), ""),
+        put(inbox, note("young"), "S", 1),
+    )
+    as_json(site, "sweep", home)
+
+    put(inbox, note("copied"), "")  # As a sender could: nothing has left Junk.
+    as_json(site, "sweep", home)
+    assert observed(site, "mover") == {"rescued": "spam", "copied": "spam", "expired": "spam", "junked": "ham"}
+
+    rescued.rename(inbox / "cur" / rescued.name)
+    put(junk, note("junked"), days_old=0)  # Outlook uploads a copy, and marks the first as deleted.
+    junked.rename(f"{junked}T")
+    unread.rename(f"{unread}S")
+    os.utime(young, (0, 0))
+    expired.unlink()
+    assert as_json(site, "sweep", home)["moved"] == 2
+    later = {"rescued": "ham", "junked": "spam", "unread": "ham", "young": "ham", "copied": "spam", "expired": "spam"}
+    assert observed(site, "mover") == later
+    assert copied.exists()
+
+
+def test_what_is_undone_or_erased_stays_away_until_the_store_is_another(daemon, home):
+    root = home / "mail"
+    for number in range(30):
+        put(root / f"user{number % 3}/Maildir", ham(number))
+        put(root / f"user{number % 3}/Maildir/.Junk", spam(number))
+    assert daemon.cli("backup", home / "empty").returncode == 0
+    assert daemon.call("/v1/status")["sweep"] is None
+    code, shown = on_terminal(daemon, "sweep", root)
+    assert (code, "60 of 60" in shown, "30 ham, 30 spam" in shown) == (0, True, True)
+    assert daemon.call("/v1/status")["ready"]
+
+    daemon.stop()
+    daemon.start()
+    assert daemon.metric("spamd_last_sweep_timestamp_seconds") == daemon.call("/v1/status")["sweep"]["time"] > 0
+    assert daemon.metric('spamd_last_sweep_messages{kind="spam"}') == 30
+    assert b"30 ham, 30 spam; 3 of 3 mailboxes" in daemon.cli("status").stdout
+
+    assert as_json(daemon, "undo", "--source", "sweep", "--user", "user0", "--yes")["total"] == 20
+    assert as_json(daemon, "sweep", f"{root}/")["ham"] == 0
+
+    for renew in (
+        lambda: daemon.cli("restore", home / "empty", "--replace"),
+        lambda: [file.unlink() for file in daemon.state.glob("journal*")],
+    ):
+        daemon.stop()
+        renew()
+        daemon.start()
+        assert as_json(daemon, "sweep", root)["ham"] == 30
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="gives files to another account")
+def test_nothing_that_a_user_plants_is_followed_or_holds_up_the_rest(site, home):
+    root, secret = home / "mail", put(home / "elsewhere", note("secret"))
+    maildir = root / "nobody/Maildir"
+    for raw in note("own"), b"", b"\x1f\x8bbroken", note("bomb") * 1000, gzip.compress(note("bomb") * 1000):
+        shutil.chown(put(maildir, raw), "nobody")
+    shutil.chown(maildir, "nobody")
+    (maildir / "cur/link:2,S").symlink_to(secret)
+    (maildir / "cur/hard:2,S").hardlink_to(secret)
+    (maildir / ".Linked").symlink_to(home / "elsewhere")
+    (maildir / "new").symlink_to(secret.parent)
+    os.mkfifo(maildir / "cur/pipe:2,S")
+    os.mkfifo(maildir / "dovecot-keywords")
+    put(root / "daemon/invented/Maildir", note("invented"))
+    shutil.chown(root / "daemon", "daemon")
+    (root / "alias").symlink_to(home / "elsewhere")
+
+    outcome = as_json(site, "sweep", root)
+    assert (outcome["mailboxes"], outcome["unreadable"], observed(site, "nobody")) == (1, 5, {"own": "ham"})
+
+
+def test_a_mailbox_that_cannot_be_swept_is_named_and_costs_only_itself(site, home):
+    put(home / "fine/Maildir", note("fine"))
+    put(home / "bad\x1bname/Maildir", note("bad"))
+    put(home / os.fsdecode(b"\xff/Maildir"), note("bad"))
+    (home / "linked").mkdir()
+    (home / "linked/Maildir").symlink_to(home / "fine/Maildir")
+    run = site.cli("sweep", home, "--json")
+    assert (run.returncode, json.loads(run.stdout)["failed"]) == (os.EX_DATAERR, 3)
+    assert b"linked/Maildir is a link" in run.stderr and b"\x1b" not in run.stderr
+    assert observed(site, "fine") == {"fine": "ham"}
+    assert site.metric('spamd_last_sweep_mailboxes{state="failed"}') == 3
+
+
+def test_a_wrong_root_or_user_or_a_second_sweep_is_refused(site, home):
+    put(home / "sales/Maildir", note("sales"))
+    for arguments in [home / "absent"], [home / "sales"], [home / "sales/Maildir"], [home, "--user", "office"]:
+        assert site.cli("sweep", *arguments).returncode == os.EX_DATAERR
+    assert as_json(site, "sweep", home, "--user", "SALES")["ham"] == 1
+    folder = os.open(site.state / "sweep", os.O_RDONLY)
+    fcntl.flock(folder, fcntl.LOCK_EX)
+    assert b"Another sweep" in site.cli("sweep", home).stderr
+    os.close(folder)
