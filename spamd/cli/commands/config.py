@@ -3,7 +3,8 @@
 import click
 
 from spamd.cli.options import config_option, json_option
-from spamd.cli.output import print_json
+from spamd.cli.output import print_json, warn
+from spamd.filter.list_entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
 from spamd.settings.describing import describe, example, shown_values
 from spamd.settings.loading import find_file, load
 from spamd.wording import printable
@@ -31,3 +32,5 @@ def command(file: str | None, as_example: bool, as_json: bool, config: str | Non
     else:
         print(f"# {printable(path)} is valid." if path else "# There is no settings file, so these are the defaults.")
         print(f"\n{describe(settings)}", end="")
+    if allows_anyone(settings.policy) and not can_vouch(settings.policy):
+        warn(f"{NOTHING_VOUCHES} {HOW_TO_VOUCH}")
