@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from benchmarks.rig import cpu_seconds, memory_mb, message, scratch_daemon, teach
 from spamd.record import database
-from spamd.record.notes import Decision, id_at
+from spamd.record.notes import id_at
 from tests.peers.spamc_client import ask
 
 _SEARCHES = ("no-such-word", "example.net", '"draft budget 7" user7@', "sender123456@", "budget")
@@ -53,7 +53,7 @@ def fill(daemon, count):
             recipients=[f"user{n % 200}@example.org"],
             users=[f"user{n % 200}"],
             sender=f"The planning office <sender{n}@example.org>",
-            decision=Decision("spam" if is_spam else "ham", 0.0, "LOOKS_SPAM", "deliver", 5.0),
+            decision=replace(model.decision, label="spam" if is_spam else "ham", rule="LOOKS_SPAM"),
             others={"SpamAssassin": is_spam != (n % 30 == 7)},
             sample=replace(model.sample, identity=n.to_bytes(16, "little"), message_id=f"<{n:040}@mail.example.org>"),
         )

@@ -1,5 +1,6 @@
 """Print what the record of verdicts holds, for `find` and `compare`."""
 
+import textwrap
 from datetime import datetime
 from typing import Any
 
@@ -8,6 +9,7 @@ from spamd.wording import count_of, printable
 
 MOST_FOUND = 10_000
 _MOST_NAMES = 10
+_WIDTH = 100
 
 
 def moment(seconds: float) -> str:
@@ -27,7 +29,12 @@ def described(row: dict[str, Any]) -> str:
         *(("Delivery", f"{user}: {verdict_line(own)}") for user, own in row["mailboxes"].items()),
     ]
     lines = [f"  {name + ':':12}{printable(value)}" for name, value in facts if value]
-    return "\n".join([f"{moment(row['time'])}  {verdict_line(row)}", *lines])
+    return "\n".join([f"{moment(row['time'])}  {verdict_line(row)}", *lines, bulleted(row["reasons"])])
+
+
+def bulleted(sentences: list[str]) -> str:
+    wrapper = textwrap.TextWrapper(_WIDTH, "  - ", "    ", break_long_words=False, break_on_hyphens=False)
+    return "\n".join(wrapper.fill(printable(sentence)) for sentence in sentences)
 
 
 def coverage(answer: dict[str, Any]) -> str:

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from spamd.errors import BadInput
-from spamd.filter.finding import MOST_FOUND, described, earliest_kept, lessons_about, reach
+from spamd.filter.finding import MOST_FOUND, Taught, described, earliest_kept, reach
 from spamd.filter.service import Filter
 from spamd.learning.history import Entry as Lesson
 from spamd.mail.headers.other_filters import FILTERS
@@ -47,8 +47,8 @@ async def compare(service: Filter, query: Query, name: str, only: str, limit: in
         raise BadInput(f"`outcome` must be one of {', '.join(OUTCOMES)}.")
     query = replace(query, since=max(query.since, earliest := earliest_kept(service)))
     found, oldest = await service.recent.ask(lambda db: (tally(db, query, chosen), oldest_time(db, earliest)))
-    lessons = await lessons_about(service, [case.identity for case in found.disagreements])
-    outcomes = {case.id: outcome(case, lessons.get(case.identity, [])) for case in found.disagreements}
+    taught = await Taught.about(service, [case.identity for case in found.disagreements])
+    outcomes = {case.id: outcome(case, taught.of(case.identity)) for case in found.disagreements}
     counts = Counter((case.is_spam, outcomes[case.id]) for case in found.disagreements)
     ours, theirs = ({each: counts[is_spam, each] for each in OUTCOMES} for is_spam in (True, False))
     figures = {

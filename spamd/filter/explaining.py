@@ -1,6 +1,8 @@
 """Why a message got its verdict, in shares of the score and in readable words."""
 
+import re
 from collections import defaultdict
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,34 +15,73 @@ from spamd.tokens.tokenizer import FIELDS
 _CLUES, _BRIEF_CLUES = 15, 5
 _PHRASE_WORDS = 4
 _FAINTEST = 0.0005
+_PHRASES, _LEAST_PHRASE_POINTS = 3, 0.05
+_TELLING_BYTES = 4  # A phrase of shorter words, such as "to the", tells a person nothing.
+# Letters with any script's marks and stops, but nothing of an address, a link or markup.
+_PLAIN_WORD = re.compile(r"(?=.*[^\W\d_])[^\s\0/@=<>_|{}&#*~.\[\]()\ufffd]{1,60}\.?")
 
 
 def explain(judge: Judge, message: Message, verdict: Verdict, *, brief: bool = False) -> Explanation:
     """A brief one has fewer clues and no passages."""
-    classifier, reading, tokens = judge.memory.classifier, message.reading, message.tokens
-    words = weigh_words(message.tokenizer.locate(reading), tokens.values, classifier.token_log_odds(*tokens[:2]))
+    reading, words = message.reading, _weighed(judge, message)
     shown = [] if brief else (words.sections == SECTIONS.index("text")).nonzero()[0].tolist()
     passages = [
         (words.text(i, i + 1), weight) for i, weight in zip(shown, words.weights[shown].round(4).tolist(), strict=True)
     ]
     clues = _clues(words, _BRIEF_CLUES if brief else _CLUES, SPAM_SCORE / judge.scale().threshold)
-    return Explanation(verdict, _shares(judge, message, verdict), clues, reading.subject, reading.sender, passages)
+    return Explanation(verdict, shares(verdict), clues, reading.subject, reading.sender, passages)
 
 
-def _shares(judge: Judge, message: Message, verdict: Verdict) -> dict[str, float]:
-    scale, classifier, tokens = judge.scale(), judge.memory.classifier, message.tokens
-    by_field = [*classifier.field_log_odds(tokens.values, tokens.bounds), classifier.trait_log_odds(tokens.traits)]
-    shares: dict[str, float] = defaultdict(float)
-    for field, log_odds in zip([*FIELDS, "structure"], by_field, strict=True):
-        shares["text" if field == "spelling" else field] += scale.points(log_odds)
-    if abs(personal := scale.points(verdict.log_odds - sum(by_field))) >= 0.005:
-        shares["personal"] = personal
-    shares = {name: round(points, 2) + 0.0 for name, points in shares.items()}
+def _weighed(judge: Judge, message: Message) -> Words:
+    values, bounds, _ = message.tokens
+    weights = judge.memory.classifier.token_log_odds(values, bounds)
+    return weigh_words(message.tokenizer.locate(message.reading), values, weights)
+
+
+def shares(verdict: Verdict) -> dict[str, float]:
+    """Points by field or rule. They add up to the score."""
+    points: dict[str, float] = defaultdict(float)
+    if site := verdict.site:
+        for field, log_odds in zip([*FIELDS, "structure"], site.parts, strict=True):
+            points["text" if field == "spelling" else field] += site.points_per_log_odds * log_odds
+        if abs(personal := site.points_per_log_odds * (verdict.log_odds - sum(site.parts))) >= 0.005:
+            points["personal"] = personal
+    points = {name: round(value, 2) + 0.0 for name, value in points.items()}
     # What is left is a rule's doing, or else rounding.
-    by_rule = not verdict.rule.startswith(("LOOKS_", "NOT_READY"))
-    owner = verdict.rule.lower() if by_rule else max(shares, key=lambda name: abs(shares[name]))
-    shares[owner] = round(shares.get(owner, 0.0) + verdict.score - sum(shares.values()), 2) + 0.0
-    return shares
+    by_rule = not (points and verdict.rule.startswith(("LOOKS_", "NOT_READY")))
+    owner = verdict.rule.lower() if by_rule else max(points, key=lambda name: abs(points[name]))
+    points[owner] = round(points.get(owner, 0.0) + verdict.score - sum(points.values()), 2) + 0.0
+    return points
+
+
+def typical_phrases(judge: Judge, message: Message, leaning: int) -> list[str]:
+    """The runs of plain words that lean furthest to spam (1) or to ham (-1). No two share a telling word."""
+    words = _weighed(judge, message)
+    points = (words.weights * leaning * judge.scale().points(1)).tolist()
+    plain = {i: text for i, text in _prose(words, message.reading.title) if points[i] > _FAINTEST}
+    runs = []
+    for first in plain:
+        end = first + 1
+        while end in plain and plain[end - 1][-1].isalnum() and _continues(words, list(range(first, end)), end):
+            end += 1
+        runs.append((sum(points[first:end]), [plain[i] for i in range(first, end)]))
+    phrases: list[str] = []
+    used: set[str] = set()
+    for strength, run in sorted(runs, reverse=True):
+        telling = {word.strip(".,:;!?") for word in run if len(word.encode()) >= _TELLING_BYTES}
+        if strength >= _LEAST_PHRASE_POINTS and telling and not telling & used:
+            phrases.append(" ".join(run).rstrip(".,:;"))
+            used |= telling
+    return phrases[:_PHRASES]
+
+
+def _prose(words: Words, title: bytes) -> Iterator[tuple[int, str]]:
+    """The plain words of the text and the subject, with their places."""
+    subject_end = words.source.rfind(title) + title.find(b"\n")
+    in_subject = (words.sections == SECTIONS.index("title")) & (words.edges[:-1] < subject_end)
+    for i in (in_subject | (words.sections == SECTIONS.index("text"))).nonzero()[0].tolist():
+        if _PLAIN_WORD.fullmatch(text := words.text(i, i + 1).strip("\0 \n")):
+            yield i, text
 
 
 def _clues(words: Words, count: int, points_per_log_odds: float) -> list[Clue]:

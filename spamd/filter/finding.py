@@ -1,13 +1,20 @@
-"""Answer "where is my mail?" from the record of verdicts."""
+"""Answer "where is my mail, and why?", from the record of verdicts and from the lessons."""
 
+import asyncio
 import socket
 import sqlite3
 import time
+from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
-from msgspec.structs import asdict, replace
+from msgspec import convert
+from msgspec.structs import replace
 
+from spamd.filter.reasons import Case, reasons
+from spamd.filter.recalled import Recalled
 from spamd.filter.service import Filter
+from spamd.filter.verdict import Envelope, Verdict, verdict_fields
 from spamd.learning.history import Entry as Lesson
 from spamd.learning.history import Selection
 from spamd.record import database
@@ -15,7 +22,30 @@ from spamd.record.notes import Decision, Entry
 from spamd.record.searching import Query, matching, oldest_time, terms
 
 MOST_FOUND = 10_000
-_ASKED_AT_ONCE = 20_000
+_ALL = 1 << 30
+
+
+class Taught:
+    """Each teacher's last word on some messages. It comes from the store, so every node and undo counts."""
+
+    def __init__(self, lessons: Sequence[Lesson] = ()) -> None:
+        self._by_key: dict[bytes | int, list[Lesson]] = defaultdict(list)
+        for lesson in lessons:
+            if lesson.state != "relabelled":
+                self._by_key[bytes.fromhex(lesson.identity)].append(lesson)
+                self._by_key[int(lesson.fingerprint, 16)].append(lesson)
+        self._by_key.pop(0, None)  # Too short to have copies.
+
+    @classmethod
+    async def about(cls, service: Filter, identities: list[bytes], fingerprints: Sequence[int] = ()) -> "Taught":
+        if not identities:
+            return cls()
+        selection = Selection(identities=identities, fingerprints=list(filter(None, fingerprints)))
+        return cls((await service.history(selection, _ALL)).entries)
+
+    def of(self, identity: bytes, fingerprint: int = 0) -> list[Lesson]:
+        """Newest first. With a fingerprint, other copies count too."""
+        return self._by_key.get(fingerprint) or self._by_key.get(identity, [])
 
 
 async def find(service: Filter, query: Query, limit: int) -> dict[str, Any]:
@@ -45,26 +75,26 @@ def reach(service: Filter, oldest: float | None) -> dict[str, Any]:
     }
 
 
-async def described(service: Filter, entries: list[Entry]) -> list[dict[str, Any]]:
-    lessons = await lessons_about(service, [entry.sample.identity for entry in entries])
-    return [_row(entry) | {"lessons": lessons.get(entry.sample.identity, [])} for entry in entries]
+async def described(service: Filter, entries: list[Entry], user: str | None = None) -> list[dict[str, Any]]:
+    """The reasons are for this user's mailbox; with none, for one that got it as spam, since that is the question."""
+    samples, rows = [entry.sample for entry in entries], []
+    taught = await Taught.about(service, [each.identity for each in samples], [each.fingerprint for each in samples])
+    for entry in entries:
+        own = entry.mailboxes.get(user or "") or max(entry.decisions(), key=lambda each: each.label == "spam")
+        envelope = envelope_of(entry, own.user if entry.mailboxes else entry.user)
+        lessons = taught.of(entry.sample.identity, entry.sample.fingerprint)
+        case = Case(service.judge, Recalled.of(entry), as_verdict(own), envelope, lessons, True, entry.shadow)
+        rows.append(_row(entry) | {"lessons": taught.of(entry.sample.identity), "reasons": reasons(case)})
+        await asyncio.sleep(0)  # Scans go in between.
+    return rows
 
 
-async def lessons_about(service: Filter, identities: list[bytes]) -> dict[bytes, list[Lesson]]:
-    """Each teacher's last word on these messages. The store is asked, so every node's reports and every undo count."""
-    found: dict[bytes, list[Lesson]] = {}
-    for start in range(0, len(identities), _ASKED_AT_ONCE):
-        history = await service.history(Selection(identities=identities[start : start + _ASKED_AT_ONCE]), 1 << 30)
-        for lesson in history.entries:
-            if lesson.state != "relabelled" and lesson not in found.setdefault(
-                key := bytes.fromhex(lesson.identity), []
-            ):
-                found[key].append(lesson)
-    return found
+def envelope_of(entry: Entry, user: str | None) -> Envelope:
+    return Envelope(entry.interface, user or None, entry.envelope_sender, entry.recipients)
 
 
-def _decided(decision: Decision) -> dict[str, Any]:
-    return {"verdict" if name == "label" else name: value for name, value in asdict(decision).items()}
+def as_verdict(decision: Decision) -> Verdict:
+    return convert(decision, Verdict, from_attributes=True)
 
 
 def _row(entry: Entry) -> dict[str, Any]:
@@ -79,9 +109,10 @@ def _row(entry: Entry) -> dict[str, Any]:
         "subject": entry.subject,
         "user": entry.user,
         "recipients": entry.recipients,
-        "users": list(entry.mailboxes) or sorted(entry.users),
-        **_decided(entry.decision),
-        "mailboxes": {user: _decided(decision) for user, decision in entry.mailboxes.items()},
+        "users": list(entry.mailboxes) or entry.users,
+        **verdict_fields(as_verdict(entry.decision)),
+        "action": entry.decision.action,
+        "mailboxes": {user: verdict_fields(as_verdict(own)) for user, own in entry.mailboxes.items()},
         "others": {name: "spam" if is_spam else "ham" for name, is_spam in entry.others.items()},
         "shadow": entry.shadow,
     }

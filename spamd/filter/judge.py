@@ -12,7 +12,7 @@ from spamd.filter.lists import SenderLists
 from spamd.filter.personal import personal_log_odds
 from spamd.filter.recipients import Recipient, Recipients, shared_verdict
 from spamd.filter.users import UserNames
-from spamd.filter.verdict import UNSURE_SCORE, Envelope, Verdict
+from spamd.filter.verdict import UNSURE_SCORE, Envelope, SiteScore, Verdict, VerdictLabel
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.mail.identity import Identity, heading_key, identify
 from spamd.mail.parsed import Parsed
@@ -70,11 +70,16 @@ class Scale(Struct):
         return SPAM_SCORE * log_odds / self.threshold if self.ready else 0.0
 
 
+def _rounded(points: float) -> float:
+    return math.floor(points * 10) / 10  # Down, so that ham never prints as the threshold.
+
+
 class _Scan(Struct):
     """What is worked out once for all of a message's recipients."""
 
     message: Message
     site: float  # The site's log-odds.
+    site_score: SiteScore
     scale: Scale
     namesakes: NDArray[np.intp] | None  # The lessons with the same subject and sender.
     is_guest: bool
@@ -100,9 +105,12 @@ class Judge:
         return Scale(spam_threshold(ham, spam), is_ready(ham, spam))
 
     def verdict(self, message: Message, envelope: Envelope) -> Verdict:
-        site = self.memory.classifier.log_odds(*message.tokens)
+        classifier, (values, bounds, traits) = self.memory.classifier, message.tokens
+        parts = [*classifier.field_log_odds(values, bounds), classifier.trait_log_odds(traits)]
+        site, scale = sum(parts), self.scale()
+        site_score = SiteScore(_rounded(scale.points(site)), parts, scale.points(1))
         namesakes = self.memory.index.with_heading(heading_key(message.reading))
-        scan = _Scan(message, site, self.scale(), namesakes, envelope.is_guest)
+        scan = _Scan(message, site, site_score, scale, namesakes, envelope.is_guest)
         recipients = self.recipients.of(envelope)
         listed: dict[tuple[str, ...], str] = attempt(
             self._lists.rules, message.reading.origin, envelope, recipients, otherwise={}
@@ -113,17 +121,15 @@ class Judge:
         treatment = recipient.treatment
         required = treatment.required_score
         if not treatment.enabled:
-            return Verdict("unsure", 0.0, 0.0, "SWITCHED_OFF", "deliver", required)
+            return Verdict("unsure", 0.0, 0.0, "SWITCHED_OFF", "deliver", required, recipient.user)
         score, log_odds, rule = self._score(scan, recipient.user, listed)
-        score = math.floor(score * 10) / 10  # Down, so that ham never prints as the threshold.
+        score = _rounded(score)
         if rule in _ALWAYS_SPAM:
             score = max(score, required)
-        if score < UNSURE_SCORE:
-            return Verdict("ham", score, log_odds, rule or "LOOKS_HAM", "deliver", required)
-        if score < required:
-            return Verdict("unsure", score, log_odds, rule or "LOOKS_UNSURE", "deliver", required)
-        action = "deliver" if self.policy.shadow else treatment.action(score)
-        return Verdict("spam", score, log_odds, rule or "LOOKS_SPAM", action, required)
+        label: VerdictLabel = "ham" if score < UNSURE_SCORE else "unsure" if score < required else "spam"
+        action = treatment.action(score) if label == "spam" and not self.policy.shadow else "deliver"
+        rule = rule or f"LOOKS_{label.upper()}"
+        return Verdict(label, score, log_odds, rule, action, required, recipient.user, scan.site_score)
 
     def _personal(self, message: Message, user: str, site: float) -> float:
         rows = self.memory.index.of_owner(owner_code(user))

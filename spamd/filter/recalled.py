@@ -1,4 +1,4 @@
-"""A message as the record remembers it: no body, but all that is needed to score it again and to teach it."""
+"""A message as the record or a lesson remembers it: no body, but enough to score it again and to teach it."""
 
 import numpy as np
 from msgspec.structs import replace
@@ -9,7 +9,9 @@ from spamd.mail.parsed import Parsed
 from spamd.mail.reading import Reading
 from spamd.record.notes import Entry
 from spamd.store.lesson import Sample
-from spamd.tokens.tokenizer import HASH_BITS, Tokenizer, Tokens, unpack
+from spamd.tokens.tokenizer import HASH_BITS, Tokens, unpack
+
+_NOTHING = Parsed(b"", "")
 
 
 def _as_tokenized(packed: bytes) -> Tokens:
@@ -20,13 +22,18 @@ def _as_tokenized(packed: bytes) -> Tokens:
 
 
 class Recalled(Message):
-    def __init__(self, entry: Entry) -> None:
-        kept = self._kept = entry.sample
-        self.raw, self.parsed, self.tokenizer = b"", Parsed(b"", ""), Tokenizer(kept.key)
-        links = b"\n".join(b"//" + host for host in entry.hosts)
-        self.reading = Reading(entry.subject, entry.sender, links=links, origin=entry.origin)
-        self.tokens = _as_tokenized(kept.tokens)
-        self._identity = Identity(kept.identity, kept.fingerprint)
+    def __init__(self, kept: Sample, sender: str, subject: str) -> None:
+        self._kept, self.raw, self.parsed = kept, b"", _NOTHING
+        self.reading, self.tokens = Reading(subject, sender), _as_tokenized(kept.tokens)
+        self._identity, self._sketch = Identity(kept.identity, kept.fingerprint), kept.sketch
+
+    @classmethod
+    def of(cls, entry: Entry) -> "Recalled":
+        message, links = cls(entry.sample, entry.sender, entry.subject), b"\n".join(b"//" + h for h in entry.hosts)
+        message.reading = replace(
+            message.reading, links=links, origin=entry.origin, gtube=entry.decision.rule == "GTUBE"
+        )
+        return message
 
     def sample(self, *, personal: bool = True) -> Sample:
         return replace(self._kept, sketch=self.sketch if personal else b"")

@@ -30,7 +30,9 @@ def _text(name: str) -> str:
 
 
 def _decision(verdict: Verdict) -> Decision:
-    return Decision(verdict.label, verdict.score, verdict.rule, verdict.action, verdict.required_score)
+    user = verdict.user and _text(verdict.user)
+    given = verdict.label, verdict.score, verdict.rule, verdict.action, verdict.required_score
+    return Decision(*given, verdict.log_odds, user, verdict.site)
 
 
 class Recent:

@@ -132,9 +132,11 @@ class Filter:
             log("delivery", verdict=verdict.label, score=verdict.score, rule=verdict.rule, header=answer.split("|")[0])
         return answer
 
-    async def explain(self, raw: bytes, envelope: Envelope) -> Explanation:
+    async def judged(self, raw: bytes, envelope: Envelope) -> tuple[Message, Verdict]:
         """This is no delivery, so it is neither counted nor logged."""
-        return explain(self.judge, *await _off_loop_if_large(partial(self._judged, envelope), raw))
+        message, verdict = await _off_loop_if_large(partial(self._judged, envelope), raw)
+        await _off_loop_if_large(lambda _: message.identity, raw)
+        return message, verdict
 
     async def learn(self, raw: bytes, label: Label, teacher: str, source: str) -> Receipt:
         """Teach one reported message. Returns once the lesson is durable."""
@@ -146,7 +148,7 @@ class Filter:
         entry = await self.recent.entry(recent_id)
         if entry.sample.key != self.memory.key[:]:
             raise BadInput("The store has been replaced since that message came. Teach it from the mailbox instead.")
-        return await self._report(Recalled(entry), label, teacher, "console", entry.id)
+        return await self._report(Recalled.of(entry), label, teacher, "console", entry.id)
 
     async def _report(
         self, message: Message, label: Label, teacher: str, source: str, entry_id: int | None = None

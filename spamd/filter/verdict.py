@@ -1,13 +1,14 @@
 """What a scan is asked, and what it answers."""
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from spamd.settings.schema import SPAM_SCORE
 
 UNSURE_SCORE = 0.0
+VerdictLabel = Literal["ham", "unsure", "spam"]
 Action = Literal["deliver", "quarantine", "reject"]  # Mildest first.
 
 
@@ -24,14 +25,35 @@ class Envelope(Struct, gc=False):
     is_guest: bool = False  # Whether the verdict must give away nothing of what others taught.
 
 
+class SiteScore(Struct, frozen=True, gc=False):
+    """What the shared model made of a message, before any user's own lessons and any rule."""
+
+    score: float
+    parts: list[float]  # Log-odds of each of the tokenizer's fields, and last of the traits.
+    points_per_log_odds: float  # 0 until the model is ready.
+
+
 class Verdict(Struct, frozen=True, gc=False):
-    label: Literal["ham", "unsure", "spam"]
+    label: VerdictLabel
     score: float  # Points, to one decimal. The label is spam exactly when this is required_score or more.
     log_odds: float
     rule: str  # docs/reference/verdicts.md lists them.
     action: Action = "deliver"
     required_score: float = SPAM_SCORE
+    user: str | None = None  # Whose verdict it is.
+    site: SiteScore | None = None  # None if the model was not asked.
     client_stamp: str = ""  # Only for a client in policy.allow_networks.
+
+
+def verdict_fields(verdict: Verdict) -> dict[str, Any]:
+    """As the API gives them."""
+    return {
+        "verdict": verdict.label,
+        "score": verdict.score,
+        "log_odds": verdict.log_odds,
+        "rule": verdict.rule,
+        "required_score": verdict.required_score,
+    }
 
 
 class Clue(Struct, frozen=True):

@@ -2,7 +2,7 @@
 
 import time
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice
 from math import inf
 from typing import Annotated, Literal
@@ -31,6 +31,7 @@ class Selection(Struct, frozen=True, forbid_unknown_fields=True):
     kind: Kind | None = None
     ids: list[_Number] | None = None
     identities: list[bytes] | None = None
+    fingerprints: list[int] = []  # Widen `identities` to other copies of those messages.
     up_to: _Number | None = None  # The highest id.
     preview: Annotated[str, Meta(pattern=r"^[0-9]{1,19}(-[0-9]{1,19}){2}$")] | None = None  # Only what it showed.
     last: _Number | None = None  # Only the latest N of those.
@@ -49,6 +50,7 @@ class Entry(Struct, frozen=True):
     sender: str  # These three are empty for lessons from format 1.
     subject: str
     message_id: str
+    fingerprint: str  # Hexadecimal. Copies of a message share it, unless it is 0.
 
 
 class History(Struct, frozen=True):
@@ -65,15 +67,13 @@ class History(Struct, frozen=True):
 def select(lessons: ActiveLessons, selection: Selection) -> list[Lesson]:
     """Newest first."""
     ids = None if selection.ids is None else set(selection.ids)
-    identities = None if selection.identities is None else set(selection.identities)
     names, words = {selection.user, *selection.former_names}, _folded(selection.search or "").split()
     lowest, highest, previewed = map(int, selection.preview.split("-")) if selection.preview else (0, inf, inf)
     matching = (
         lesson
-        for lesson, taught in _dated(lessons)
+        for lesson, taught in _dated(lessons, _candidates(lessons, selection))
         if lowest <= lesson.id <= highest
         and (ids is None or lesson.id in ids)
-        and (identities is None or lesson.identity in identities)
         and (selection.user is None or lesson.teacher in names)
         and (selection.since is None or taught >= selection.since)
         and (selection.until is None or taught <= selection.until)
@@ -87,6 +87,16 @@ def select(lessons: ActiveLessons, selection: Selection) -> list[Lesson]:
     if len(chosen) > previewed:
         raise BadInput("More lessons match than the preview showed, so nothing was done. Look again.")
     return chosen
+
+
+def _candidates(lessons: ActiveLessons, selection: Selection) -> Iterable[int]:
+    """Every explanation asks about its message, so that is narrowed down before anything is sorted."""
+    if selection.identities is None:
+        return lessons.by_id
+    identities, fingerprints = set(selection.identities), set(selection.fingerprints)
+    return [
+        each.id for each in lessons.by_id.values() if each.identity in identities or each.fingerprint in fingerprints
+    ]
 
 
 def _folded(text: str) -> str:
@@ -103,11 +113,11 @@ def last_taught(lessons: ActiveLessons) -> float:
     return min(lessons.by_id[lessons.newest()].time / 1e6, time.time()) if lessons.by_id else 0
 
 
-def _dated(lessons: ActiveLessons) -> Iterator[tuple[Lesson, float]]:
+def _dated(lessons: ActiveLessons, ids: Iterable[int]) -> Iterator[tuple[Lesson, float]]:
     """Newest first. A lesson that a wrong clock dated in the future is taken to be as old as the one after it."""
     taught = time.time()
     latest = (taught + _CLOCK_SKEW_SECONDS) * 1e6
-    for lesson in map(lessons.by_id.__getitem__, sorted(lessons.by_id, reverse=True)):
+    for lesson in map(lessons.by_id.__getitem__, sorted(ids, reverse=True)):
         if lesson.time <= latest:
             taught = lesson.time / 1e6
         yield lesson, taught
@@ -139,4 +149,5 @@ def _entry(lessons: ActiveLessons, lesson: Lesson) -> Entry:
         sender=lesson.sender,
         subject=lesson.subject,
         message_id=lesson.message_id,
+        fingerprint=f"{lesson.fingerprint:x}",
     )

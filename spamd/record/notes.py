@@ -1,6 +1,7 @@
 """What workers tell the recorder. An `Entry` is also what the record keeps of a message, and it holds no body."""
 
 import time
+from typing import Any
 
 from msgspec import Struct
 
@@ -11,13 +12,16 @@ _WORKER_BITS = 7
 
 
 class Decision(Struct, array_like=True, gc=False):
-    """A verdict as it was given."""
+    """A verdict as it was given, under the names that a Verdict has."""
 
     label: str
     score: float
     rule: str
     action: str
     required_score: float
+    log_odds: float
+    user: str | None
+    site: Any
 
     @property
     def is_spam(self) -> bool | None:

@@ -38,6 +38,8 @@ def replace_user(db: sqlite3.Connection, old: str, new: str | None, user_of: Cal
 
 def _rename(entry: Entry, old: str, new: str) -> None:
     """The recipients stay, since those are the addresses that the mail was sent to."""
+    for decision in (entry.decision, *entry.mailboxes.values()):
+        decision.user = new if decision.user == old else decision.user
     entry.users = list(dict.fromkeys(new if user == old else user for user in entry.users))
     entry.mailboxes = {new if user == old else user: decision for user, decision in entry.mailboxes.items()}
     if entry.user and entry.users == [new]:
@@ -46,6 +48,7 @@ def _rename(entry: Entry, old: str, new: str) -> None:
 
 def _erase(entry: Entry, old: str, user_of: Callable[[str], str | None]) -> None:
     """Mail that others got too stays, as theirs."""
+    entry.decision.user = None if entry.decision.user == old else entry.decision.user
     had_one_address = len(entry.users) == 1
     entry.users = [user for user in entry.users if user != old]
     entry.recipients = [address for address in entry.recipients if user_of(address) != old]

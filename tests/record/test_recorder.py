@@ -23,7 +23,7 @@ def test_a_recorded_message_gives_the_very_same_lesson(tmp_path, raw):
     rig.scan(raw, "\udcff@example.org")
     [entry] = rig.entries()
     for personal in (True, False):
-        assert Recalled(entry).sample(personal=personal) == rig.judge.read(raw).sample(personal=personal)
+        assert Recalled.of(entry).sample(personal=personal) == rig.judge.read(raw).sample(personal=personal)
 
 
 def test_no_word_of_the_body_and_no_path_of_a_link_is_kept(tmp_path):

@@ -5,19 +5,12 @@ import click
 from spamd.cli.messages import Answer, read_paths
 from spamd.cli.options import config_option, json_option, paths_argument, user_option
 from spamd.cli.output import print_json, verdict_line
+from spamd.cli.recorded_verdicts import bulleted
 from spamd.errors import BadInput
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
 from spamd.wording import printable
 
-_RULES = {
-    "NOT_READY": "The model has too few lessons to give points. `spamd status` says what it needs.",
-    "REPORTED_SPAM": "This message, or an earlier copy, was taught as spam.",
-    "REPORTED_HAM": "This message, or an earlier copy, was taught as ham.",
-    "GTUBE": "It holds the GTUBE test string, which is always spam.",
-    "ALLOWED": "Its sender is on an allow list.",
-    "DENIED": "Its sender is on a deny list.",
-}
 _BAR_WIDTH = 20
 _LONGEST_CLUE = 70
 
@@ -28,7 +21,7 @@ _LONGEST_CLUE = 70
 @json_option
 @config_option
 def command(paths: tuple[str, ...], user: str | None, as_json: bool, config: str | None) -> None:
-    """Show a message's verdict, each field's share of its score, and the strongest clues.
+    """Show a message's verdict, the reasons for it, each field's share of its score, and the strongest clues.
 
     PATH is as for `spamd check`. Plus leans to spam and minus to ham. Exits 0 whatever the verdict.
     """
@@ -50,8 +43,7 @@ def command(paths: tuple[str, ...], user: str | None, as_json: bool, config: str
 def _print_explanation(explanation: Answer) -> None:
     print(f"From:    {printable(explanation['sender'])}\nSubject: {printable(explanation['subject'])}")
     print(f"Verdict: {verdict_line(explanation)}")
-    if reason := _RULES.get(explanation["rule"]):
-        print(f"         {reason}")
+    print(f"\n{bulleted(explanation['reasons'])}")
     if shares := {name: points for name, points in explanation["shares"].items() if points}:
         print(f"\nPoints ({explanation['required_score']} or more is spam)")
         widest = max(map(abs, shares.values()))

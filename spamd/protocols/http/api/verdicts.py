@@ -8,6 +8,7 @@ import msgspec
 from spamd.errors import BadInput
 from spamd.filter.comparing import compare
 from spamd.filter.finding import find
+from spamd.filter.inquiries import about_entry, about_lesson
 from spamd.protocols.http.api.call import Call, Operation
 from spamd.record.searching import Query
 from spamd.store.lesson import Label
@@ -24,6 +25,17 @@ async def _recent(call: Call) -> Any:
     return await find(call.service, _query(call), call.number("limit", 100))
 
 
+async def _explain_recent(call: Call) -> Any:
+    entry = await call.service.recent.entry(call.parameters.get("id", ""))
+    return await about_entry(call.service, entry, call.teacher() or None)
+
+
+async def _explain_lesson(call: Call) -> Any:
+    if not ((wanted := call.parameters.get("id", "")).isdecimal() and len(wanted) < 19):
+        raise BadInput("`id` must be the id of a lesson.")
+    return await about_lesson(call.service, int(wanted))
+
+
 async def _compare(call: Call) -> Any:
     name, only = call.parameters.get("filter", ""), call.parameters.get("outcome", "")
     return await compare(call.service, _query(call), name, only, call.number("limit", 100))
@@ -35,6 +47,8 @@ async def _learn_recent(label: Label, call: Call) -> Any:
 
 OPERATIONS = {
     "recent": Operation("GET", _recent, for_administrator=True),
+    "recent/explain": Operation("GET", _explain_recent, for_administrator=True),
+    "history/explain": Operation("GET", _explain_lesson, for_administrator=True),
     "compare": Operation("GET", _compare, for_administrator=True),
     "recent/learn/ham": Operation("POST", partial(_learn_recent, "ham"), for_administrator=True),
     "recent/learn/spam": Operation("POST", partial(_learn_recent, "spam"), for_administrator=True),
