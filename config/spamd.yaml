@@ -84,6 +84,16 @@ feedback:
   trusted_accounts: []
   # Networks that may teach over spamc's TCP port, as whichever user they name.
   networks: []
+  # Addresses to which logged-in users forward mail, as attachments, to report it.
+  report_addresses:
+    # For spam that got through.
+    spam: []
+    # For good mail that was called spam.
+    ham: []
+  # Addresses that get only spam. Their mail is learned as spam.
+  traps: []
+  # The most that all traps together may teach.
+  trap_lessons_per_hour: 100
   # Ham lessons kept, and as many of spam. Past this, the heaviest contributor's oldest goes.
   lessons_per_class: 50000
 

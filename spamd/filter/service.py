@@ -20,6 +20,7 @@ from spamd.filter.probe import probe_text
 from spamd.filter.recalled import Recalled
 from spamd.filter.recent import Recent
 from spamd.filter.stored_lists import StoredLists
+from spamd.filter.traps import Traps
 from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.learning import requests
 from spamd.learning.history import History, Selection
@@ -73,6 +74,7 @@ class Filter:
         self.settings, self.judge = settings, Judge(self.memory, settings)
         self._guests_judge = for_guests(self.judge)
         self._allowed_clients = Networks(settings.policy.allow_networks)
+        self._traps = Traps(settings.feedback, self.judge.names, self._observe_trapped)
         self.callers = Callers(settings, self.judge.names)
         self.recent.configure(settings, self.judge)
 
@@ -173,6 +175,9 @@ class Filter:
             samples = await self._each(lambda raw: self.judge.read(raw).sample(personal=personal), raws)
             return await self._learn_samples(samples, label, teacher, source, observed=observed)
 
+    async def _observe_trapped(self, sample: Sample, teacher: str) -> None:
+        await self._learn_samples([sample], "spam", teacher, "trap", observed=True)
+
     async def _learn_samples(
         self, samples: list[Sample], label: Label, teacher: str, source: str, *, observed: bool = False
     ) -> list[Any]:
@@ -262,6 +267,8 @@ class Filter:
         metrics.score.observe(verdict.score)
         metrics.message_bytes.observe(len(message.raw))
         attempt(self.recent.add, message, envelope, verdict, otherwise=None)
+        if self.settings.feedback.traps:
+            attempt(self._traps.notice, message, envelope, otherwise=None)
         write(
             f"scan interface={envelope.interface} queue_id={quoted(envelope.queue_id[:100] or '-')} "
             f"verdict={verdict.label} score={verdict.score} rule={verdict.rule} action={verdict.action} "

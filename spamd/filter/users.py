@@ -49,6 +49,10 @@ class UserNames:
         local, domain = self._tag.sub("", local.strip('"')), domain.rstrip(".")
         return f"{local}@{domain}" if domain else local
 
+    def spellings(self, recipient: str) -> tuple[str, str]:
+        """With its tag and without, for addresses that are not users: report+spam@ and report+ham@ may differ."""
+        return recipient.strip().lower().rstrip("."), self.address(recipient)
+
     def _plain(self, name: str) -> str:
         local, _, domain = (address := self.address(name)).rpartition("@")
         return local if local and domain in self._domains else address

@@ -82,6 +82,11 @@ class MailServers(Section):
     ] = []
 
 
+class ReportAddresses(Section):
+    spam: Annotated[list[str], Meta(description="For spam that got through.")] = []
+    ham: Annotated[list[str], Meta(description="For good mail that was called spam.")] = []
+
+
 class Feedback(Section):
     trusted_accounts: Annotated[
         list[str], Meta(description="System accounts, such as Dovecot's, that may teach as any user on the socket.")
@@ -89,6 +94,12 @@ class Feedback(Section):
     networks: Annotated[
         list[str], Meta(description="Networks that may teach over spamc's TCP port, as whichever user they name.")
     ] = []
+    report_addresses: Annotated[
+        ReportAddresses,
+        Meta(description="Addresses to which logged-in users forward mail, as attachments, to report it."),
+    ] = field(default_factory=ReportAddresses)
+    traps: Annotated[list[str], Meta(description="Addresses that get only spam. Their mail is learned as spam.")] = []
+    trap_lessons_per_hour: Annotated[int, Meta(ge=1, description="The most that all traps together may teach.")] = 100
     lessons_per_class: Annotated[
         int,
         Meta(

@@ -5,7 +5,7 @@ import re
 from msgspec import UNSET
 
 from spamd.settings.problems import BadSetting, quoted
-from spamd.settings.schema import Policy, RecipientPolicy, Settings
+from spamd.settings.schema import Feedback, Policy, RecipientPolicy, Settings
 
 _LONGEST_TAG = 100
 _DOMAIN = r"(?![\d.]+\Z)[\w-]+(?:\.[\w-]+)*"
@@ -26,6 +26,7 @@ def check_values(settings: Settings) -> None:
     _check_policy(settings.policy)
     _check_networks("feedback.networks", settings.feedback.networks)
     _check_each("feedback.trusted_accounts", settings.feedback.trusted_accounts, r"[^\s,]+", "one login or uid")
+    _check_teaching_addresses(settings.feedback)
     _check_networks("mail_servers.networks", settings.mail_servers.networks)
     _check_each("mail_servers.accounts", settings.mail_servers.accounts, r"[^\s,]+", "one login or uid")
     _check_each("users.domains", settings.users.domains, rf"[@.]?{_DOMAIN}\.?", "a domain, such as example.org")
@@ -66,6 +67,16 @@ def _check_scores(scope: str, section: Policy | RecipientPolicy, required: float
             f"{scope}.quarantine_score",
             f"mail is refused at {reject:g}, so none would be held. Set it below reject_score.",
         )
+
+
+def _check_teaching_addresses(feedback: Feedback) -> None:
+    reports, keys = feedback.report_addresses, dict[str, str]()
+    lists = {"report_addresses.spam": reports.spam, "report_addresses.ham": reports.ham, "traps": feedback.traps}
+    for name, addresses in lists.items():
+        _check_each(key := f"feedback.{name}", addresses, rf'[^\s@*<>,;"]+@{_DOMAIN}', "one whole address")
+        for address in addresses:
+            if (other := keys.setdefault(address.strip().lower(), key)) != key:
+                raise BadSetting(key, f"{quoted(address)} is also in {other}. Give each its own address.")
 
 
 def _check_each(key: str, entries: list[str], pattern: str, form: str) -> None:

@@ -23,6 +23,9 @@ feedback = Counter(
 )
 corrections = Counter("spamd_corrections_total", "Single reports that contradicted the verdict.", kind=MISTAKES)
 corrections_withdrawn = Counter("spamd_corrections_withdrawn_total", "Corrections that were taken back.", kind=MISTAKES)
+trapped = Counter(
+    "spamd_trapped_total", "Messages that came to a trap.", outcome=("observed", "over_limit", "ignored", "failed")
+)
 removed = Counter("spamd_lessons_removed_total", "Lessons taken out of the model.", cause=("forget", "undo", "evict"))
 last_feedback = Gauge("spamd_last_feedback_timestamp_seconds", "When the newest lesson was taught; 0 if none.")
 last_sweep = Gauge("spamd_last_sweep_timestamp_seconds", "When the last sweep ended; 0 if there has been none.")

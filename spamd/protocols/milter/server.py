@@ -12,9 +12,12 @@ from spamd.errors import BadInput
 from spamd.filter.marking import marks_for
 from spamd.filter.service import INLINE_BYTES, Filter, assemble
 from spamd.filter.verdict import Envelope, Verdict
+from spamd.protocols import forwards
+from spamd.protocols.connection import too_large
 from spamd.protocols.connection_limits import PIECE_BYTES, ConnectionLimiter, Seat
 from spamd.protocols.milter import wire
-from spamd.protocols.milter.wire import BODY, END, HEADER, MACROS, Content, Negotiation, Packet
+from spamd.protocols.milter.mail import Mail
+from spamd.protocols.milter.wire import BODY, END, HEADER, MACROS, Negotiation, Packet
 from spamd.protocols.smtp.wire import BUSY, REJECTED
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log
@@ -29,37 +32,11 @@ def listener(service: Filter, limiter: ConnectionLimiter, interface: str) -> Cal
     return partial(_Connection, service, limiter, interface)
 
 
-class _Mail(Content):
-    size = 0
-    other_bytes = 0  # Of the envelope, and of what is kept after shedding.
-    is_skipped = is_too_large = is_deferred = False
-
-    def __init__(self, envelope: Envelope) -> None:
-        super().__init__()
-        self.recipients: list[str] = []
-        self.envelope, envelope.recipients = envelope, self.recipients
-
-    @property
-    def memory(self) -> int:
-        pieces = len(self.headers) + len(self.body)
-        return self.other_bytes + (self.size if pieces else 0) + PIECE_BYTES * pieces
-
-    def shed(self) -> None:
-        known = len(self.forged)
-        super().shed()
-        self.other_bytes += sum(len(name) + PIECE_BYTES for name in self.forged[known:])
-
-    def defer(self) -> None:
-        self.is_deferred, self.other_bytes = True, 0
-        for kept in self.headers, self.body, self.forged, self.recipients:
-            kept.clear()
-
-
 class _Connection(asyncio.Protocol):
     _transport: asyncio.Transport
     _seat: Seat
     _negotiation: Negotiation | None = None
-    _mail: _Mail | None = None
+    _mail: Mail | None = None
     _scanning: asyncio.Task[None] | None = None
     _client_address = _login = _queue_id = ""
 
@@ -134,8 +111,13 @@ class _Connection(asyncio.Protocol):
                 if chunks := self._end(mail, negotiation):
                     self._transport.pause_reading()
                     self._seat.stop_clock()
-                    self._scanning = asyncio.create_task(self._scan_large(mail, negotiation, chunks, list(remaining)))
+                    self._scanning = asyncio.create_task(self._end_later(mail, negotiation, chunks, list(remaining)))
                     return
+            elif command == wire.RECIPIENT and mail and negotiation:
+                reply = self._add_recipient(mail, payload[:1000], can_refuse=command in negotiation.answered)
+                if command in negotiation.answered:
+                    self._reply(reply)
+                continue
             else:
                 self._command(command, payload)
                 if self._transport.is_closing():
@@ -167,7 +149,9 @@ class _Connection(asyncio.Protocol):
 
     def _command(self, command: int, payload: bytes) -> None:
         if command == wire.OPTIONS and not self._negotiation:
-            self._negotiation = Negotiation(payload, answer_all=not self._seat.is_admitted)
+            is_refused, reports = not self._seat.is_admitted, self._service.settings.feedback.report_addresses
+            takes_reports = bool(reports.spam or reports.ham)
+            self._negotiation = Negotiation(payload, answer_all=is_refused, answer_recipients=takes_reports)
             self._reply(self._negotiation.reply)
         elif not self._negotiation:
             raise BadInput("The first packet must offer options.")
@@ -175,15 +159,10 @@ class _Connection(asyncio.Protocol):
             self._reply(wire.TRY_LATER)
             self._transport.close()
         elif command == wire.MAIL:
-            self._mail = _Mail(Envelope(self._interface, None, wire.mailbox(payload[:1000]), (), self._client_address))
-            self._mail.envelope.login = self._login
+            self._mail = Mail(Envelope(self._interface, None, wire.mailbox(payload[:1000]), (), self._client_address))
+            if self._login and self._service.callers.is_trusted(self._seat.caller):
+                self._mail.envelope.login = self._login
             self._mail.is_skipped = bool(self._login) and not self._service.settings.policy.scan_authenticated
-        elif command == wire.RECIPIENT and self._mail:
-            if len(self._mail.recipients) <= self._service.settings.limits.recipients:
-                self._mail.recipients.append(wire.mailbox(payload[:1000]))
-                self._mail.other_bytes += len(payload) + PIECE_BYTES
-            else:  # Those we have no room for get the site's verdict.
-                self._mail.recipients[-1] = ""
         elif command == wire.ABORT:
             self._forget_mail()
         elif command == wire.CONNECT:
@@ -196,6 +175,21 @@ class _Connection(asyncio.Protocol):
         elif command not in (wire.HELO, wire.DATA, wire.END_OF_HEADERS, wire.UNKNOWN):
             raise BadInput(f"The command {chr(command)!a} is unknown or out of order.")
 
+    def _add_recipient(self, mail: Mail, payload: bytes, *, can_refuse: bool) -> bytes:
+        address = wire.mailbox(payload)
+        label = forwards.report_label(self._service, address)
+        if label and can_refuse and not mail.envelope.login:
+            return wire.refusal(forwards.refusal(self._interface, forwards.not_logged_in()))
+        if label:
+            mail.reports[payload.partition(b"\0")[0]] = label
+        elif len(mail.recipients) <= self._service.settings.limits.recipients:
+            mail.recipients.append(address)
+        else:  # Those we have no room for get the site's verdict.
+            mail.recipients[-1] = ""
+            return wire.CONTINUE
+        mail.other_bytes += len(payload) + PIECE_BYTES
+        return wire.CONTINUE
+
     def _account(self) -> None:
         """Keep the message only while it will be scanned."""
         if mail := self._mail:
@@ -203,36 +197,41 @@ class _Connection(asyncio.Protocol):
             if mail.is_deferred:
                 mail.defer()
                 self._decoder.drop_content()
-            elif mail.is_skipped or mail.is_too_large:
+            elif mail.is_too_large or (mail.is_skipped and not mail.is_report):
                 mail.shed()
         if not self._seat.hold(len(self._decoder.unfinished) + (mail.memory if mail else 0)):
             self.give_way()
 
-    def _end(self, mail: _Mail, negotiation: Negotiation) -> list[bytes] | None:
-        """Answer now, or return the chunks of a message that is too large to scan without a thread."""
+    def _end(self, mail: Mail, negotiation: Negotiation) -> list[bytes] | None:
+        """Answer now, or return the chunks of a message that is a report, or too large to scan without a thread."""
         self._account()
         mail.envelope.queue_id = self._queue_id
         self._service.callers.confine(mail.envelope, self._seat.caller)
         if mail.is_deferred:
             self._finish(wire.refusal(BUSY.rstrip()))
-        elif mail.is_skipped or mail.is_too_large:
+        elif mail.is_too_large and mail.is_report:
+            self._finish(wire.refusal(forwards.refusal(self._interface, too_large(self._service))))
+        elif mail.is_too_large or (mail.is_skipped and not mail.is_report):
             self._answer(mail, negotiation, None)
         else:
             mail.body.insert(0, mail.head(negotiation))
-            if mail.size + 4 * len(mail.headers) > INLINE_BYTES:
+            if mail.is_report or mail.size + 4 * len(mail.headers) > INLINE_BYTES:
                 return mail.body
             self._answer(mail, negotiation, self._service.scan_now(b"".join(mail.body), mail.envelope))
         return None
 
-    async def _scan_large(
-        self, mail: _Mail, negotiation: Negotiation, chunks: list[bytes], later: list[Packet]
-    ) -> None:
+    async def _end_later(self, mail: Mail, negotiation: Negotiation, chunks: list[bytes], later: list[Packet]) -> None:
         try:
-            verdict = await self._service.scan(await assemble(chunks), mail.envelope)
+            raw = await assemble(chunks)
+            reply = await self._take_report(mail, raw) if mail.is_report else None
+            verdict = None if reply or mail.is_skipped else await self._service.scan(raw, mail.envelope)
             self._scanning = None
             self._seat.start_clock()
             if not self._transport.is_closing():
-                self._answer(mail, negotiation, verdict)
+                if reply:
+                    self._finish(reply)
+                else:
+                    self._answer(mail, negotiation, verdict)
                 self._transport.resume_reading()
                 self._handle(later)
         except BadInput as error:
@@ -241,7 +240,15 @@ class _Connection(asyncio.Protocol):
             self._transport.abort()
             raise
 
-    def _answer(self, mail: _Mail, negotiation: Negotiation, verdict: Verdict | None) -> None:
+    async def _take_report(self, mail: Mail, raw: bytes) -> bytes | None:
+        """Return the answer, or None if the message is still to go to its other recipients."""
+        try:
+            await forwards.take_report(self._service, raw, mail.reports.values(), mail.envelope.login)
+        except Exception as error:
+            return wire.refusal(forwards.refusal(self._interface, error))
+        return None if mail.recipients else wire.DISCARD
+
+    def _answer(self, mail: Mail, negotiation: Negotiation, verdict: Verdict | None) -> None:
         if verdict and verdict.action == "reject":
             metrics.actions.add("reject")
             return self._finish(wire.refusal(REJECTED.rstrip()))
@@ -253,6 +260,8 @@ class _Connection(asyncio.Protocol):
         marks = marks_for(verdict, policy)
         # A user's outgoing mail carries no verdict: other sites' filters and readers have no use for ours.
         edits = mail.edits(negotiation, marks._replace(add=[]) if mail.is_skipped else marks)
+        if mail.reports and negotiation.can_drop_recipients:
+            edits += b"".join(wire.packet(b"-", address + b"\0") for address in mail.reports)
         if verdict.action == "quarantine" and negotiation.can_quarantine:
             metrics.actions.add("quarantine")
             edits += _HOLD

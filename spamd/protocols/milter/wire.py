@@ -14,7 +14,7 @@ MOST_FORGERIES = 10_000  # Postfix rereads the headers for each deletion.
 
 _MOST_TAGGED = 10
 _VERSION = 6
-_EDIT_HEADERS, _QUARANTINE, _CHOOSE_MACROS = 0x1 | 0x10, 0x20, 0x100
+_EDIT_HEADERS, _DROP_RECIPIENTS, _QUARANTINE, _CHOOSE_MACROS = 0x1 | 0x10, 0x8, 0x20, 0x100
 _OMITTED = 0x2 | 0x40 | 0x100 | 0x200  # HELO, end of headers, unknown commands and DATA.
 _LEADING_SPACE = 0x100000
 _NO_REPLY = {
@@ -39,10 +39,10 @@ def packet(command: bytes, payload: bytes = b"") -> bytes:
 
 
 def refusal(reply: bytes) -> bytes:
-    return packet(b"y", reply + b"\0")
+    return packet(b"y", reply.replace(b"%", b"%%") + b"\0")
 
 
-CONTINUE, TRY_LATER = packet(b"c"), packet(b"t")
+CONTINUE, DISCARD, TRY_LATER = packet(b"c"), packet(b"d"), packet(b"t")
 
 
 class Decoder:
@@ -91,16 +91,19 @@ class Decoder:
 class Negotiation:
     """What the mail server offered and we took up. `reply` tells it so."""
 
-    def __init__(self, offer: bytes, *, answer_all: bool = False) -> None:
+    def __init__(self, offer: bytes, *, answer_all: bool = False, answer_recipients: bool = False) -> None:
         if len(offer) < _OFFER.size:
             raise BadInput("The options packet is cut short.")
         version, actions, flags = _OFFER.unpack_from(offer)
         if version < 2 or actions & _EDIT_HEADERS != _EDIT_HEADERS:
             raise BadInput("The mail server does not let filters edit headers. Set milter_protocol = 6.")
-        actions &= _EDIT_HEADERS | _QUARANTINE | _CHOOSE_MACROS
+        actions &= _EDIT_HEADERS | _DROP_RECIPIENTS | _QUARANTINE | _CHOOSE_MACROS
         flags &= 0 if answer_all else _OMITTED | _LEADING_SPACE | sum(_NO_REPLY.values())
+        if answer_recipients:
+            flags &= ~_NO_REPLY[RECIPIENT]
         self.answered = {command for command, flag in _NO_REPLY.items() if not flags & flag}
         self.can_quarantine = bool(actions & _QUARANTINE)
+        self.can_drop_recipients = bool(actions & _DROP_RECIPIENTS)
         self.keeps_space = bool(flags & _LEADING_SPACE)
         macros = _WANTED_MACROS if actions & _CHOOSE_MACROS else b""
         self.reply = packet(b"O", _OFFER.pack(min(version, _VERSION), actions, flags) + macros)

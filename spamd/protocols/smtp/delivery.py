@@ -9,8 +9,10 @@ from spamd.filter.marking import QUARANTINE_HEADER, marks_for
 from spamd.filter.service import INLINE_BYTES, Filter
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.mail.headers.rewriting import rewrite
+from spamd.protocols import forwards
 from spamd.protocols.smtp import wire
 from spamd.protocols.smtp.relay import NextHop, Relay, RelayError, is_lmtp
+from spamd.store.lesson import Label
 from spamd.telemetry import health, metrics
 from spamd.telemetry.log import log
 
@@ -23,6 +25,8 @@ class Delivery:
     """Each method returns the replies for the client. Trouble with the next hop is a 451, and never raises."""
 
     _hop: NextHop | None = None
+    _label: Label | None = None  # If this is a report. Then no recipient is passed on.
+    _has_forwarded = False
     is_open = False  # Whether the next hop accepted the sender.
 
     def __init__(self, service: Filter, relay: Relay, envelope: Envelope, caller: Caller) -> None:
@@ -44,7 +48,7 @@ class Delivery:
         self, sender: wire.Path, recipients: Sequence[wire.Path | None], forwarded: Mapping[str, str]
     ) -> list[bytes]:
         """Send MAIL, along with the recipients that the client pipelined after it."""
-        batch = self._next_batch(recipients)
+        batch, self._has_forwarded = self._next_batch(recipients), bool(forwarded)
         try:
             self._hop, replies = await self._relay.begin(self._service.settings, forwarded, [sender, *batch])
         except RelayError as error:
@@ -61,6 +65,8 @@ class Delivery:
         while waiting := recipients[len(replies) :]:
             if not (hop := self._hop):
                 replies.append(_RELAY_FAILED)
+            elif waiting[0] and (label := forwards.report_label(self._service, waiting[0].address)):
+                replies.append(self._add_report_address(waiting[0].address, label))
             elif batch := self._next_batch(waiting):
                 try:
                     answers = await hop.ask([path.command(hop.extensions) for path in batch])
@@ -75,6 +81,10 @@ class Delivery:
 
     async def finish(self, raw: bytes) -> list[bytes]:
         """Scan the message and pass it on. Returns a reply for each recipient."""
+        if self._has_forwarded:
+            self._envelope.login = wire.login_of_sender(raw, self._envelope.queue_id)
+        if self._label:
+            return [await self._take_report(raw, self._label)] * len(self.recipients)
         verdict = await self._service.scan(raw, self._envelope)
         if verdict.action == "reject":
             metrics.actions.add("reject")
@@ -96,10 +106,27 @@ class Delivery:
     def _next_batch(self, recipients: Sequence[wire.Path | None]) -> list[wire.Path]:
         batch = []
         for path in recipients[: max(0, self._most_recipients - len(self.recipients))]:
-            if not path:
+            if not path or self._label or forwards.report_label(self._service, path.address):
                 break
             batch.append(path)
         return batch
+
+    def _add_report_address(self, address: str, label: Label) -> bytes:
+        """A report has its own answer, so it cannot share a message with other recipients. Those are sent again."""
+        if not self._has_forwarded:
+            return forwards.refusal(self._envelope.interface, forwards.not_logged_in()) + b"\r\n"
+        if len(self.recipients) >= self._most_recipients or (self.recipients and label != self._label):
+            return _TOO_MANY_RECIPIENTS
+        self._label = label
+        self.recipients.append(address)
+        return b"250 2.1.5 Ok\r\n"
+
+    async def _take_report(self, raw: bytes, label: Label) -> bytes:
+        try:
+            await forwards.take_report(self._service, raw, [label], self._envelope.login)
+        except Exception as error:
+            return forwards.refusal(self._envelope.interface, error) + b"\r\n"
+        return b"250 2.0.0 Reported\r\n"
 
     def _note(self, batch: list[wire.Path], replies: list[bytes]) -> None:
         self.recipients += [path.address for path, reply in zip(batch, replies, strict=True) if reply.startswith(b"2")]

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
+from spamd.mail.headers.fields import field_pattern, header_end
+
 BUSY = b"451 4.3.2 The spam filter is busy, try again later\r\n"
 REJECTED = b"550 5.7.1 Message rejected as spam\r\n"
 LONGEST_COMMAND = 4096
@@ -15,6 +17,9 @@ _QUOTED = r'"(?>[^"\\]|\\.)*+"?'
 _PATH = re.compile(rf"(FROM|TO):\s*+((?><(?>{_QUOTED}|[^>])*+>?|{_QUOTED}|\S)++)(.*)", re.I | re.A)
 _CONTROL = re.compile(r"[\x00-\x08\x0a-\x1f\x7f]")
 _XTEXT = re.compile(r"\+([0-9A-Fa-f]{2})")
+_RECEIVED_WITHIN_BYTES = 16384
+# Postfix's own Received header. It takes brackets and line ends out of all that the client can put there.
+_AUTHENTICATED = re.compile(rb"\s*+from [^\n]*+\n(?>\t[ (][^\n]*+\n)*?\t\(Authenticated sender: ([^\r\n]+)\)\r?\n\tby ")
 _EXTENSION_FOR = {
     "AUTH": "AUTH",
     "BODY": "8BITMIME",
@@ -84,6 +89,16 @@ def forwarded_value(attributes: Mapping[str, str], name: str) -> str:
     if "+" in value:
         value = _XTEXT.sub(lambda escape: chr(int(escape[1], 16)), value)
     return "" if value.upper() in ("[UNAVAILABLE]", "[TEMPUNAVAIL]") else value
+
+
+def login_of_sender(raw: bytes, queue_id: str) -> str:
+    """XFORWARD has no login, but Postfix can write it in its Received header, which the queue id identifies."""
+    top = raw[:_RECEIVED_WITHIN_BYTES]
+    received = field_pattern("received").search(b"\n" + top[: header_end(top)])
+    if not (received and (found := _AUTHENTICATED.match(received[1]))):
+        return ""
+    is_postfixs = not queue_id or queue_id.encode() in received[1][found.end() :].replace(b";", b" ").split()
+    return found[1].decode(errors="replace") if is_postfixs else ""
 
 
 def xforward_commands(attributes: Mapping[str, str], extensions: Extensions) -> list[bytes]:
