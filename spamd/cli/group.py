@@ -31,6 +31,8 @@ _COMMANDS = {
         "spool": "Teach the reports that were kept while the daemon was away.",
         "backup": "Save all lessons to one file.",
         "restore": "Put a backup in place of the store.",
+        "repair": "Keep what is whole in a damaged store.",
+        "user": "List, rename or erase users.",
     },
     "Try": {"demo": "See it learn and filter, with no set-up."},
 }

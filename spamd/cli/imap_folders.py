@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -11,6 +12,7 @@ import click
 
 from spamd.errors import BadInput
 from spamd.mailboxes.imap import Address, ImapFolder
+from spamd.planted_links import refuse_links
 from spamd.settings.schema import Settings
 
 
@@ -22,6 +24,11 @@ def bookmark_folder(settings: Settings) -> Path:
     return Path(Settings().state_dir, "imap").expanduser()
 
 
+def forget_bookmarks(settings: Settings) -> None:
+    """The store may no longer hold the mail that they say was taught. rmtree follows no link."""
+    shutil.rmtree(Path(settings.state_dir, "imap"), ignore_errors=True)
+
+
 class Bookmarks:
     """Mail that one store, label or user has been taught is still new to another."""
 
@@ -31,6 +38,7 @@ class Bookmarks:
 
     def file_for(self, address: Address) -> Path | None:
         file = self._folder / hashlib.sha256(ascii((*self._scope, str(address))).encode()).hexdigest()[:32]
+        refuse_links(self._folder, file)
         if self._from_start:
             if self._dry_run:
                 return None

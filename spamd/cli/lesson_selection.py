@@ -4,14 +4,17 @@ import re
 import time
 from collections.abc import Callable
 from datetime import date, datetime, timedelta
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 import click
 
+from spamd.cli.columns import columns
 from spamd.cli.options import user_option
+from spamd.store.lesson import Kind
 from spamd.wording import count_of, printable
 
 MOST_LISTED = 1_000_000
+_WIDEST = 60
 _UNIT_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -34,13 +37,28 @@ def parse_since(text: str) -> float:
         ) from None
 
 
+def parse_until(text: str) -> float:
+    """A date with no time includes the whole of that day."""
+    is_day = re.fullmatch(r"today|yesterday|\d{4}-\d\d-\d\d", text.strip().lower())
+    return parse_since(f"{text.strip()} 23:59:59.999999" if is_day else text)
+
+
+def _words(text: str) -> str:
+    if not text.strip():  # More likely an unset variable than a wish to select everything.
+        raise click.BadParameter("there are no words to search for.")
+    return text
+
+
 def selection_options(command: F) -> F:
     options = [
         user_option,
         click.option("--site", is_flag=True, help="Only the administrator's lessons, which belong to no user."),
         click.option("--since", metavar="WHEN", type=parse_since, help="From 2h, 3d, 14:30, 2025-01-31... on."),
+        click.option("--until", metavar="WHEN", type=parse_until, help="Up to that time, or to the end of that day."),
+        click.option("--search", metavar="WORDS", type=_words, help="Each is in the sender, subject or Message-ID."),
         click.option("--label", type=click.Choice(["ham", "spam"], case_sensitive=False), help="Only this label."),
-        click.option("--source", metavar="NAME", help="Only from cli, import, socket, spamc, http or console."),
+        click.option("--kind", type=click.Choice(get_args(Kind), case_sensitive=False), help="Only this kind."),
+        click.option("--source", metavar="NAME", help="Only by this route, such as import, socket, console or sweep."),
         click.option("--id", "ids", metavar="ID", type=click.IntRange(0, 2**62), multiple=True, help="Repeatable."),
         click.option("--last", metavar="N", type=click.IntRange(1, MOST_LISTED), help="Only the latest N of those."),
     ]
@@ -62,14 +80,22 @@ def summary(history: dict[str, Any]) -> str:
     return f"{count_of(history['total'], 'lesson')} ({history['ham']:,} ham, {history['spam']:,} spam{users})"
 
 
+def _shortened(text: str) -> str:
+    return printable(text if len(text) <= _WIDEST else f"{text[: _WIDEST - 3]}...") or "-"
+
+
 def table(history: dict[str, Any]) -> str:
-    rows = [("ID", "TIME", "LABEL", "SOURCE", "WEIGHT", "STATE", "USER")]
+    rows = [("ID", "TIME", "LABEL", "SOURCE", "WEIGHT", "STATE", "USER", "FROM", "SUBJECT", "MESSAGE-ID")]
     for entry in history["entries"]:
         when = f"{datetime.fromtimestamp(entry['time']):%Y-%m-%d %H:%M:%S}"
         user, source = printable(entry["user"] or "(site)"), printable(entry["source"])
-        rows.append((str(entry["id"]), when, entry["label"], source, f"{entry['weight']:.3f}", entry["state"], user))
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    lines = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+        rows.append(
+            (
+                *(str(entry["id"]), when, entry["label"], source, f"{entry['weight']:.3f}", entry["state"], user),
+                *(_shortened(entry["sender"]), _shortened(entry["subject"]), printable(entry["message_id"] or "-")),
+            )
+        )
+    lines = columns(rows)
     if older := history["total"] - len(history["entries"]):
         lines.append(f"... and {older:,} older")
     return "\n".join(lines)

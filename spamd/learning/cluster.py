@@ -3,16 +3,20 @@
 The copy lets a node scan while the database is down, and gives it the tokens of lessons that others remove.
 """
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from heapq import merge
 from itertools import groupby, repeat
 from operator import itemgetter
+from pathlib import Path
 from typing import Any
 
-from spamd.errors import StoreDamaged
+from spamd.atomic_files import replacing
+from spamd.errors import StoreDamaged, TryLater
 from spamd.learning.shared_memory import Memory
 from spamd.learning.writer import Change, Writer
+from spamd.store import backup
 from spamd.store.journal import CHUNK, Journal, Unprepared, chunks
 from spamd.store.migration import migrate
 from spamd.store.snapshot import Snapshot
@@ -51,7 +55,7 @@ class ClusterWriter(Writer):
         with self.shared.writing():
             if self.shared.exists():
                 migrate(self.shared)
-            elif self.lessons.by_id:  # Tables of our making would also be in the way of pg_restore.
+            elif self._has_rows():  # Tables of our making would also be in the way of pg_restore.
                 raise self._emptied()
             else:
                 self.shared.create(new_key())
@@ -114,13 +118,25 @@ class ClusterWriter(Writer):
             f"To start afresh, stop every node and delete its {self.journal.name}."
         )
 
+    def _has_rows(self) -> bool:
+        return bool(self.lessons.by_id or self.lists.sizes())
+
+    def _set_aside(self) -> Path:
+        """The copy may be the last that there is, if a new node has found the database empty and begun afresh."""
+        path = Path(self.journal.name).with_name(time.strftime(f"replaced-%Y%m%d-%H%M%S-{self.generation:x}.backup"))
+        try:
+            with replacing(path) as draft, draft.open("wb") as file:
+                file.writelines(backup.dump(self.journal))
+        except OSError as error:
+            raise TryLater(f"The database holds another store, but {path} cannot be saved: {error.strerror}.") from None
+        return path
+
     def _start_over(self, key: bytes) -> None:
-        if self.lessons.by_id:
-            log("store_replaced", cause="the database holds another store", discarded=len(self.lessons.by_id))
+        if self._has_rows():
+            log("store_replaced", cause="the database holds another store", set_aside=self._set_aside())
         self.on_progress(False)
         with self.journal.writing():
             self.journal.start_over(key)
         self.load()
         self.snapshot_is_spoilt = True
-        self.removals += 1
         self.revision += 1

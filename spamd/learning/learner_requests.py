@@ -48,7 +48,6 @@ class Learner:
         self._journal = open_journal(settings)
         self.writer = _open_writer(settings, self._journal, memory)
         self._saved_revision = -1 if self.writer.rebuilt else 0
-        self._erased_removals = -1  # A crash may have left deleted lessons in the log.
         self._measured = (-1, -1)
         self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS
         self._trouble, self._retry_at = "", 0.0
@@ -76,7 +75,7 @@ class Learner:
                 metrics.removed.add("evict", amount=self.writer.evictions - evictions)
                 for i, request in changes.items():
                     self._account(request, results[i], seconds)
-                self._guarded_erase()
+                self._tidy_files()
                 self._publish()
         for i, query in enumerate(batch):
             if isinstance(query, Query):
@@ -97,7 +96,7 @@ class Learner:
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
                 if self.writer.model.key != NO_KEY and not self._memory.level_at[0]:
                     self._memory.is_current[0] = 1  # Restarted while the database is down: scan with what we have.
-        self._guarded_erase()
+        self._tidy_files()
         unsaved = self.writer.revision - self._saved_revision
         if unsaved >= _SNAPSHOT_LESSONS or (unsaved and time.monotonic() >= self._snapshot_due):
             self.save()
@@ -174,16 +173,14 @@ class Learner:
                 metrics.feedback.add(label, outcome)
                 write(f"lesson label={label} outcome={outcome} identity={sample.identity.hex()} {who}")
 
-    def _guarded_erase(self) -> None:
-        """Removed lessons linger in the write-ahead log and the snapshot. Clear both before answering."""
+    def _tidy_files(self) -> None:
+        """Before answering, leave nothing in the write-ahead log, and no removed lesson in the snapshot."""
         try:
             if self.writer.snapshot_is_spoilt:
                 snapshot_path(self.settings).unlink(missing_ok=True)
                 self.writer.note_snapshot(())
                 self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS
-            removals = self.writer.removals + self.writer.lists.removals
-            if self._erased_removals != removals and self._journal.erase_log():
-                self._erased_removals = removals
+            self._journal.fold_log()
         except (SpamdError, OSError) as error:
             self._report(error)
 

@@ -27,7 +27,6 @@ class ListWriter:
         self._edits: list[tuple[Sequence[Listing], Sequence[Listing]]] = []
         self._sizes: Counter[tuple[ListName, str]] = Counter()
         self._changes = 0  # Since the index was filled.
-        self.removals = 0  # Rises whenever listings leave the journal for good.
 
     def load(self) -> None:
         """Call this inside a transaction."""
@@ -96,7 +95,6 @@ class ListWriter:
 
     def drop(self, listings: Sequence[Listing]) -> None:
         self._edit([], listings)
-        self.removals += len(listings)
 
     def expired(self, grace_seconds: int = 0) -> list[Listing]:
         return self._journal.where(LISTINGS, "expires BETWEEN 1 AND ?", int(time.time()) - grace_seconds)

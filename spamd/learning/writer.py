@@ -4,11 +4,12 @@ import secrets
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from spamd.errors import StoreDamaged
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.learning.history import History, Selection, select, summarise
 from spamd.learning.list_writer import ListWriter
@@ -38,7 +39,6 @@ class Writer:
 
     def __init__(self, journal: Journal, memory: Memory, cap: int, start: Snapshot | None = None) -> None:
         self.journal, self.memory, self.cap = journal, memory, cap
-        self.removals = 0  # Rises whenever lessons leave the journal.
         self.revision = 0
         self.evictions = 0
         self._change = Change({}, [])
@@ -79,14 +79,15 @@ class Writer:
         except BaseException:
             for lesson, _ in change.added.values():
                 self.lessons.remove(lesson)
-            self.model.settle()  # A renamed lesson is about to come back under the same id.
+            # A renamed lesson is about to come back under the same id. So is any whose damage stopped the change.
+            with suppress(StoreDamaged):
+                self.model.settle()
             for lesson in change.removed:
                 self.lessons.add(lesson)
             self.model.settle()
             raise
         else:
             self.revision += len(change.added) + len(change.removed)
-            self.removals += len(change.removed)
             self.snapshot_is_spoilt |= any(lesson.id in self._in_snapshot for lesson in change.removed)
         finally:
             self._tokens_in_flight.clear()

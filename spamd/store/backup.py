@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Generator, Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -11,7 +12,7 @@ from spamd.errors import BadInput, StoreDamaged
 from spamd.store.journal import FORMAT, Journal, chunks
 from spamd.store.lesson import Record
 from spamd.store.listing import Listing
-from spamd.store.migration import Format1Lesson
+from spamd.store.migration import Format1Lesson, format1_lessons
 from spamd.store.tables import LESSONS, LISTINGS
 
 _FIRST_WORDS = b"spamd backup "
@@ -35,6 +36,26 @@ def _first_line(version: int) -> bytes:
 _DECODERS = {_first_line(1): _format1_batch, _first_line(FORMAT): msgspec.msgpack.Decoder(Batch).decode}
 
 
+def batches(journal: Journal) -> Iterator[Batch]:
+    for ids in chunks(i for i, _ in journal.checksums(LESSONS)):
+        yield Batch(list(journal.records(ids)), [])
+    for listings in chunks(journal.rows(LISTINGS)):
+        yield Batch([], listings)
+
+
+def _contents(journal: Journal) -> Iterator[Batch | list[tuple[Format1Lesson, bytes]]]:
+    """A journal that is not yet migrated stays as it is, and gives a backup that its own release can restore."""
+    version, _, stamp, *_ = journal.header()
+    if version == FORMAT:
+        return batches(journal)
+    return chunks((lesson, journal.tokens(lesson)) for lesson in format1_lessons(journal, stamp))
+
+
+def check_journal(journal: Journal) -> int:
+    """Return the number of lessons, if all that a backup would hold is whole. Call it inside a transaction."""
+    return sum(len(part.records if isinstance(part, Batch) else part) for part in _contents(journal))
+
+
 def dump(journal: Journal) -> Generator[bytes]:
     """Yield a backup of one moment. The first frame is the hash key, the rest are batches, and an empty one ends."""
     checksum = hashlib.sha256()
@@ -45,34 +66,34 @@ def dump(journal: Journal) -> Generator[bytes]:
         return framed
 
     with journal.reading():
-        yield frame(journal.head().key, _first_line(FORMAT))
-        for ids in chunks(i for i, _ in journal.checksums(LESSONS)):
-            yield frame(msgspec.msgpack.encode(Batch(list(journal.records(ids)), [])))
-        for listings in chunks(journal.rows(LISTINGS)):
-            yield frame(msgspec.msgpack.encode(Batch([], listings)))
+        version, key, *_ = journal.header()
+        yield frame(key, _first_line(version))
+        yield from map(frame, map(msgspec.msgpack.encode, _contents(journal)))
     yield frame(b"") + checksum.digest()
 
 
 def check(path: Path) -> int:
     """Return the number of lessons in a backup, if it is whole."""
-    return sum(len(batch.records) for batch in read(path)[1])
+    with reading(path) as (_, contents):
+        return sum(len(batch.records) for batch in contents)
 
 
-def read(path: Path) -> tuple[bytes, Iterator[Batch]]:
-    """Return the hash key and the rows. Damage may show only at their end."""
-    frames = _frames(path)
-    decode = _DECODERS[next(frames)]
+@contextmanager
+def reading(path: Path) -> Iterator[tuple[bytes, Iterator[Batch]]]:
+    """Open it, and yield the hash key and the rows. Damage may show only at their end."""
+    with closing(_frames(path)) as frames:
+        decode = _DECODERS[next(frames)]
 
-    def batches() -> Iterator[Batch]:
-        try:
-            yield from map(decode, frames)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            raise _damaged(path) from None
+        def decoded() -> Iterator[Batch]:
+            try:
+                yield from map(decode, frames)
+            except (msgspec.DecodeError, UnicodeDecodeError):
+                raise _damaged(path) from None
 
-    return next(frames, b""), batches()
+        yield next(frames, b""), decoded()
 
 
-def _frames(path: Path) -> Iterator[bytes]:
+def _frames(path: Path) -> Generator[bytes]:
     try:
         with path.open("rb") as file:
             yield from _checked_frames(path, file)

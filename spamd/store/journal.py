@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
-from typing import Any, ClassVar, NamedTuple, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from spamd.errors import ConfigError, StoreDamaged, TryLater
 from spamd.store.lesson import Lesson, Record
@@ -15,6 +15,7 @@ from spamd.store.tables import LESSONS, LISTINGS, TABLES, Row, Table, checksum, 
 
 FORMAT = 2  # Of the journal, backups and the token hashes in them.
 CHUNK = 500
+REMEDY = " Stop spamd, and run `spamd repair`, or `spamd restore --replace FILE` with a backup."
 _PAGE = 5000
 # Every format's header begins with these, which is how an older release learns that it is too old.
 _FIRST_HEADER_COLUMNS = ("format INTEGER NOT NULL", "hash_key BYTEA NOT NULL", "stamp BIGINT NOT NULL")
@@ -23,6 +24,13 @@ T = TypeVar("T")
 
 class Unprepared(TryLater):
     """The journal has no tables yet, or those of an older format."""
+
+
+class _HasTokens(Protocol):
+    @property
+    def id(self) -> int: ...
+    @property
+    def tokens_crc(self) -> int: ...
 
 
 class Head(NamedTuple):
@@ -59,8 +67,7 @@ class Journal(ABC):
     def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None: ...
 
     @abstractmethod
-    def exists(self) -> bool:
-        """Whether it has tables."""
+    def has_table(self, name: str) -> bool: ...
 
     @abstractmethod
     def reading(self) -> AbstractContextManager[None]:
@@ -74,10 +81,10 @@ class Journal(ABC):
     def close(self) -> None: ...
 
     def damaged(self, cause: object) -> StoreDamaged:
-        return StoreDamaged(
-            f"{self.name} is damaged ({cause}). Stop spamd and run `spamd restore --replace FILE` with a backup, "
-            "or move the state directory aside to start afresh."
-        )
+        return StoreDamaged(f"{self.name} is damaged ({cause}).{REMEDY}")
+
+    def exists(self) -> bool:
+        return self.has_table("spamd_meta")
 
     def create(self, key: bytes) -> None:
         self.query(f"CREATE TABLE spamd_meta ({', '.join(_FIRST_HEADER_COLUMNS + LATER_HEADER_COLUMNS)})")
@@ -101,7 +108,7 @@ class Journal(ABC):
         """The row as it is stored, which begins with a format that this release can read or migrate."""
         rows = self.query("SELECT * FROM spamd_meta")
         if len(rows) > 1:  # pg_restore has added its row to that of a node that found the database empty.
-            rows = [row for row in rows if any(row[2:4])] or rows[:1]
+            rows = list({row for row in rows if any(row[2:4])}) or rows[:1]
         if len(rows) != 1:
             raise self.damaged("its header is missing" if not rows else "it has the headers of two stores")
         row: Sequence[Any] = rows[0]
@@ -172,7 +179,7 @@ class Journal(ABC):
     def lessons(self) -> list[Lesson]:
         return list(self.rows(LESSONS))
 
-    def tokens(self, lesson: Lesson) -> bytes:
+    def tokens(self, lesson: _HasTokens) -> bytes:
         rows = self.query("SELECT tokens FROM spamd_tokens WHERE id = ?", (lesson.id,))
         return self._checked(lesson, rows[0][0] if rows else None)
 
@@ -227,7 +234,7 @@ class Journal(ABC):
             raise self.damaged(f"row {stored[0]} of its {table.contents} does not match its checksum")
         return row
 
-    def _checked(self, lesson: Lesson, tokens: object) -> bytes:
+    def _checked(self, lesson: _HasTokens, tokens: object) -> bytes:
         if not isinstance(tokens, bytes) or zlib.crc32(tokens) != lesson.tokens_crc:
             raise self.damaged(f"the tokens of lesson {lesson.id} do not match their checksum")
         return tokens

@@ -1,10 +1,13 @@
 """Bring a journal of format 1 up to date."""
 
+from collections.abc import Iterator
+
 import msgspec
 
 from spamd.store.journal import FORMAT, LATER_HEADER_COLUMNS, Head, Journal, chunks
 from spamd.store.lesson import Lesson, kind_of
 from spamd.store.tables import LESSONS, checksum, stamp
+from spamd.telemetry.log import log
 
 
 class Format1Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -32,29 +35,35 @@ class Format1Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
 FORMAT1_COLUMNS = ", ".join(Format1Lesson.__struct_fields__)
 
 
+def format1_lessons(journal: Journal, expected: int, table: str = "spamd_lessons") -> Iterator[Format1Lesson]:
+    """`expected` is the header's stamp. Damage may show only at the end."""
+    total = 0
+    for row in journal.pages(table, FORMAT1_COLUMNS):
+        lesson = Format1Lesson(*row)
+        if not (isinstance(lesson.teacher, str) and isinstance(lesson.source, str)):
+            break
+        total += checksum(lesson)
+        yield lesson
+    if stamp([total]) != expected:
+        raise journal.damaged("its lessons do not match its checksum")
+
+
 def migrate(journal: Journal) -> None:
     """Call this inside `writing()`, whose one commit makes it happen whole or not at all. Tokens stay as they are."""
-    header = journal.header()
-    if header[0] == FORMAT:
+    version, key, expected, *_ = journal.header()
+    if version == FORMAT:
         return
-    _, key, expected = header
     # The header goes first, which makes this wait for the nodes that are reading.
     journal.query("DELETE FROM spamd_meta")
     for column in LATER_HEADER_COLUMNS:
         journal.query(f"ALTER TABLE spamd_meta ADD COLUMN {column}")
     journal.query("ALTER TABLE spamd_lessons RENAME TO spamd_format1")
     journal.create_tables()
-    old_sum = new_sum = last_id = 0
-    for rows in chunks(journal.pages("spamd_format1", FORMAT1_COLUMNS)):
-        lessons = [Format1Lesson(*row) for row in rows]
-        if not all(isinstance(x.teacher, str) and isinstance(x.source, str) for x in lessons):
-            raise journal.damaged("a lesson's text is no longer text")
+    total = last_id = 0
+    for lessons in chunks(format1_lessons(journal, expected, "spamd_format1")):
         packed = [LESSONS.pack(lesson.migrated()) for lesson in lessons]
         journal.execute_many(LESSONS.insert, packed)
-        old_sum += sum(map(checksum, lessons))
-        new_sum += sum(values[-1] for values in packed)
-        last_id = lessons[-1].id
-    if stamp([old_sum]) != expected:
-        raise journal.damaged("its lessons do not match its checksum")
+        total, last_id = total + sum(values[-1] for values in packed), lessons[-1].id
     journal.query("DROP TABLE spamd_format1")
-    journal.set_head(Head(key, lessons=stamp([new_sum]), last_id=last_id))
+    journal.set_head(Head(key, lessons=stamp([total]), last_id=last_id))
+    log("store_migrated", store=journal.name, old_format=version, new_format=FORMAT)

@@ -52,8 +52,8 @@ class PostgresJournal(Journal):
         assert self._db
         self._db.cursor().executemany(sql.replace("?", "%s"), rows)
 
-    def exists(self) -> bool:
-        return bool(self.query("SELECT 1 FROM pg_class WHERE relname = 'spamd_meta' AND pg_table_is_visible(oid)"))
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM pg_class WHERE relname = ? AND pg_table_is_visible(oid)", (name,)))
 
     def reading(self) -> AbstractContextManager[None]:
         return self._transaction(_BEGIN_READING)

@@ -2,6 +2,7 @@
 
 import struct
 import zlib
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 
 from spamd.atomic_files import replacing
 from spamd.bayes.classifier import TOTALS_SHAPE
+from spamd.planted_links import refuse_links
 
 _MAGIC = b"spamd counts 1\n\0"  # Change this whenever lessons add up to other counts; they are then rebuilt.
 _HEADER = struct.Struct("<16s16sqq")  # Magic, hash key, cells, lessons.
@@ -43,11 +45,23 @@ def save(path: Path, key: bytes, snapshot: Snapshot) -> None:
         file.write(checksum.to_bytes(4))
 
 
-def load(path: Path, key: bytes, cell_count: int) -> Snapshot:
-    """Raises OSError or ValueError if the file is missing, damaged or from another store."""
+def _checked(path: Path) -> memoryview:
+    refuse_links(path)
     data = memoryview(path.read_bytes())
     if len(data) < _HEADER.size + 4 or zlib.crc32(data[:-4]) != int.from_bytes(data[-4:]):
         raise ValueError("it does not match its checksum")
+    return data
+
+
+def key_of(path: Path) -> bytes | None:
+    with suppress(OSError, ValueError):
+        return bytes(_HEADER.unpack_from(_checked(path))[1])
+    return None
+
+
+def load(path: Path, key: bytes, cell_count: int) -> Snapshot:
+    """Raises OSError or ValueError if the file is missing, damaged or from another store."""
+    data = _checked(path)
     *origin, lessons = _HEADER.unpack_from(data)
     if origin != [_MAGIC, key, cell_count]:
         raise ValueError("it comes from another store or release")

@@ -3,7 +3,6 @@
 import os
 import secrets
 import sqlite3
-from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
@@ -11,8 +10,9 @@ from typing import Any
 
 from spamd.atomic_files import replacing
 from spamd.errors import SpamdError, TryLater
+from spamd.planted_links import refuse_links
+from spamd.store.backup import check_journal
 from spamd.store.journal import Journal
-from spamd.store.tables import TABLES
 
 KEY_BYTES = 16
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -20,13 +20,16 @@ _PRAGMAS = (
     "synchronous = FULL",
     "secure_delete = ON",
     "temp_store = MEMORY",
-    "wal_autocheckpoint = 256",
-    "journal_size_limit = 1048576",
 )
 
 
 def new_key() -> bytes:
     return secrets.token_bytes(KEY_BYTES)
+
+
+def companions(path: Path) -> list[Path]:
+    """SQLite's own files, and the note that `fold_log` may leave."""
+    return [Path(f"{path}-{suffix}") for suffix in ("wal", "shm", "journal", "writes")]
 
 
 def _inode(path: Path | None) -> int | None:
@@ -39,8 +42,10 @@ def _inode(path: Path | None) -> int | None:
 class SqliteJournal(Journal):
     ID_TYPE = "INTEGER"
 
-    def __init__(self, path: Path | None) -> None:
-        """Open a file that exists, or a scratch journal in memory."""
+    def __init__(self, path: Path | None, *, forgiving: bool = False) -> None:
+        """Open a file that exists, or a scratch journal in memory. `forgiving` reads on past some damage."""
+        if path:
+            refuse_links(path, *companions(path))
         self.name = str(path or "the scratch journal")
         target = f"{path.absolute().as_uri()}?mode=rw" if path else ":memory:"
         try:
@@ -48,7 +53,8 @@ class SqliteJournal(Journal):
         except sqlite3.Error as error:
             raise self._failure(error) from None
         self._path, self._inode = path, _inode(path)
-        for pragma in _PRAGMAS:
+        self._is_folded = False
+        for pragma in ("writable_schema = ON",) if forgiving else _PRAGMAS:
             self.query(f"PRAGMA {pragma}")
 
     @classmethod
@@ -65,13 +71,12 @@ class SqliteJournal(Journal):
                 journal.query("PRAGMA journal_mode = WAL")
             finally:
                 journal.close()
-            if path.exists():
+            if os.path.lexists(path):
                 # The old journal's log must not outlive it. Fold it in first, in case we die before the rename.
                 with suppress(SpamdError):
                     cls(path).close()
-            for suffix in ("-wal", "-shm"):
-                with suppress(FileNotFoundError):
-                    os.unlink(f"{path}{suffix}")
+            for file in companions(path):
+                file.unlink(missing_ok=True)
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         try:
@@ -85,8 +90,8 @@ class SqliteJournal(Journal):
         except sqlite3.Error as error:
             raise self._failure(error) from None
 
-    def exists(self) -> bool:
-        return True  # A file appears only with its tables.
+    def has_table(self, name: str) -> bool:
+        return bool(self.query("SELECT 1 FROM sqlite_master WHERE name = ?", (name,)))
 
     def reading(self) -> AbstractContextManager[None]:
         return self._transaction("BEGIN")
@@ -94,24 +99,48 @@ class SqliteJournal(Journal):
     def writing(self) -> AbstractContextManager[None]:
         if _inode(self._path) != self._inode:  # SQLite would go on writing to a file that vanishes when we stop.
             raise self.damaged("it was deleted or replaced while in use")
+        self._is_folded = False
         return self._transaction("BEGIN IMMEDIATE")
 
     def close(self) -> None:
         self._db.close()
 
-    def erase_log(self) -> bool:
-        """Empty the write-ahead log, which still holds deleted lessons. False if a backup is reading it."""
-        self.query("PRAGMA busy_timeout = 0")
-        return not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+    def fold_log(self) -> None:
+        """Empty the write-ahead log into the file. It holds deleted rows, and SQLite takes damage in it for its end.
+
+        While a backup's reading prevents that, a note tells the next start how much the journal must hold.
+        """
+        if self._path and not self._is_folded:
+            self.query("PRAGMA busy_timeout = 0")
+            note = companions(self._path)[-1]
+            if not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+                note.unlink(missing_ok=True)
+                self._is_folded = True
+            elif (writes := self.head().writes) > self._noted_writes():
+                with replacing(note) as draft:
+                    draft.write_bytes(writes.to_bytes(8))
+
+    def has_lost_writes(self) -> bool:
+        """Ask this outside a transaction, so that the journal is no older than the note."""
+        return bool(noted := self._noted_writes()) and self.head().writes < noted
+
+    def require_every_write(self) -> None:
+        if self.has_lost_writes():
+            raise self.damaged("its write-ahead log has lost the latest changes, which had been acknowledged")
 
     def verify(self) -> int:
         """Read everything; return the number of lessons."""
+        self.require_every_write()
         with self.reading():
+            self.header()
             if (finding := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
                 raise self.damaged(" ".join(finding.split()))
-            for table in TABLES:
-                deque(self.rows(table), 0)
-            return sum(1 for _ in self.records(self.ids()))
+            return check_journal(self)
+
+    def _noted_writes(self) -> int:
+        with suppress(FileNotFoundError):
+            return int.from_bytes(companions(self._path)[-1].read_bytes()[:8]) if self._path else 0
+        return 0
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:

@@ -7,10 +7,11 @@ from contextlib import suppress
 from pathlib import Path
 
 from spamd.errors import ConfigError, StoreDamaged, TryLater
+from spamd.planted_links import refuse_links
 from spamd.settings.schema import Settings
 from spamd.store.journal import Journal
 from spamd.store.migration import migrate
-from spamd.store.sqlite import KEY_BYTES, SqliteJournal, new_key
+from spamd.store.sqlite import KEY_BYTES, SqliteJournal, companions, new_key
 
 NO_KEY = bytes(KEY_BYTES)  # Of a node that has never reached its cluster.
 _VERIFIED_AT_START_BYTES = 128 << 20  # A larger journal's tokens are checked as they are read, and by `doctor`.
@@ -45,20 +46,24 @@ def shared_journal(url: str, patience_seconds: float = 8) -> Journal:
 
 def open_journal(settings: Settings) -> SqliteJournal:
     path, counts = journal_path(settings), snapshot_path(settings)
+    refuse_links(path, counts, *companions(path))
     if not path.exists():
         if counts.exists() and not settings.store:
             raise StoreDamaged(f"{path} is missing. Restore a backup, or delete {counts} to start afresh.")
         with SqliteJournal.creating(path, NO_KEY if settings.store else new_key()):
             pass
-    for file in (path, counts, Path(f"{path}-wal"), Path(f"{path}-shm")):
+    for file in (path, counts, *companions(path)):
         with suppress(OSError):
             if file.stat().st_mode & 0o077:  # Copied here without its mode.
                 file.chmod(0o600)
+    if settings.store:  # The database makes up for whatever the copy's log has lost.
+        companions(path)[-1].unlink(missing_ok=True)
     journal = SqliteJournal(path)
-    with journal.writing():
-        migrate(journal)
+    journal.require_every_write()
     if path.stat().st_size < _VERIFIED_AT_START_BYTES:
         journal.verify()
+    with journal.writing():
+        migrate(journal)
     return journal
 
 

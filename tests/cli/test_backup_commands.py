@@ -4,6 +4,7 @@ import threading
 
 from tests.cli.commands import as_json, digest
 from tests.daemon_process import Daemon
+from tests.store.test_crashes import run_sql
 
 
 def test_a_private_backup_restores_the_same_model_and_replaces_nothing_unasked(ready, home):
@@ -41,3 +42,20 @@ def test_a_backup_that_is_cut_off_leaves_the_last_one_alone(ready, home):
 def test_a_backup_takes_the_place_of_no_folder_and_of_no_file_of_the_store(ready, home):
     for target in (home, home / "absent" / "lessons", ready.state / "journal.db"):
         assert ready.cli("backup", target).returncode == os.EX_CANTCREAT
+
+
+def test_a_stopped_daemons_store_is_backed_up_and_repaired(ready, home):
+    stopped = Daemon(home)
+    assert stopped.cli("backup", home / "first").returncode == os.EX_UNAVAILABLE
+    as_json(ready, "backup", home / "first")
+    as_json(stopped, "restore", home / "first")
+    assert as_json(stopped, "backup", home / "second")["lessons"] == 60
+    assert (home / "first").read_bytes() == (home / "second").read_bytes()
+    victim = ready.call("/v1/history")["entries"][0]
+    run_sql(stopped.state / "journal.db", f"UPDATE spamd_tokens SET tokens = x'00' WHERE id = {victim['id']}")
+    refused = stopped.cli("backup", home / "second")
+    assert (refused.returncode, b"spamd repair" in refused.stderr) == (os.EX_IOERR, True)
+    report = stopped.cli("repair").stdout.decode()
+    assert all(text in report for text in ("Kept 59 lessons", "Lost 1 lesson", victim["subject"]))
+    assert as_json(stopped, "backup", home / "second")["lessons"] == 59
+    assert ready.cli("repair").returncode == os.EX_TEMPFAIL

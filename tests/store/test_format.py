@@ -12,7 +12,7 @@ from spamd.mailboxes.files import read_messages
 from spamd.settings.schema import Settings
 from tests.learning.node import Node
 
-STORED = Path(__file__).with_name("format1")
+FORMAT1 = Path(__file__).with_name("format1")
 SAMPLE = Path(__file__).parents[2] / "corpora" / "sample"
 
 
@@ -23,14 +23,14 @@ def sample(name):
 @pytest.fixture(params=["journal", "backup"])
 def opened(request, tmp_path):
     if request.param == "journal":
-        shutil.copy(STORED / "journal.db", tmp_path)
+        shutil.copy(FORMAT1 / "journal.db", tmp_path)
     else:
-        restore(Settings(state_dir=str(tmp_path)), STORED / "backup", replace=False)
+        restore(Settings(state_dir=str(tmp_path)), FORMAT1 / "backup", replace=False)
     return Node(tmp_path, slot_bits=SLOT_BITS)
 
 
 def test_it_opens_whole_and_scores_as_before(opened):
-    expected = json.loads((STORED / "expected.json").read_text())
+    expected = json.loads((FORMAT1 / "expected.json").read_text())
     assert (opened.digest, opened.history().total) == (expected["digest"], 83)
     for user, scores in expected["log_odds"].items():
         assert [opened.verdict(raw, user).log_odds for raw in sample("demo")] == pytest.approx(scores, abs=1e-3)

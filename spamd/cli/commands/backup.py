@@ -1,18 +1,26 @@
 """spamd backup"""
 
 import os
+from collections.abc import Generator, Iterable
+from contextlib import ExitStack, closing, nullcontext
+from itertools import chain
 from pathlib import Path
 
 import click
 
 from spamd.atomic_files import replacing
 from spamd.cli.options import config_option, json_option
-from spamd.cli.output import print_json
+from spamd.cli.output import print_json, warn
 from spamd.errors import BadInput, SpamdError, StoreDamaged, TryLater
-from spamd.protocols.spamc.client import Client
+from spamd.planted_links import as_owner_of, refuse_links
+from spamd.protocols.spamc.client import Client, NotRunning
 from spamd.settings.loading import load
-from spamd.store.backup import check
-from spamd.store.state_dir import journal_path
+from spamd.settings.schema import Settings
+from spamd.store.backup import check, dump
+from spamd.store.journal import Journal
+from spamd.store.sqlite import SqliteJournal
+from spamd.store.state_dir import journal_path, shared_journal
+from spamd.store.tables import LESSONS
 from spamd.wording import count_of, printable
 
 
@@ -25,7 +33,7 @@ class _CannotWrite(SpamdError):
 @json_option
 @config_option
 def command(file: str, as_json: bool, config: str | None) -> None:
-    """Save all lessons to FILE, while the daemon runs.
+    """Save all lessons, lists and correspondents to FILE, whether or not the daemon is running.
 
     FILE is replaced only by a backup that is whole and has been read back. Guard it as you guard mail.
     """
@@ -33,10 +41,14 @@ def command(file: str, as_json: bool, config: str | None) -> None:
     try:
         if file == "-" or file.endswith("/") or (target.exists() and not target.is_file()):
             raise _CannotWrite(f"{file} is not an ordinary file. Name one, such as spamd.backup.")
-        journal = journal_path(settings).resolve()
-        if target.parent == journal.parent and target.name.startswith((f"{journal.stem}.", "token")):
+        state, named = Path(settings.state_dir).resolve(), Path(file).absolute()
+        inside = [step for step in (named, *named.parents) if step.parent.resolve().is_relative_to(state)]
+        refuse_links(*inside)
+        if target.parent == state and target.name.startswith((f"{journal_path(settings).stem}.", "token")):
             raise _CannotWrite(f"{file} is a name that the daemon uses. Choose another.")
-        lessons = _save(Client(settings), target)
+        with closing(_pieces(settings)) as pieces:
+            # The first piece opens the source, which may take root's rights.
+            lessons = _save(chain([next(pieces, b"")], pieces), target, state if inside else None)
     except OSError as error:
         raise _CannotWrite(f"Cannot write {file}: {error.strerror}.") from None
     if as_json:
@@ -45,10 +57,44 @@ def command(file: str, as_json: bool, config: str | None) -> None:
         print(f"Saved {count_of(lessons, 'lesson')} to {printable(file)}.")
 
 
-def _save(client: Client, target: Path) -> int:
-    with replacing(target, for_folders_owner=False) as draft:
+def _pieces(settings: Settings) -> Generator[bytes]:
+    try:
+        reply = Client(settings).send("backup")
+    except NotRunning:
+        if not journal_path(settings).exists():
+            raise
+    else:
+        yield from reply.pieces()
+        return
+    if settings.store:
+        with closing(shared_journal(settings.store)) as shared:
+            if _is_fit(shared):
+                yield from dump(shared)
+                return
+    with ExitStack() as stack:
+        with as_owner_of(Path(settings.state_dir)):
+            journal = stack.enter_context(closing(SqliteJournal(journal_path(settings))))
+            journal.require_every_write()
+        yield from stack.enter_context(closing(dump(journal)))
+
+
+def _is_fit(shared: Journal) -> bool:
+    try:
+        with shared.reading():
+            if shared.has_rows(LESSONS):
+                return True
+        cause = f"{shared.name} holds no lessons."
+    except TryLater as error:
+        cause = str(error)
+    warn(f"{cause}\nSaving this node's own copy, which is as the daemon left it.")
+    return False
+
+
+def _save(pieces: Iterable[bytes], target: Path, state: Path | None) -> int:
+    """`state` is given if the target lies in it."""
+    with as_owner_of(state) if state else nullcontext(), replacing(target, for_folders_owner=False) as draft:
         with draft.open("wb") as output:
-            output.writelines(client.send("backup").pieces())
+            output.writelines(pieces)
         try:
             return check(draft)
         except (StoreDamaged, BadInput):

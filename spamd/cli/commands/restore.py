@@ -1,11 +1,10 @@
 """spamd restore"""
 
-import shutil
 from pathlib import Path
 
 import click
 
-from spamd.cli.imap_folders import bookmark_folder
+from spamd.cli.imap_folders import forget_bookmarks
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
 from spamd.learning.restore import restore
@@ -25,9 +24,7 @@ def command(file: str, replace: bool, as_json: bool, config: str | None) -> None
     """
     settings = load(config)
     lessons = restore(settings, Path(file), replace=replace)
-    # The backup may be older than the mail that they say was taught.
-    if (bookmarks := bookmark_folder(settings)).parent == Path(settings.state_dir):
-        shutil.rmtree(bookmarks, ignore_errors=True)
+    forget_bookmarks(settings)
     if as_json:
         print_json({"file": file, "lessons": lessons})
     else:

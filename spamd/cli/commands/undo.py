@@ -1,10 +1,10 @@
 """spamd undo"""
 
-import sys
 from typing import Any
 
 import click
 
+from spamd.cli.confirming import confirmed
 from spamd.cli.lesson_selection import selection, selection_options, summary, table
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
@@ -22,7 +22,7 @@ _PREVIEWED = 20
 def command(yes: bool, as_json: bool, config: str | None, **conditions: Any) -> None:
     """Show the lessons that meet every condition given, ask, and remove them.
 
-    Lessons that arrive after the preview are spared. Undoing a relabel brings back the old label.
+    It removes only what the preview counted. Undoing a relabel brings back the old label.
 
     \b
     Examples:
@@ -31,23 +31,16 @@ def command(yes: bool, as_json: bool, config: str | None, **conditions: Any) -> 
       spamd undo --user sales --yes        (all that this user taught)
     """
     if not (chosen := selection(**conditions)):
-        raise click.UsageError("Say which lessons: by --user, --site, --since, --label, --source, --id or --last.")
+        raise click.UsageError("Say which lessons, such as by --user, --since, --search, --id or --last.")
     client = Client(load(config))
     history = client.call("history", limit=_PREVIEWED, **chosen)
     if history["total"]:
         if not (as_json and yes):
             click.echo(table(history), err=as_json)
-        if not (yes or _confirmed(summary(history))):
-            click.echo("Nothing was undone.", err=True)
+        if not (yes or confirmed(summary(history), "Nothing was undone")):
             return
-        history = client.call("undo", limit=_PREVIEWED, up_to=history["entries"][0]["id"], **chosen)
+        history = client.call("undo", limit=_PREVIEWED, preview=history["preview"], **chosen)
     if as_json:
         print_json(history)
     else:
         print(f"Undid {summary(history)}." if history["total"] else "No lessons match, so nothing was undone.")
-
-
-def _confirmed(lessons: str) -> bool:
-    if not sys.stdin.isatty():
-        raise click.UsageError(f"Nothing was undone: there is no terminal to ask on. Add --yes to remove {lessons}.")
-    return click.confirm(f"Remove {lessons}?", err=True)

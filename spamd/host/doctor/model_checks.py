@@ -7,6 +7,7 @@ from typing import Any
 
 from spamd.errors import SpamdError, StoreDamaged
 from spamd.host.doctor.findings import Finding
+from spamd.planted_links import as_owner_of
 from spamd.protocols.spamc.client import Client
 from spamd.settings.schema import Settings
 from spamd.store.sqlite import SqliteJournal
@@ -22,13 +23,13 @@ def store(settings: Settings, is_running: bool) -> Iterator[Finding]:
         if is_running:
             lessons = Client(settings).call("verify")["lessons"]
         elif path.exists():  # Damage keeps the daemon from starting, so it cannot be asked.
-            with closing(SqliteJournal(path)) as journal:
+            with as_owner_of(path.parent), closing(SqliteJournal(path)) as journal:
                 lessons = journal.verify()
         else:
             return
     except SpamdError as error:
         is_damaged = isinstance(error, StoreDamaged)
-        remedy = "Stop the daemon, and run `spamd restore BACKUP`." if is_damaged else "Read the daemon's log."
+        remedy = "Stop the daemon, and run `spamd repair`." if is_damaged else "Read the daemon's log."
         yield Finding("fail", "store", str(error), remedy)
     else:
         yield Finding("ok", "store", f"{path} is intact, with {count_of(lessons, 'lesson')}.")

@@ -4,12 +4,14 @@ import os
 import socket
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
 import msgspec
 
 from spamd.errors import BadInput, ConfigError, NotAllowed, SpamdError, StoreDamaged, TryLater
+from spamd.planted_links import read_token, refuse_links
 from spamd.settings.schema import Address, Settings
 
 _PATIENCE_SECONDS = 660  # Longer than the daemon itself waits for the largest undo.
@@ -34,18 +36,20 @@ class Client:
     def send(self, operation: str, body: bytes = b"", **parameters: object) -> "Reply":
         """Return as soon as the request is sent, so that several can be in flight."""
         query = urlencode({name: os.fsencode(str(value)) for name, value in parameters.items() if value is not None})
-        return _request(self._connect(), "CALL", {"Operation": f"{operation}?{query}", **self._token()}, body)
+        headers = {"Operation": f"{operation}?{query}", **self._token()}
+        return _request(self._connect(), "CALL", headers, body)
 
     def _token(self) -> dict[str, str]:
         """Accounts that cannot read the token may still scan and teach."""
         try:
-            with open(self.settings.token_path, encoding="utf-8-sig") as file:
-                return {"Token": file.read().strip()}
+            return {"Token": read_token(self.settings.token_path)}
         except (OSError, ValueError):
             return {}
 
     def _connect(self) -> socket.socket:
         path = self.settings.socket_path
+        if not self.settings.socket:
+            refuse_links(Path(path))
         try:
             return connect(path, _PATIENCE_SECONDS)
         except OSError as error:

@@ -1,5 +1,12 @@
 """Every operation, by its name."""
 
-from spamd.protocols.http.api import lessons, scanning, sweep, upkeep, verdicts
+from spamd.protocols.http.api import lessons, scanning, sweep, upkeep, users, verdicts
 
-OPERATIONS = scanning.OPERATIONS | sweep.OPERATIONS | lessons.OPERATIONS | upkeep.OPERATIONS | verdicts.OPERATIONS
+OPERATIONS = (
+    scanning.OPERATIONS
+    | sweep.OPERATIONS
+    | lessons.OPERATIONS
+    | upkeep.OPERATIONS
+    | users.OPERATIONS
+    | verdicts.OPERATIONS
+)

@@ -1,0 +1,95 @@
+"""spamd user"""
+
+from collections import Counter
+from collections.abc import Mapping
+
+import click
+
+from spamd.cli.columns import columns
+from spamd.cli.confirming import confirmed
+from spamd.cli.options import config_option, json_option
+from spamd.cli.output import print_json, warn
+from spamd.protocols.spamc.client import Client
+from spamd.settings.loading import load
+from spamd.settings.schema import Settings
+from spamd.wording import count_of, printable
+
+_STORED = {
+    "reports": "report",
+    "observations": "observation",
+    "entries": "listed sender",
+    "correspondents": "correspondent",
+    "sent": "sent Message-ID",
+}
+
+
+@click.group()
+def command() -> None:
+    """List, rename or erase users, with all that spamd keeps about them."""
+
+
+@command.command("list")
+@json_option
+@config_option
+def list_users(as_json: bool, config: str | None) -> None:
+    """List the names under which lessons, lists or correspondents are kept."""
+    answer = Client(load(config)).call("users")
+    if as_json:
+        print_json(answer)
+        return
+    rows = [["USER", *map(str.upper, _STORED), ""]]
+    for each in answer["users"]:
+        advice = "" if each["user"] == each["name"] else f"now means {each['user']}: see `spamd user rename`"
+        rows.append([printable(each["name"]), *(f"{each[field]:,}" for field in _STORED), printable(advice)])
+    print("\n".join(columns(rows)) if answer["users"] else "Nothing is kept under any user's name.")
+
+
+@command.command()
+@click.argument("old")
+@click.argument("new")
+@json_option
+@config_option
+def rename(old: str, new: str, as_json: bool, config: str | None) -> None:
+    """Move all that is kept under OLD to NEW, beside what NEW already has."""
+    settings = load(config)
+    moved = Client(settings).call("users/rename", old=old, new=new)
+    if as_json:
+        print_json(moved)
+    else:
+        print(printable(f"Moved {_summary(moved)} to {moved['user']}."))
+    _mention_other_nodes(settings)
+
+
+@command.command()
+@click.argument("name")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@json_option
+@config_option
+def erase(name: str, yes: bool, as_json: bool, config: str | None) -> None:
+    """Remove a user's lessons, lists, correspondents and verdicts, under all their names."""
+    settings = load(config)
+    client = Client(settings)
+    if not yes:
+        stored = client.call("users", user=name)["users"]
+        held = sum((Counter({field: each[field] for field in _STORED}) for each in stored), Counter[str]())
+        names = " and ".join(each["name"] for each in stored) or name
+        removed = f"the {_summary(held)}, and all verdicts, of {names}" if held else f"all verdicts of {names}"
+        if not confirmed(printable(removed), "Nothing was erased"):
+            return
+    erased = client.call("users/erase", user=name)
+    if as_json:
+        print_json(erased)
+    else:
+        summary, user = _summary(erased), erased["user"]
+        print(printable(f"Erased {summary} of {user}." if summary else f"Nothing is kept under the name {user}."))
+    _mention_other_nodes(settings)
+
+
+def _summary(counts: Mapping[str, int]) -> str:
+    nouns = _STORED | {"verdicts": "verdict"}
+    return ", ".join(count_of(counts[field], noun) for field, noun in nouns.items() if counts.get(field))
+
+
+def _mention_other_nodes(settings: Settings) -> None:
+    if settings.store and settings.recent_verdicts:
+        warn("Each node keeps its own verdicts, so run this on the other nodes too.")

@@ -1,0 +1,41 @@
+"""The daemon's account may write in state_dir, so root must not trust what it finds there."""
+
+import os
+import stat
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from spamd.errors import NotAllowed
+
+
+def refuse_links(*paths: Path) -> None:
+    for path in paths if os.getuid() == 0 else ():  # Also while it acts as the owner.
+        if path.is_symlink():
+            raise NotAllowed(f"{path} is a link, which root does not follow there. Put the file itself in its place.")
+
+
+def read_token(path: str) -> str:
+    """Raises OSError or ValueError if it cannot be read."""
+    refuse_links(Path(path))
+    flags = os.O_NONBLOCK | (0 if os.geteuid() else os.O_NOFOLLOW)  # It may be swapped for a link or a pipe even now.
+    with open(os.open(path, flags), encoding="utf-8-sig") as file:
+        return file.read(4096).strip() if stat.S_ISREG(os.fstat(file.fileno()).st_mode) else ""
+
+
+@contextmanager
+def as_owner_of(folder: Path) -> Iterator[None]:
+    """Have root act as the folder's owner. A link planted at any moment then gains its planter nothing."""
+    with ExitStack() as stack:
+        if os.geteuid() == 0 and folder.exists():
+            owner = folder.lstat() if folder.lstat().st_uid else folder.stat()
+            if owner.st_uid:
+                stack.callback(os.setgroups, os.getgroups())
+                stack.callback(os.setegid, os.getegid())
+                stack.callback(os.seteuid, 0)
+                os.setgroups([])
+                os.setegid(owner.st_gid or owner.st_uid)
+                os.seteuid(owner.st_uid)
+                if not os.access(folder.parent, os.X_OK, effective_ids=True):  # Then it cannot plant anything.
+                    stack.close()
+        yield

@@ -1,0 +1,61 @@
+"""Operations on all that is kept about a user: in the store, and in this node's record of verdicts."""
+
+from typing import Any
+
+from msgspec.structs import asdict
+
+from spamd.errors import BadInput
+from spamd.learning import requests
+from spamd.learning.users import Holdings
+from spamd.protocols.http.api.call import Call, Operation
+
+_PATIENCE_SECONDS = 600
+
+
+def _named(call: Call, parameter: str) -> tuple[str, str]:
+    """The name as it would have been stored before any alias, and the user that it means today."""
+    if parameter not in call.parameters:
+        raise BadInput(f"Name a user in `{parameter}`.")
+    name = call.parameters[parameter]
+    return name.strip().lower(), call.service.judge.names.teacher(name)
+
+
+def _total(stored: dict[str, Holdings]) -> dict[str, int]:
+    return {field: sum(getattr(held, field) for held in stored.values()) for field in Holdings.__struct_fields__}
+
+
+async def _list(call: Call) -> Any:
+    stored = await call.service.stored_names(_named(call, "user")[1] if "user" in call.parameters else None)
+    user_of = call.service.judge.names.user
+    return {"users": [{"name": name, "user": user_of(name), **asdict(held)} for name, held in stored.items()]}
+
+
+async def _rename(call: Call) -> Any:
+    service, (typed, old), (_, new) = call.service, _named(call, "old"), _named(call, "new")
+    stored = await service.stored_names(old)
+    # A name that has since become an alias gives up only what is stored under it.
+    names = ({typed} if typed in stored and typed != old else {typed, old, *stored}) - {new}
+    moved = {name: held for name, held in stored.items() if name in names}
+    for name in moved:
+        while not await service.learner.ask(requests.RenameUser(name, new), bool, _PATIENCE_SECONDS):
+            pass
+    verdicts = sum([await service.recent.rename(name, new) for name in sorted(names)])
+    if not (moved or verdicts):
+        raise BadInput(f"{typed} already means {new}." if old == new else f"Nothing is kept under the name {typed}.")
+    return {"user": new, **_total(moved), "verdicts": verdicts}
+
+
+async def _erase(call: Call) -> Any:
+    service, (typed, user) = call.service, _named(call, "user")
+    stored = await service.stored_names(user)
+    for name in stored:
+        await service.learner.ask(requests.EraseUser(name), type(None), _PATIENCE_SECONDS)
+    verdicts = sum([await service.recent.erase(name) for name in sorted({typed, user, *stored})])
+    return {"user": user, **_total(stored), "verdicts": verdicts}
+
+
+OPERATIONS = {
+    "users": Operation("GET", _list, for_administrator=True),
+    "users/rename": Operation("POST", _rename, for_administrator=True),
+    "users/erase": Operation("POST", _erase, for_administrator=True),
+}

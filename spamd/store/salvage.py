@@ -1,0 +1,120 @@
+"""Read what is still whole in a damaged journal, and note what is not."""
+
+import zlib
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import Any
+
+import msgspec
+
+from spamd.errors import StoreDamaged
+from spamd.store.backup import Batch
+from spamd.store.journal import CHUNK, FORMAT, Head, Journal, chunks
+from spamd.store.lesson import Lesson
+from spamd.store.migration import FORMAT1_COLUMNS, Format1Lesson
+from spamd.store.sqlite import KEY_BYTES
+from spamd.store.tables import LESSONS, LISTINGS, checksum, stamp
+
+_IDS_END = 1 << 62
+
+
+class Salvage:
+    """Use it inside a transaction. The findings are complete once `batches` has been read to its end."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self.lost_lessons: dict[int, Lesson | None] = {}  # With its row, if only the tokens are damaged.
+        self.lost_listings: list[int] = []
+        self.head: Head | None = None  # As stored, so it may be wrong.
+        self.key: bytes | None = None
+        self._sums = [0, 0]  # Of the checksums of the lessons, and of the listings.
+        self._version = FORMAT
+        self._read_header()
+
+    def batches(self) -> Iterator[Batch]:
+        columns = LESSONS.columns if self._version == FORMAT else FORMAT1_COLUMNS
+        for ids in chunks(sorted(self._ids(LESSONS.name) | self._ids("spamd_tokens"))):
+            rows, tokens = self._rows(LESSONS.name, columns, ids), self._rows("spamd_tokens", "id, tokens", ids)
+            batch = Batch([], [])
+            for lesson_id in ids:
+                lesson = self._lesson(rows[lesson_id]) if lesson_id in rows else None
+                _, packed = tokens.get(lesson_id, (0, None))
+                if lesson and isinstance(packed, bytes) and zlib.crc32(packed) == lesson.tokens_crc:
+                    batch.records.append((lesson, packed))
+                elif lesson_id in rows or lesson_id in tokens:
+                    self.lost_lessons[lesson_id] = lesson
+            yield batch
+        for ids in chunks(sorted(self._ids(LISTINGS.name)) if self._version == FORMAT else ()):
+            rows = self._rows(LISTINGS.name, LISTINGS.columns, ids)
+            listings = list(filter(None, map(LISTINGS.unpack, rows.values())))
+            self.lost_listings += {*ids} - {listing.id for listing in listings}
+            self._sums[1] += sum(map(checksum, listings))
+            yield Batch([], listings)
+
+    def adds_up(self) -> bool:
+        """Whether the rows that were read are all that the header counts."""
+        return self.head is not None and [stamp([x]) for x in self._sums] == [self.head.lessons, self.head.listings]
+
+    def _read_header(self) -> None:
+        try:
+            _, key, *rest = self._journal.query("SELECT * FROM spamd_meta ORDER BY stamp DESC")[0]
+        except (StoreDamaged, IndexError):
+            with suppress(StoreDamaged):
+                self._version = FORMAT if self._journal.has_table(LISTINGS.name) else 1
+            return
+        if len(rest) == 1:
+            self._version, self.head, keys = 1, Head(key, *rest), [key]
+        else:
+            *numbers, expected, spare = rest
+            self.head = Head(key, *numbers)
+            keys = [key] if key == spare else [x for x in (key, spare) if checksum(Head(x, *numbers)) == expected]
+        self.key = next((x for x in keys if isinstance(x, bytes) and len(x) == KEY_BYTES), None)
+
+    def _lesson(self, stored: Any) -> Lesson | None:
+        if self._version == FORMAT:
+            lesson = LESSONS.unpack(stored)
+            self._sums[0] += stored[-1] if lesson else 0
+            return lesson
+        try:  # Its rows have no checksums of their own.
+            old = msgspec.convert(stored, Format1Lesson, builtin_types=[bytes])
+        except msgspec.ValidationError:
+            return None
+        self._sums[0] += checksum(old)
+        return old.migrated() if old.label in (0, 1) else None
+
+    def _rows(self, name: str, columns: str, ids: list[int]) -> dict[int, Any]:
+        try:
+            found = self._journal.query(f"SELECT {columns} FROM {name} WHERE id IN ({', '.join('?' * len(ids))})", ids)
+        except StoreDamaged:
+            if len(ids) == 1:
+                return {}
+            return self._rows(name, columns, ids[::2]) | self._rows(name, columns, ids[1::2])
+        return {row[0]: row for row in found}
+
+    def _ids(self, name: str) -> set[int]:
+        """Leap ever further until a damaged stretch is passed, and walk back from there to its far edge."""
+        found: set[int] = set()
+        position, leap = 0, 1
+        while position < _IDS_END:
+            ahead, is_blocked = self._walk(name, position, 1)
+            if ahead or not is_blocked:
+                found.update(ahead, self._walk(name, position + 1, -1)[0] if position else ())
+                if not is_blocked:
+                    break
+                position, leap = ahead[-1], 1
+            position, leap = position + leap, 2 * leap
+        return found
+
+    def _walk(self, name: str, position: int, direction: int) -> tuple[list[int], bool]:
+        """The ids on one side of a position, and whether damage ended the walk."""
+        onward = "id > ? ORDER BY id" if direction > 0 else "id < ? ORDER BY id DESC"
+        ids: list[int] = []
+        for limit in (CHUNK, 1):
+            with suppress(StoreDamaged):
+                while rows := self._journal.query(f"SELECT id FROM {name} WHERE {onward} LIMIT {limit}", (position,)):
+                    ids += [row[0] for row in rows]
+                    if (ids[-1] - position) * direction <= 0:
+                        return [], True
+                    position = ids[-1]
+                return ids, False
+        return ids, True

@@ -1,0 +1,173 @@
+"""Damage is noticed, and `repair` keeps the rest."""
+
+import os
+import random
+import shutil
+from contextlib import closing
+
+import numpy as np
+import pytest
+
+from spamd.errors import StoreDamaged, TryLater
+from spamd.learning import requests
+from spamd.learning.repair import repair
+from spamd.store.listing import Listing
+from spamd.store.sqlite import SqliteJournal
+from tests.learning.node import Node
+from tests.sample_mail import ham, spam
+from tests.store.test_crashes import run_sql
+
+ENTRY = Listing(0, "deny", "", "offers.example", 0)
+
+
+@pytest.fixture
+def node(tmp_path):
+    return Node(tmp_path / "state")
+
+
+@pytest.fixture
+def stopped(tmp_path):
+    node = Node(tmp_path / "state", slot_bits=12)
+    node.train(50)
+    node.ask(requests.AddListings([ENTRY]))
+    node.before, node.entries, node.key = node.digest, node.history().entries, node.memory.key[:]
+    node.file = node.state / "journal.db"
+    node.stop()
+    return node
+
+
+def flip(path, offset):
+    data = bytearray(path.read_bytes())
+    data[offset] ^= 4
+    path.write_bytes(data)
+
+
+def killed_copy(node, tmp_path):
+    """The files as kill -9 leaves them. Closing the journal would fold its log."""
+    return shutil.copytree(node.state, tmp_path / "killed")
+
+
+def test_no_acknowledged_lesson_depends_on_the_write_ahead_log(node, tmp_path):
+    for n in range(10):
+        node.learn(spam(n), "spam")
+    state = killed_copy(node, tmp_path)
+    (state / "journal.db-wal").write_bytes(b"")
+    assert Node(state).digest == node.digest
+
+
+def test_a_log_that_a_backup_kept_from_being_folded_is_missed(node, tmp_path):
+    node.learn(spam(0), "spam")
+    with closing(SqliteJournal(node.state / "journal.db")) as backup, backup.reading():
+        backup.head()
+        node.learn(spam(1), "spam")
+        state = killed_copy(node, tmp_path)
+    node.learner.tick()
+    assert not (node.state / "journal.db-writes").exists()
+    flip(state / "journal.db-wal", 100)
+    with pytest.raises(StoreDamaged, match="lost the latest changes"):
+        Node(state)
+    node.settings.state_dir = str(state)
+    outcome = repair(node.settings)
+    assert (outcome.lessons, outcome.is_all_accounted_for) == (1, False)
+    assert Node(state).history().total == 1
+
+
+def test_an_intact_store_is_left_alone(stopped):
+    whole = stopped.file.read_bytes()
+    outcome = repair(stopped.settings)
+    assert (outcome.damage, outcome.lessons, stopped.file.read_bytes()) == (None, 100, whole)
+
+
+@pytest.mark.parametrize("find", [bytes.index, bytes.rindex])
+def test_a_flipped_bit_in_the_hash_key_is_noticed_and_mended(stopped, find):
+    flip(stopped.file, find(stopped.file.read_bytes(), stopped.key))
+    (stopped.state / "journal.counts").unlink()
+    with pytest.raises(StoreDamaged, match="hash key"):
+        stopped.start()
+    assert repair(stopped.settings).lost == []
+    stopped.start()
+    assert stopped.digest == stopped.before
+
+
+def test_a_lost_header_is_made_anew_from_the_snapshots_key(stopped):
+    run_sql(stopped.file, "DELETE FROM spamd_meta")
+    assert repair(stopped.settings).lessons == 100
+    stopped.start()
+    assert stopped.digest == stopped.before
+
+
+def test_it_names_what_it_lost_and_keeps_the_damaged_file(stopped):
+    first, second = stopped.entries[-1], stopped.entries[-2]
+    run_sql(stopped.file, f"UPDATE spamd_tokens SET tokens = x'00' WHERE id = {first.id}")
+    run_sql(stopped.file, f"UPDATE spamd_lessons SET label = 1 - label WHERE id = {second.id}")
+    outcome = repair(stopped.settings)
+    assert [(lesson.id, lesson.subject) for lesson in outcome.lost] == [(first.id, first.subject), (second.id, None)]
+    assert os.path.getsize(outcome.set_aside) > 0
+    stopped.start()
+    assert [entry.id for entry in stopped.history().entries] == [entry.id for entry in stopped.entries[:-2]]
+    assert stopped.memory.listings.holds("deny", "", ENTRY.value)
+
+
+def test_a_running_daemon_that_meets_a_damaged_lesson_names_the_cure_and_keeps_its_model(node):
+    node.train(10)
+    digest, victim = node.digest, node.history().entries[3].id
+    run_sql(node.state / "journal.db", f"UPDATE spamd_tokens SET tokens = x'00' WHERE id = {victim}")
+    with pytest.raises(TryLater, match="spamd repair"):
+        node.undo(last=8)
+    assert (node.digest, node.history().total) == (digest, 20)
+
+
+def test_random_damage_is_harmless_or_noticed_and_costs_only_what_it_touched(stopped):
+    whole, counts, dice = stopped.file.read_bytes(), (stopped.state / "journal.counts").read_bytes(), random.Random(1)
+    ids, kept = {entry.id for entry in stopped.entries}, []
+    for trial in range(24):
+        at = dice.randrange(4096, len(whole)) if trial % 3 == 0 else dice.randrange(1, len(whole) // 4096) * 4096
+        damage = [bytes([whole[at] ^ 1]), bytes(4096), dice.randbytes(4096)][trial % 3]
+        stopped.file.write_bytes(whole[:at] + damage + whole[at + len(damage) :])
+        (stopped.state / "journal.counts").write_bytes(counts)
+        outcome = repair(stopped.settings)
+        stopped.start()
+        left = {entry.id for entry in stopped.history().entries}
+        assert np.array_equal(stopped.memory.counts, stopped.journal_sum())
+        assert left <= ids
+        assert ids - left <= {lesson.id for lesson in outcome.lost} or not outcome.is_all_accounted_for
+        assert outcome.damage or stopped.digest == stopped.before
+        kept.append(len(left))
+        stopped.stop()
+    assert sorted(kept)[2] >= 70  # A page holds about 25 lessons.
+
+
+def test_a_file_that_is_cut_short_keeps_its_start(stopped):
+    os.truncate(stopped.file, stopped.file.stat().st_size * 3 // 4)
+    assert 50 < repair(stopped.settings).lessons < 100
+
+
+def test_a_file_with_nothing_to_keep_is_left_for_restore(stopped):
+    stopped.file.write_bytes(b"rubbish" * 1000)
+    with pytest.raises(StoreDamaged, match="spamd restore"):
+        repair(stopped.settings)
+    assert stopped.file.read_bytes() == b"rubbish" * 1000
+
+
+def test_a_database_is_mended_from_a_nodes_copy_and_a_copy_from_the_database(postgres, tmp_path):
+    url = postgres.new_database()
+    first, second = Node(tmp_path / "first", url), Node(tmp_path / "second", url)
+    first.train(10)
+    digest, ids = first.digest, [entry.id for entry in first.history().entries]
+    first.stop()
+    changes = f"UPDATE spamd_tokens SET tokens = '' WHERE id = {ids[0]}; DELETE FROM spamd_lessons WHERE id = {ids[1]}"
+    for damage in (
+        lambda: postgres.run(changes, url.rpartition("/")[2]),
+        lambda: (first.state / "cluster.db").write_bytes(b"rubbish" * 1000),
+    ):
+        damage()
+        outcome = repair(first.settings)
+        assert (bool(outcome.damage), outcome.lessons, outcome.lost, outcome.is_all_accounted_for) == (
+            True,
+            20,
+            [],
+            True,
+        )
+    first.start()
+    assert first.digest == Node(tmp_path / "third", url).digest == digest
+    assert second.learn(ham(1), "ham") == "learned"
