@@ -1,11 +1,15 @@
 """The evidence in a message's body, which owes nothing to its other headers."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain
 
 import msgspec
 
+from spamd.mail.files.calendar import add_calendar
+from spamd.mail.files.kinds import is_calendar, is_named_as_page, kind_of
+from spamd.mail.files.pdf import add_pdf
+from spamd.mail.files.web_page import add_web_page
 from spamd.mail.folding import fold, fold_lines, squeeze
 from spamd.mail.html.page import Page
 from spamd.mail.mime import Part, Tree, find_outside_base64
@@ -18,6 +22,8 @@ LINKS_BYTES = 800
 BYTES_PER_ATTACHMENT = 120
 ATTACHMENTS_BYTES = 500
 MARKUP_BYTES = 300
+# Room for a greeting, "see attached" and a signature.
+LITTLE_CHARACTERS = 500
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 _GTUBE = GTUBE.encode()
@@ -41,11 +47,7 @@ class Body(msgspec.Struct, frozen=True, gc=False):
 
 def read_body(raw: bytes, start: int, tree: Tree, stopwatch: Stopwatch) -> Body:
     reader = _Reader(stopwatch)
-    texts = [part for part in tree.parts if part.is_text]
-    # What is not shown comes last, so that it cannot use up the time.
-    reader.read(sorted(texts, key=_reading_order) if len(texts) > 1 else texts)
-    if not tree.is_complete:
-        reader.read(tree.loose_parts(stopwatch))
+    reader.read(tree)
     page = reader.page
     text = fold(page.text, TEXT_BYTES)
     urls = [url.decode().rstrip(".,;)") for url in _URL.findall(text) + _BARE_URL.findall(text)]
@@ -65,28 +67,66 @@ class _Reader:
         self.gtube = False
         self._stopwatch = stopwatch
         self._searched = 0
+        self._says_little = self._has_calendar = self._is_late = False
 
-    def read(self, parts: Iterable[Part]) -> None:
-        """When the time is up, only the last part that is shown is still read."""
+    def read(self, tree: Tree) -> None:
+        """Read what the client shows, then the files that the message leaves its reader to open."""
+        page, inline, files, unshown = self.page, list[Part](), list[Part](), list[Part]()
+        for part in tree.parts:
+            is_file = part.is_attachment or not part.is_text or is_calendar(part) or is_named_as_page(part)
+            (files if is_file else inline if part.is_shown else unshown).append(part)
+        self._each(self._read_text, inline)
+        if not tree.is_complete:
+            self._each(self._read_text, tree.loose_parts(self._stopwatch))
+        if files:
+            self._says_little = page.characters() < LITTLE_CHARACTERS
+            self._each(self._read_file, files)
+        self._each(self._search, unshown)
+
+    def _each(self, read: Callable[[Part], None], parts: Iterable[Part]) -> None:
+        """When the time is up, only one more is read: the last."""
         last = None
         for part in parts:
-            if not self._stopwatch.is_past(LAST):
-                attempt(self._read, part, otherwise=None)
-            elif part.is_shown and not part.is_attachment:
+            if self._stopwatch.is_past(LAST):
                 last = part
-        if last:
-            attempt(self._read, last, otherwise=None)
+            else:
+                attempt(read, part, otherwise=None)
+        if last and not self._is_late:
+            self._is_late = True
+            attempt(read, last, otherwise=None)
 
-    def _read(self, part: Part) -> None:
+    def _read_text(self, part: Part) -> None:
         page, pieces = self.page, self._decoded(part)
-        # An attached text is all that there is to read when the message itself says nothing.
-        if part.is_shown and not page.is_full() and not (part.is_attachment and page.has_content()):
+        if not page.is_full():
             if part.content_type == b"text/html":
                 page.add_html(b"".join(map(part.as_text, pieces)))
             else:
                 page.add_text(part.as_text(piece).decode(errors="replace") for piece in pieces)
-        while part.encoding and self._searched < _SEARCHED_BYTES and next(pieces, None) is not None:
-            pass
+        self._search(part, pieces)
+
+    def _read_file(self, part: Part) -> None:
+        page = self.page
+        # A client shows an invitation unasked.
+        kind = kind_of(part) if (self._says_little or is_calendar(part)) and not page.is_full() else ""
+        if kind == "calendar" and not self._has_calendar:  # A second is the same again, as a file to save.
+            before = page.characters()
+            add_calendar(page, b"".join(map(part.as_text, self._decoded(part))), self._stopwatch)
+            self._has_calendar = page.characters() > before
+        elif kind == "page":
+            add_web_page(page, part, self._decoded(part))
+        elif kind == "pdf":
+            add_pdf(page, b"".join(self._decoded(part)), self._stopwatch)
+        elif part.is_text and part.is_shown and not (kind or any(page.links) or page.characters()):
+            self._read_text(part)  # It is all that there is to read.
+        else:
+            self._search(part)
+
+    def _search(self, part: Part, pieces: Iterator[bytes] | None = None) -> None:
+        """Decode the rest of a text, for GTUBE's sake alone."""
+        if part.encoding and part.is_text:
+            pieces = pieces or self._decoded(part)
+            while self._searched < _SEARCHED_BYTES and next(pieces, None) is not None:
+                pass
 
     def _decoded(self, part: Part) -> Iterator[bytes]:
         for piece in part.pieces(self._stopwatch):
@@ -98,10 +138,6 @@ class _Reader:
 
 def _has_gtube(content: bytes, start: int) -> bool:
     return find_outside_base64(content, _GTUBE, _GTUBE_STAR, start, len(content)) >= 0
-
-
-def _reading_order(part: Part) -> tuple[bool, bool]:
-    return not part.is_shown, part.is_attachment
 
 
 def _link(target: str) -> str:

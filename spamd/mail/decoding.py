@@ -1,32 +1,14 @@
-"""Transfer encodings, charsets and encoded words, read as forgivingly as mail clients read them."""
+"""Transfer encodings and encoded words, read as forgivingly as mail clients read them."""
 
 import binascii
 import re
-from encodings.aliases import aliases
+from collections.abc import Callable
 from itertools import groupby
 from urllib.parse import unquote_to_bytes
 
-from spamd.mail.memo import Memo
+from spamd.mail.charsets import as_utf8
 
-# Only what mail clients know: a sender must not pick a codec that blinds us while the reader sees plain ASCII.
-_MAIL_CODEC = re.compile(
-    r"utf_(?:7|16.*|32.*)|iso8859_.*|iso2022_.*|cp125.|cp866|koi8_r|euc_jp|mac_(?:roman|cyrillic)|hz"
-)
-# Clients read these labels as their supersets.
-_SUBSTITUTES = {"latin_1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "gb18030": "gb18030", "tis_620": "cp874"}
-_SUBSTITUTES |= {"big5": "cp950", "shift_jis": "cp932", "cp932": "cp932", "euc_kr": "cp949", "cp949": "cp949"}
-# Python's ISO-2022-JP-2 raises RuntimeError on some escapes, whatever the error handler.
-_SUBSTITUTES["iso2022_jp_2"] = "iso2022_jp_1"
-_CODECS = {
-    re.sub(r"[\W_]", "", label).encode(): _SUBSTITUTES.get(codec, codec)
-    for alias, codec in aliases.items()
-    if codec in _SUBSTITUTES or _MAIL_CODEC.fullmatch(codec)
-    for label in (alias, codec)
-} | {b"koi8u": "koi8_u", b"windows874": "cp874", b"iso88598i": "iso8859_8", b"xsjis": "cp932", b"xgbk": "gb18030"}
-_codecs = Memo[bytes, str | None](
-    lambda label: _CODECS.get(label.lower().translate(None, b"-_:. ")), entries=256, longest=60
-)
-_NOT_ASCII_BASED = ("utf", "iso2022", "hz")
+Converter = Callable[[bytes, bytes], bytes]  # From content and its charset's label to UTF-8.
 
 _NOT_BASE64 = bytes(byte for byte in range(256) if not re.match(rb"[A-Za-z0-9+/=]", bytes([byte])))
 _FOOTER = re.compile(rb"\n(?:--|__|\n.*? )(?!(?s:.*)\n[A-Za-z0-9+/]{40})")
@@ -38,14 +20,6 @@ _ENCODED_WORD = re.compile(rb"=\?([^?\s*]{1,60}+)[^?\s]{0,20}+\?([bBqQ])\?([^?]*
 # Postfix breaks a line at 998 bytes. Dot-stuffing makes the piece one shorter, and mbox quoting one longer.
 _SHORTEST_PIECE, _LONGEST_PIECE = 997, 999
 _QUOTED_FROM = re.compile(rb"From (?<=>From )")
-
-
-def as_utf8(content: bytes, charset: bytes) -> bytes:
-    """Convert from the declared charset. Without a known one, text is UTF-8 already."""
-    codec = _codecs[charset]
-    if codec is None or (content.isascii() and not codec.startswith(_NOT_ASCII_BASED)):
-        return content
-    return content.decode(codec, "replace").encode(errors="ignore")
 
 
 def decode_transfer(encoded: bytes, encoding: bytes) -> bytes:
@@ -64,7 +38,7 @@ def whole_base64(encoded: bytes) -> tuple[bytes, bytes]:
     return digits[:cut], digits[cut:]
 
 
-def decode_header(value: bytes) -> str:
+def decode_header(value: bytes, convert: Converter = as_utf8) -> str:
     """Decode RFC 2047 words wherever they stand, even inside another word or with a character split between two."""
     if value.find(b"=?") < 0:
         return value.decode(errors="replace")
@@ -75,12 +49,12 @@ def decode_header(value: bytes) -> str:
         if plain:
             pieces.append((b"", plain))
     runs = groupby(pieces, key=lambda piece: piece[0])
-    return b"".join([as_utf8(b"".join([content for _, content in run]), charset) for charset, run in runs]).decode(
+    return b"".join([convert(b"".join([content for _, content in run]), charset) for charset, run in runs]).decode(
         errors="replace"
     )
 
 
-def decode_parameter(header: bytes, wanted: bytes) -> str:
+def decode_parameter(header: bytes, wanted: bytes, convert: Converter = as_utf8) -> str:
     """Decode a parameter such as a file name, which may come in numbered pieces and name a charset (RFC 2231)."""
     pieces = {}
     charset = b""
@@ -90,7 +64,7 @@ def decode_parameter(header: bytes, wanted: bytes) -> str:
             if is_extended and not int(number or 0) and value.count(b"'") >= 2:
                 charset, _, value = value.split(b"'", 2)
             pieces[int(number or 0)] = unquote_to_bytes(value) if is_extended else value
-    return decode_header(as_utf8(b"".join([piece for _, piece in sorted(pieces.items())]), charset))
+    return decode_header(convert(b"".join([piece for _, piece in sorted(pieces.items())]), charset), convert)
 
 
 def _decode_base64(encoded: bytes) -> bytes:

@@ -2,11 +2,11 @@
 
 import hashlib
 import re
-import zlib
 from collections.abc import Iterable, Iterator
 
 import msgspec
 
+from spamd.mail.checksum_charsets import as_checksummed
 from spamd.mail.headers.parsing import unfolded
 from spamd.mail.mime import Part, Tree
 from spamd.mail.parsed import Parsed
@@ -33,7 +33,7 @@ class Identity(msgspec.Struct, frozen=True):
 
 def identify(raw: bytes, subject_tag: str = "", parsed: Parsed | None = None) -> Identity:
     parsed = parsed or Parsed(raw, subject_tag)
-    head, heading = parsed.head, [parsed.subject.encode(), parsed.sender.encode()]
+    head, heading = parsed.head, [text.encode() for text in parsed.heading]
     headers: dict[bytes, list[bytes]] = {}
     for name, value in zip(reversed(head.names), reversed(head.values), strict=True):
         if name in _IDENTIFYING_HEADERS:
@@ -52,7 +52,7 @@ def identify(raw: bytes, subject_tag: str = "", parsed: Parsed | None = None) ->
 
 def heading_key(reading: Reading) -> int:
     """Return 32 bits that are equal whenever fingerprints are, at a fraction of the cost."""
-    return zlib.crc32(f"{reading.subject}\n{reading.sender}".encode())
+    return reading.heading
 
 
 def _content(raw: bytes, tree: Tree, recipients: list[bytes], whole_body: bytes) -> list[bytes]:
@@ -74,7 +74,7 @@ def _content(raw: bytes, tree: Tree, recipients: list[bytes], whole_body: bytes)
         else:
             substance += _LEAST_CHARACTERS
             body = _digest_without(_WHITE_SPACE, raw, part.start, part.end)
-        content += [part.content_type, part.file_name.encode(), body]
+        content += [part.content_type, part.name(as_checksummed).encode(), body]
     return content if substance >= _LEAST_CHARACTERS else []
 
 

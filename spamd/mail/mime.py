@@ -8,7 +8,8 @@ from collections.abc import Iterator
 
 import msgspec
 
-from spamd.mail.decoding import as_utf8, decode_parameter, decode_transfer, original_text, whole_base64
+from spamd.mail.charsets import as_utf8
+from spamd.mail.decoding import Converter, decode_parameter, decode_transfer, original_text, whole_base64
 from spamd.mail.headers.parsing import Head
 from spamd.mail.stopwatch import DECODING, LAST, Stopwatch
 from spamd.telemetry.faults import attempt
@@ -58,6 +59,7 @@ class Part(msgspec.Struct):
     file_name: str = ""
     is_attachment: bool = False
     is_shown: bool = True  # False for an alternative that the client passes over.
+    disposition: bytes | None = None  # None unless the part may have a name.
 
     @property
     def is_text(self) -> bool:
@@ -66,6 +68,12 @@ class Part(msgspec.Struct):
     @property
     def size(self) -> int:
         return self.end - self.start
+
+    def name(self, convert: Converter) -> str:
+        if self.disposition is None:
+            return ""
+        name = decode_parameter(self.disposition[:2000], b"filename", convert)
+        return name or decode_parameter(self.parameters[:2000], b"name", convert)
 
     def content(self, max_bytes: int) -> bytes:
         """Undo the transfer encoding of the body's first `max_bytes`."""
@@ -152,8 +160,10 @@ class Tree:
             return self._children(content_type, [(head.body_start, end)], depth + 1)
         disposition = head.value(b"content-disposition")
         part.is_attachment = disposition[:10].lower() == b"attachment"
-        if (parameters + disposition).lower().find(b"name") >= 0:
-            part.file_name = self._file_name(parameters, disposition)
+        if (parameters + disposition).lower().find(b"name") >= 0 and self._file_names < MAX_FILE_NAMES:
+            self._file_names += 1
+            part.disposition = disposition
+            part.file_name = part.name(as_utf8)
         return [part]
 
     def _children(self, content_type: bytes, spans: list[tuple[int, int]], depth: int) -> list[Part]:
@@ -194,12 +204,6 @@ class Tree:
                 return spans or [(found, found)]
             opened = line.end()
         return spans if opened is None else [*spans, (opened, end)]
-
-    def _file_name(self, parameters: bytes, disposition: bytes) -> str:
-        self._file_names += 1
-        if self._file_names > MAX_FILE_NAMES:
-            return ""
-        return decode_parameter(disposition[:2000], b"filename") or decode_parameter(parameters[:2000], b"name")
 
 
 def _part(raw: bytes, head: Head, end: int, content_type: bytes, parameters: bytes) -> Part:

@@ -6,10 +6,11 @@ from spamd.mail.stopwatch import Stopwatch
 
 
 class Parsed:
-    __slots__ = ("head", "sender", "stopwatch", "subject", "tree")
+    __slots__ = ("head", "heading", "sender", "stopwatch", "subject", "tree")
 
     def __init__(self, raw: bytes, subject_tag: str) -> None:
         self.stopwatch = Stopwatch()
         self.head = message_head(raw)
-        self.subject, self.sender = subject_and_sender(self.head, subject_tag)
+        # `heading` is the two again, as stored checksums cover them.
+        (self.subject, self.sender), self.heading = zip(*subject_and_sender(self.head, subject_tag), strict=True)
         self.tree = Tree(raw, self.head)

@@ -1,5 +1,6 @@
 """From any bytes to the evidence in them: what a reader of the message would see."""
 
+import zlib
 from collections.abc import Collection
 
 import msgspec
@@ -33,6 +34,7 @@ class Reading(msgspec.Struct, frozen=True):
     markup: bytes = b""
     gtube: bool = False
     origin: Origin = Origin()
+    heading: int = 0  # 32 bits that are equal whenever fingerprints are, at a fraction of the cost. Stores keep it.
 
 
 def read(
@@ -53,4 +55,5 @@ def read(
         markup=body.markup,
         gtube=body.gtube,
         origin=attempt(origin_of, raw, head, authserv_ids, sender, body.anchors, body.links, otherwise=Origin()),
+        heading=zlib.crc32("\n".join(parsed.heading).encode()),
     )

@@ -4,12 +4,15 @@ What a parser finds costly cannot be foreseen, so all work on a body is done in 
 they hold, and this clock is read between them. Ordinary mail takes a few hundredths of the first limit.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from time import perf_counter, thread_time
 
 # Seconds into the reading, after which...
 STYLE_RULES = DECODING = 0.15  # no more style rules are applied, and only the end of a long part is decoded,
 CAREFUL = 0.2  # HTML is only skimmed,
-LAST = 0.33  # and only the end of the last part is read.
+LAST = 0.33  # only the end of the last part is read,
+FINAL = 0.38  # and even a PDF that is the last part is put down.
 
 
 class OutOfTime(BaseException):
@@ -25,6 +28,13 @@ class Stopwatch:
     def is_past(self, seconds: float) -> bool:
         # The wall clock is ten times quicker to read, and never behind.
         return perf_counter() - self._wall > seconds and thread_time() - self._cpu > seconds
+
+    @contextmanager
+    def stopped(self) -> Iterator[None]:
+        """For work that the message is not to blame for."""
+        began = thread_time()
+        yield
+        self._cpu += thread_time() - began
 
     def check(self) -> None:
         if self.is_past(CAREFUL):

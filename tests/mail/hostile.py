@@ -1,6 +1,9 @@
 """Bodies made to keep a reader busy. Each shows nothing, and is built at about the size asked for."""
 
-from tests.mail.messages import html_part, multipart, part
+import base64
+import zlib
+
+from tests.mail.messages import html_part, multipart, part, pdf
 
 
 def times(unit, size):
@@ -67,6 +70,37 @@ PARTS = {
     "near boundaries": lambda size: part(times("\n--b1x", size), "image/gif"),
     "parts with many headers": lambda size: times(b"a:\n" * 3000 + b"\n\n--b1\n", size),
     "costly pages": lambda size: times(html_part(f"<p{ATTRIBUTES}>") + b"\n--b1\n", size),
+}
+
+
+def document(build):
+    return lambda size: part(base64.encodebytes(build(size)), "application/pdf", BASE64)
+
+
+def bomb(unit, size):
+    return zlib.compress(times(unit, min(100 * size, 50_000_000)))
+
+
+FLATE = b"/Filter/FlateDecode"
+PARTS |= {
+    "a calendar of blank lines": lambda size: part(times("\n", size), "text/calendar"),
+    "a calendar of empty events": lambda size: part(times("\nSUMMARY: \nBEGIN:VALARM", size), "text/calendar"),
+    "a calendar of pages": lambda size: part(numbered("\nDESCRIPTION:<p N>", size), "text/calendar"),
+    "broken UTF-16": lambda size: part(b"\xff\xfe" + times(b"<\0p\0 \0" + b"\0\xd8" * 500, size), "image/svg+xml"),
+    "many files": lambda size: times(part("<p>", "application/x; name=a.html") + b"\n--b1\n", size),
+    "a PDF of blanks": document(lambda size: b"%PDF-1.4\n" + times(b" ", size) + b"\nstartxref\n1\n%%EOF"),
+    "a PDF of loose objects": document(
+        lambda size: b"%PDF-1.4\n" + times(b"1 0 obj ", size) + b"\nstartxref\n1\n%%EOF"
+    ),
+    "a PDF of digits": document(lambda size: b"%PDF-1.4\n" + times(b" 1111111", size) + b"\nstartxref\n1\n%%EOF"),
+    "a PDF with no end": document(lambda size: b"%PDF-1.4\n" + times(b"x", size)),
+    "a PDF that inflates": document(lambda size: pdf(bomb(b"q Q ", size), filters=FLATE)),
+    "a PDF of operators": document(lambda size: pdf(bomb(b"q Q ", 9000), filters=FLATE)),
+    "a PDF of brackets": document(lambda size: pdf(times(b"[", size))),
+    "a PDF that predicts": document(
+        lambda size: pdf(bomb(b"\4", 9000), filters=FLATE + b"/DecodeParms<</Predictor 12/Columns 1900>>")
+    ),
+    "many PDFs": lambda size: times(document(lambda _: pdf(b"q Q " * 9000))(0) + b"\n--b1\n", size),
 }
 
 

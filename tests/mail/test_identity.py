@@ -87,3 +87,24 @@ def test_near_empty_messages_have_no_fingerprint(raw):
 )
 def test_a_lone_link_or_picture_has_a_fingerprint(raw):
     assert 0 < identify(raw).fingerprint < 2**63
+
+
+@pytest.mark.parametrize(
+    ("label", "codec", "text", "stored"),
+    [
+        ("windows-31j", "cp932", "日本語", ("3d0f04dd97296d86", 5756635465458505770, 3810033588)),
+        ("windows-949", "cp949", "안녕", ("6ce0985217afd825", 6302079517506578021, 3345637892)),
+        ("x-cp1251", "cp1251", "привет", ("7b8e2047226e0c79", 3883589323242610787, 2894786407)),
+        ("big5-hkscs", "big5hkscs", "香港嘅", ("ed68aa391e3b79d0", 5655431770032787971, 1770173770)),
+        ("iso-8859-9", "cp1254", "5 € için", ("aaeec5181e4db684", 4658677658413287438, 1832275999)),
+        ("utf-32", "ascii", "cheap pills!", ("78650cc7ec405bd6", 3497526554638931562, 2353711004)),
+        ("utf-8", "utf-8", "\u202erehcuov sunob", ("8a267a154f7707ba", 34902516085470741, 3418350456)),
+    ],
+)
+def test_charsets_that_release_0_1_0_misread_keep_the_values_that_it_stored(label, codec, text, stored):
+    word = f"=?{label}?b?{base64.b64encode(text.encode(codec)).decode()}?="
+    name = "".join(f"%{byte:02x}" for byte in text.encode(codec))
+    files = part("x", f'image/gif; name="{word}"'), part("x", f"image/gif; name*={label}''{name}")
+    raw = f"From: {word} <a@example.org>\nSubject: {word}\n".encode() + multipart("mixed", *files)
+    identity = identify(raw)
+    assert (identity.message.hex()[:16], identity.fingerprint, read(raw).heading) == stored

@@ -2,6 +2,8 @@
 
 import re
 
+from spamd.mail.bidi import as_shown
+from spamd.mail.checksum_charsets import as_checksummed
 from spamd.mail.decoding import decode_header, original_lines
 from spamd.mail.folding import squeeze
 from spamd.mail.headers.fields import BLANK_LINE, BOM
@@ -43,6 +45,7 @@ _NAME = rb"[!-9;-~]++[ \t]*+:"
 _HEADER_START = re.compile(rb"\n(?![ \t])(?:(%b)|(?s:.*))" % _NAME)
 _FIRST_HEADER_START = re.compile(rb"%b|(?=[ \t])" % _NAME)
 _LATER_HEADER_START = re.compile(rb"\n(%b)" % _NAME)
+_OTHER_CHARSET = re.compile(rb"=\?(?!(?i:utf-8)\?)")
 _FOLD = re.compile(rb"\n[ \t]")
 _ESSENTIAL_HEADER = re.compile(rb"\n(?:from|subject|content-type|content-transfer-encoding):", re.I)
 
@@ -119,12 +122,19 @@ def message_head(raw: bytes) -> Head:
     return Head(raw, lead_in.end() if lead_in else 0, len(raw))
 
 
-def subject_and_sender(head: Head, subject_tag: str) -> tuple[str, str]:
-    """Decode the first Subject, without our tag, and the first From."""
-    return _shown(untagged(head.value(b"subject"), subject_tag)), _shown(head.value(b"from"))
+def subject_and_sender(head: Head, subject_tag: str) -> tuple[tuple[str, str], tuple[str, str]]:
+    """Decode the first Subject, without our tag, and the first From. Each is as shown, and as checksums cover it."""
+    return _decoded(untagged(head.value(b"subject"), subject_tag), "\n"), _decoded(head.value(b"from"), "<")
 
 
-def _shown(value: bytes) -> str:
+def _decoded(value: bytes, override_end: str) -> tuple[str, str]:
     text = decode_header(value)
+    checksummed = decode_header(value, as_checksummed) if _OTHER_CHARSET.search(value) else text
+    line = _one_line(checksummed)
+    shown = as_shown(text, override_end)
+    return line if shown == checksummed else _one_line(shown), line
+
+
+def _one_line(text: str) -> str:
     # Control characters could drive the terminal of whoever lists the subject.
     return (" ".join(text.split()) if text.isprintable() else squeeze(text))[:_SHOWN_CHARACTERS]

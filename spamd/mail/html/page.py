@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from selectolax.lexbor import LexborNode
 
+from spamd.mail.armour import without_ciphertext
 from spamd.mail.bidi import POP, as_shown
 from spamd.mail.folding import squeeze
 from spamd.mail.html.colours import UNKNOWN
@@ -15,6 +16,7 @@ from spamd.mail.html.stylesheet import matched, rules_of
 from spamd.mail.stopwatch import LAST, OutOfTime, Stopwatch
 
 _TARGET_ATTRIBUTE = {"area": "href", "img": "src", "form": "action"}
+_TARGET_ATTRIBUTE |= dict.fromkeys(("image", "rect", "circle", "path"), "href")  # What can be clicked in SVG.
 # Other attributes, such as alt and title, could carry any words without showing them.
 _LAYOUT_ATTRIBUTES = frozenset(
     {"style", "color", "bgcolor", "face", "size", "width", "height", "align", "valign", "border", "cellpadding"}
@@ -48,10 +50,11 @@ class Page:
         self._stopwatch = stopwatch
         self._before = NOWHERE  # The place of the latest text, and what has come since to part it from the next.
         self._gap = ""
+        self._is_in_armour = False
 
     @property
     def text(self) -> str:
-        return self._settled + as_shown("".join(self._pieces), _BLOCK_END)
+        return self._settled + self._unsettled()[0]
 
     @property
     def anchors(self) -> list[tuple[str, str]]:
@@ -61,9 +64,10 @@ class Page:
     def is_full(self) -> bool:
         return self._room <= 0 and self._settle() <= 0
 
-    def has_content(self) -> bool:
+    def characters(self) -> int:
+        """How much visible text there is, or at least as much as was wanted."""
         self._settle()
-        return any(self.links) or bool(self._settled.strip())
+        return len(self._settled.strip())
 
     def add_text(self, pieces: Iterable[str]) -> None:
         for text in pieces:
@@ -90,16 +94,22 @@ class Page:
 
     def _add_plain(self, text: str) -> None:
         """Add it a little at a time, while there is room. When the time is up, only its end is still read."""
-        for start in range(0, len(text), _TEXT_WINDOW):
-            if start and self.is_full():
-                return
-            if start + 2 * _TEXT_WINDOW >= len(text) or not self._stopwatch.is_past(LAST):
-                self._pieces.append(shown := as_shown(text[start : start + _TEXT_WINDOW]))
-                self._room -= len(shown)
+        start = 0
+        while start < len(text) and not (start and self.is_full()):
+            end = start + _TEXT_WINDOW
+            if end < len(text):
+                end = text.rfind("\n", start + _TEXT_WINDOW // 2, end) + 1 or end
+            if end + _TEXT_WINDOW >= len(text) or not self._stopwatch.is_past(LAST):
+                self._pieces.append(as_shown(text[start:end]))
+                self._room -= len(self._pieces[-1])
+            start = end
+
+    def _unsettled(self) -> tuple[str, bool]:
+        return without_ciphertext(as_shown("".join(self._pieces), _BLOCK_END), self._is_in_armour)
 
     def _settle(self) -> int:
         """Squeeze the new text, so that padding uses up no room, and return the room that is left."""
-        text = as_shown("".join(self._pieces), _BLOCK_END)
+        text, self._is_in_armour = self._unsettled()
         self._pieces.clear()
         self._settled += squeeze(f"[{text}]")[1:-1].removeprefix(" " if self._settled.endswith(" ") else "")
         missing = self._wanted - len(self._settled)

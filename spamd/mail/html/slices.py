@@ -56,6 +56,8 @@ _WHOLE_TOKENS = re.compile(
 )
 _COMMENT_END = re.compile(rb"--!?>")
 _DOCTYPE = re.compile(rb"\s{0,100}+<!doctype[^<>]{0,200}+>", re.I)
+_LONGEST_WORD = 100
+_LAST_WORD = re.compile(rb"(?<=[\s>])[^\s>]*+\Z")
 # The start of a character or an entity that the end of a slice may have cut in two.
 _CUT_SHORT = re.compile(rb"(?:&[#\w]*+|[\xc0-\xff][\x80-\xbf]*+)\Z")
 
@@ -133,7 +135,10 @@ def _whole_length(source: bytes) -> int:
     limit = len(source) - len(beyond) - 1 if len(within) == SLICE_TAGS else len(source)
     whole = _WHOLE_TOKENS.match(source, 0, limit)
     length = whole.end() if whole else 0
-    cut_short = _CUT_SHORT.search(source, max(1, length - 40), length) if length == len(source) else None
+    if length < len(source):
+        return length
+    near_end = max(1, length - _LONGEST_WORD)
+    cut_short = _LAST_WORD.search(source, near_end) or _CUT_SHORT.search(source, near_end)
     return cut_short.start() if cut_short else length
 
 

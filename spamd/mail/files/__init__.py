@@ -1,0 +1,1 @@
+"""What an attached file shows when it is opened: an invitation, a web page or a PDF."""

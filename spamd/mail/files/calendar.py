@@ -1,0 +1,47 @@
+"""What a mail client shows of an invitation (RFC 5545), however malformed it is."""
+
+import re
+from collections.abc import Iterator
+
+from spamd.mail.html.page import Page
+from spamd.mail.stopwatch import LAST, Stopwatch
+
+_PROPERTY = re.compile(
+    rb"\n(?i:(summary|description|location|comment|x-alt-desc|url|attach|conference)(?=[;:])"
+    rb"""(?>[^":\n]++|"[^"\n]*+"){0,100}+:([^\n]++)|(begin|end):valarm)"""
+)
+_END_BYTES = 1 << 20
+_LINKS = (b"url", b"attach", b"conference")
+_TAG = re.compile(rb"<(?:a|br|p|div|span|b|html)[\s/>]", re.I)
+_ESCAPES = ((b"\\\\", b"\0"), (b"\\n", b"\n"), (b"\\N", b"\n"), (b"\\,", b","), (b"\\;", b";"), (b"\0", b"\\"))
+
+
+def add_calendar(page: Page, utf8: bytes, stopwatch: Stopwatch) -> None:
+    if len(utf8) > 2 * _END_BYTES:
+        utf8 = utf8[:_END_BYTES] + utf8[-_END_BYTES:]
+    for name, value in _properties(utf8):
+        if page.is_full() or stopwatch.is_past(LAST):
+            return
+        if name in _LINKS:
+            if b":" in value:  # Or else it is a file, in base64.
+                page.links[value.decode(errors="replace")] = None
+        elif _TAG.search(value):
+            page.add_html(value)
+        else:
+            page.add_text([value.decode(errors="replace")])
+
+
+def _properties(utf8: bytes) -> Iterator[tuple[bytes, bytes]]:
+    unfolded = utf8.replace(b"\r\n", b"\n").replace(b"\n ", b"").replace(b"\n\t", b"")
+    seen = set()  # Each repeat of an event says the same again.
+    is_alarm = False
+    for found in _PROPERTY.finditer(unfolded):
+        name, value, alarm = found.groups(b"")
+        if alarm:
+            is_alarm = alarm.lower() == b"begin"
+        if is_alarm or value in seen:
+            value = b""
+        seen.add(value)
+        for escape, meaning in _ESCAPES if b"\\" in value else ():
+            value = value.replace(escape, meaning)
+        yield name.lower(), value

@@ -1,0 +1,85 @@
+"""The links in a PDF, and the text at the start of its first page.
+
+pypdf is pure Python, so no file can crash the worker, and it can be stopped at any line. Counting lines stops it at the
+same place each time, so that every copy of a message reads the same.
+"""
+
+import io
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from functools import cache
+from types import ModuleType
+from typing import Any
+
+from spamd.mail.html.page import Page
+from spamd.mail.stopwatch import FINAL, OutOfTime, Stopwatch
+
+MAX_STEPS = 250_000
+_SECONDS = 0.12
+_DRAWING_BYTES = 6000
+_LINKED_PAGES = 20
+_STEPS_PER_CHECK = 32
+# No one line may do much, nor start a program.
+_LIMITS = {
+    **{f"{kind}_maximum_output_length": 1 << 20 for kind in ("zlib", "brotli", "lzw", "run_length", "ascii85")},
+    "jbig2dec_binary": None,
+}
+
+
+def add_pdf(page: Page, content: bytes, stopwatch: Stopwatch) -> None:
+    with stopwatch.stopped():
+        pypdf = _library()
+    texts: list[str] = []
+    # It raises all kinds of error on damage. What was found until then stands.
+    with suppress(Exception, OutOfTime), pypdf.apply_configuration(**_LIMITS), _limited(stopwatch):
+        leaves = pypdf.PdfReader(io.BytesIO(content)).pages
+        for leaf in leaves[:_LINKED_PAGES]:
+            for annotation in leaf.annotations or ():
+                with suppress(Exception):
+                    target = annotation.get_object()["/A"]["/URI"]
+                    page.links[target.decode(errors="replace") if isinstance(target, bytes) else str(target)] = None
+        _shortened(leaves[0]).extract_text(visitor_text=lambda text, *_: texts.append(text))
+    page.add_text(["".join(texts)])
+
+
+def _shortened(leaf: Any) -> Any:
+    """pypdf parses all of a page's drawing before it gives any text, which would take ten times as long."""
+    generic = _library().generic
+    drawing = leaf.get_contents().get_data()
+    start = max(0, drawing.find(b"BT"))
+    end = drawing.rfind(b"ET", start, start + _DRAWING_BYTES)
+    if len(drawing) > _DRAWING_BYTES and end > 0:
+        leaf[generic.NameObject("/Contents")] = shorter = generic.DecodedStreamObject()
+        shorter.set_data(drawing[start : end + 2])
+    return leaf
+
+
+@cache
+def _library() -> ModuleType:
+    """It takes 10 MB and a tenth of a second, which commands and sites that meet no PDF are spared."""
+    import pypdf
+
+    logging.getLogger("pypdf").setLevel(logging.CRITICAL)
+    return pypdf
+
+
+@contextmanager
+def _limited(message: Stopwatch) -> Iterator[None]:
+    stopwatch, steps, tracer = Stopwatch(), 0, sys.gettrace()
+
+    def count(_frame: Any, _event: str, _argument: Any) -> Any:
+        nonlocal steps
+        steps += 1
+        if not steps % _STEPS_PER_CHECK and (
+            steps > MAX_STEPS or stopwatch.is_past(_SECONDS) or message.is_past(FINAL)
+        ):
+            raise OutOfTime
+        return count
+
+    sys.settrace(count)
+    try:
+        yield
+    finally:
+        sys.settrace(tracer)
