@@ -48,7 +48,12 @@ def mail(interface, daemon, raws):
             assert client.send(raw) == [250]
 
 
-# Each makes a connection for each message, but for SMTP and LMTP, where Postfix keeps its own open.
+def mail_singly(daemon, raws):
+    for raw in raws:
+        mail("smtp", daemon, [raw])
+
+
+# Each makes a connection for each message, but for SMTP and LMTP, where a busy Postfix keeps its own open.
 INTERFACES = {
     "spamc CHECK": partial(spamc, "CHECK"),
     "spamc REPORT": partial(spamc, "REPORT"),
@@ -57,6 +62,7 @@ INTERFACES = {
     "HTTP explain": partial(web, "/v1/explain"),
     "milter": milter,
     "SMTP": partial(mail, "smtp"),
+    "SMTP, singly": mail_singly,
     "LMTP": partial(mail, "lmtp"),
     "TELL": tell,
 }

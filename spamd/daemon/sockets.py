@@ -18,7 +18,7 @@ def bind_all(settings: Settings) -> dict[str, socket.socket]:
             continue
         try:
             address = parse_address(text)
-            sockets[interface] = _bind_tcp(address) if isinstance(address, Address) else _bind_unix(address)
+            sockets[interface] = _bind_tcp(address, interface) if isinstance(address, Address) else _bind_unix(address)
             if interface != "http":  # The workers open that one, last.
                 sockets[interface].listen(socket.SOMAXCONN)
         except OSError as error:
@@ -37,13 +37,13 @@ def close_all(sockets: dict[str, socket.socket]) -> None:
         listener.close()
 
 
-def _bind_tcp(address: Address) -> socket.socket:
+def _bind_tcp(address: Address, interface: str) -> socket.socket:
     # By family, so that "localhost" is 127.0.0.1 rather than ::1.
     family, *_, target = min(socket.getaddrinfo(*address, type=socket.SOCK_STREAM))
     listener = socket.socket(family)
     listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
-    # Connections inherit this. A milter's has no other time limit, and its peer's host may vanish.
-    listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
+    if interface == "milter":  # Its connections have no other time limit, and their peer's host may vanish.
+        listener.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
     listener.bind(target)
     return listener
 

@@ -1,10 +1,10 @@
 """Ask the kernel which account is on the other end of a connection."""
 
 import asyncio
-import os
 import socket
 import struct
-from functools import lru_cache
+from contextlib import suppress
+from functools import cache, lru_cache
 from ipaddress import ip_address
 
 from spamd.filter.callers import Caller
@@ -13,7 +13,7 @@ from spamd.telemetry.log import log
 _CREDENTIALS = struct.Struct("iII")
 # sock_diag(7): a netlink header and an inet_diag_req_v2 that names one socket, answered by an inet_diag_msg.
 _NETLINK_SOCK_DIAG, _BY_FAMILY, _REQUEST = 4, 20, 1
-_HEADER, _ENDS = struct.Struct("IHH8xBB2xi"), struct.Struct("!HH16s16s4xq")
+_HEADER, _PORTS, _REST = struct.Struct("IHH8xBB2xi"), struct.Struct("!HH"), struct.Struct("!16s16s4xq")
 _ANY_STATE = _ANY_COOKIE = -1
 _ANSWER = struct.Struct("4xH8x2x6xH56xII")  # Its type, the far port (0 for a listener), the uid and the inode.
 
@@ -27,42 +27,40 @@ def peer_uid(transport: asyncio.BaseTransport) -> int:
 
 def caller_of(transport: asyncio.BaseTransport) -> Caller:
     """A caller that has already hung up has no uid."""
-    try:
+    with suppress(OSError):
         theirs, ours = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
         if isinstance(ours, str):
             return Caller(peer_uid(transport), "", True)
-        if not (theirs and ours):
-            return Caller(None, "unknown", False)
-        if not _parsed(theirs[0])[1]:
+        if theirs and ours:
+            if question := _question_about(theirs[0], ours[0]):
+                return Caller(_owner(theirs[1], ours[1], *question), theirs[0], True)
             return Caller(None, theirs[0], False)
-        return Caller(_owner(theirs, ours), theirs[0], True)
-    except OSError:
-        return Caller(None, "unknown", False)
+    return Caller(None, "unknown", False)
 
 
 @lru_cache(maxsize=256)
-def _parsed(text: str) -> tuple[bytes, bool]:
-    """The address in binary, and whether it is loopback."""
-    address = ip_address(text)
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.packed, address.is_loopback
-
-
-def _owner(theirs: tuple[str, int], ours: tuple[str, int]) -> int | None:
-    if not (kernel := _kernel(os.getpid())):
+def _question_about(*ends: str) -> tuple[bytes, bytes] | None:
+    """What comes before and after the two ports, or None if the caller is not on loopback."""
+    source, target = (getattr(address, "ipv4_mapped", None) or address for address in map(ip_address, ends))
+    if not source.is_loopback:
         return None
-    source, target = _parsed(theirs[0])[0], _parsed(ours[0])[0]
-    family = socket.AF_INET if len(source) == 4 else socket.AF_INET6
-    header = _HEADER.pack(_HEADER.size + _ENDS.size, _BY_FAMILY, _REQUEST, family, socket.IPPROTO_TCP, _ANY_STATE)
-    kernel.send(header + _ENDS.pack(theirs[1], ours[1], source, target, _ANY_COOKIE))
+    family, size = socket.AF_INET if source.version == 4 else socket.AF_INET6, _HEADER.size + _PORTS.size + _REST.size
+    header = _HEADER.pack(size, _BY_FAMILY, _REQUEST, family, socket.IPPROTO_TCP, _ANY_STATE)
+    return header, _REST.pack(source.packed, target.packed, _ANY_COOKIE)
+
+
+def _owner(their_port: int, our_port: int, before: bytes, after: bytes) -> int | None:
+    if not (kernel := _kernel()):
+        return None
+    kernel.send(before + _PORTS.pack(their_port, our_port) + after)
     kind, far_port, uid, inode = _ANSWER.unpack_from(kernel.recv(512).ljust(_ANSWER.size, b"\0"))
     # A socket that its owner has closed shows as root's, but has no inode.
     return uid if kind == _BY_FAMILY and far_port and inode else None
 
 
-@lru_cache(maxsize=1)
-def _kernel(pid: int) -> socket.socket | None:
-    """One for each process, or answers would go astray. The kernel answers before `send` returns."""
+@cache
+def _kernel() -> socket.socket | None:
+    """Opened after the fork, so each worker has its own. The kernel answers before `send` returns."""
     try:
         return socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK, _NETLINK_SOCK_DIAG)
     except OSError as error:
