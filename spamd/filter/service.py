@@ -30,6 +30,7 @@ from spamd.learning.shared_memory import Memory
 from spamd.learning.users import Holdings
 from spamd.mail.identity import identify
 from spamd.mail.recognising import require_mail
+from spamd.mail.report_safe import unwrapped
 from spamd.settings.schema import Settings
 from spamd.store import backup
 from spamd.store.lesson import LABELS, Label, Sample
@@ -144,7 +145,7 @@ class Filter:
         """Teach one reported message. Returns once the lesson is durable."""
         require_mail(raw)
         with self._pending(1):
-            return await self._report(await _off_loop_if_large(self.judge.read, raw), label, teacher, source)
+            return await self._report(await _off_loop_if_large(self._read_lesson, raw), label, teacher, source)
 
     async def learn_recent(self, recent_id: str, label: Label, teacher: str) -> Receipt:
         entry = await self.recent.entry(recent_id)
@@ -172,7 +173,7 @@ class Filter:
             require_mail(raw, f"Message {number}")
         personal = bool(teacher)
         with self._pending(len(raws)):
-            samples = await self._each(lambda raw: self.judge.read(raw).sample(personal=personal), raws)
+            samples = await self._each(lambda raw: self._read_lesson(raw).sample(personal=personal), raws)
             return await self._learn_samples(samples, label, teacher, source, observed=observed)
 
     async def _observe_trapped(self, sample: Sample, teacher: str) -> None:
@@ -187,7 +188,7 @@ class Filter:
     async def forget(self, raws: Sequence[bytes], teacher: str) -> list[str]:
         tag = self.settings.policy.subject_tag
         with self._pending(len(raws)):
-            identities = await self._each(lambda raw: identify(raw, tag).message, raws)
+            identities = await self._each(lambda raw: identify(unwrapped(raw), tag).message, raws)
             outcomes = await self.learner.ask(requests.Forget(identities, teacher), list[str])
         for identity in identities:
             self.recent.note_report(identity, teacher, None)
@@ -237,6 +238,9 @@ class Filter:
             # The record needs this, which reads every byte. So it is done here, on the thread.
             attempt(lambda: message.identity, otherwise=None)
         return message
+
+    def _read_lesson(self, raw: bytes) -> Message:
+        return self.judge.read(unwrapped(raw))
 
     def _judged(self, envelope: Envelope, raw: bytes) -> tuple[Message, Verdict]:
         message = self._read(raw)

@@ -9,6 +9,7 @@ from spamd.filter.sweep_terms import MOST_IN_TURN, Observed, Standing, SweepTerm
 from spamd.learning.history import Selection
 from spamd.mail.identity import identify
 from spamd.mail.recognising import why_not_mail
+from spamd.mail.report_safe import unwrapped
 from spamd.mailboxes.compression import Damaged, inflated
 from spamd.store.lesson import Label
 
@@ -68,7 +69,7 @@ def _message_in(file: bytes, largest: int) -> bytes | Observed:
 
 async def _observed_otherwise(service: Filter, raws: list[bytes], label: Label, user: str) -> list[bytes]:
     tag = service.settings.policy.subject_tag
-    identities = await asyncio.to_thread(lambda: [identify(raw, tag).message for raw in raws])
+    identities = await asyncio.to_thread(lambda: [identify(unwrapped(raw), tag).message for raw in raws])
     history = await service.history(Selection(user=user, kind="observation", identities=identities), _MOST_VERSIONS)
     moved = {entry.identity for entry in history.entries if entry.state == "active" and entry.label != label}
     return [raw for raw, identity in zip(raws, identities, strict=True) if identity.hex() in moved]
