@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
@@ -11,7 +12,7 @@ from pathlib import Path
 import click
 
 from spamd.errors import BadInput
-from spamd.mailboxes.imap import Address, ImapFolder
+from spamd.mailboxes.imap import AccessToken, Address, ImapFolder
 from spamd.planted_links import refuse_links
 from spamd.settings.schema import Settings
 
@@ -48,29 +49,37 @@ class Bookmarks:
 
 @contextmanager
 def open_folders(
-    urls: Sequence[str], password_file: str | None, ca_file: str | None, bookmarks: Bookmarks
+    urls: Sequence[str], password_file: str | None, token_file: str | None, ca_file: str | None, bookmarks: Bookmarks
 ) -> Iterator[list[ImapFolder]]:
     passwords: dict[str, str] = {}
+    # Read once, since the file may be a pipe.
+    given = _read_token(token_file) if token_file else password_file and _first_line(password_file, "IMAP password")
     with ExitStack() as stack:
         folders = []
         for url, address in {url: Address.parse(url) for url in urls}.items():
             if (account := f"{address.user} at {address.host}") not in passwords:
-                passwords[account] = _read_password(password_file) if password_file else _ask_password(account)
+                passwords[account] = given or _ask_password(account)
             folder = ImapFolder(url, passwords[account], bookmarks.file_for(address), ca_file)
             folders.append(stack.enter_context(folder))
         yield folders
 
 
-def _read_password(path: str) -> str:
+def _read_token(path: str) -> AccessToken:
+    if not (found := re.fullmatch(r"\s*(?:Bearer +)?([\w.~+/=!*$-]+)\s*", _first_line(path, "token"), re.I | re.A)):
+        raise BadInput(f"{path} should hold only the access token. If it is JSON, take out the value of access_token.")
+    return AccessToken(found[1])
+
+
+def _first_line(path: str, what: str) -> str:
     try:
-        password = Path(path).read_text("utf-8-sig").strip("\n").partition("\n")[0]
+        line = Path(path).read_text("utf-8-sig").strip("\n").partition("\n")[0]
     except OSError as error:
         raise BadInput(f"{path}: {error.strerror}.") from None
     except UnicodeError:
         raise BadInput(f"{path} is not text in UTF-8. Save it as UTF-8.") from None
-    if not password:
-        raise BadInput(f"{path} is empty. Put the IMAP password on its first line.")
-    return password
+    if not line:
+        raise BadInput(f"{path} is empty. Put the {what} on its first line.")
+    return line
 
 
 def _ask_password(account: str) -> str:

@@ -53,6 +53,10 @@ class Address(NamedTuple):
         return f"{'imaps' if self.is_tls else 'imap'}://{self.user}@{host}:{self.port}/{self.folder}"
 
 
+class AccessToken(str):
+    """OAuth2's stand-in for a password."""
+
+
 class ImapFolder:
     """The messages that arrived since the bookmark in `state_file`, which serves this one folder.
 
@@ -156,14 +160,31 @@ class ImapFolder:
 
     def _log_in(self, password: str) -> None:
         try:
-            if "AUTH=PLAIN" in self._imap.capabilities:  # Unlike LOGIN, this carries any character.
+            if isinstance(password, AccessToken):
+                self._present(password)
+            elif "AUTH=PLAIN" in self._imap.capabilities:  # Unlike LOGIN, this carries any character.
                 self._imap.authenticate("PLAIN", lambda _: f"\0{self.address.user}\0{password}".encode())
             else:
                 self._imap.login(quoted(self.address.user), password)
         except imaplib.IMAP4.abort:
             raise
         except (imaplib.IMAP4.error, UnicodeError) as error:
-            raise NotAllowed(f"{self.address}: login refused ({error}). Check the user name and password.") from error
+            secret = "that the token has not expired" if isinstance(password, AccessToken) else "password"
+            raise NotAllowed(f"{self.address}: login refused ({error}). Check the user name and {secret}.") from error
+
+    def _present(self, token: AccessToken) -> None:
+        """A server that refuses the token first sends its reasons, and waits for them to be acknowledged."""
+        user = self.address.user
+        if "AUTH=XOAUTH2" in self._imap.capabilities:
+            mechanism, opening, acknowledgement = "XOAUTH2", f"user={user}", b""
+        elif "AUTH=OAUTHBEARER" in self._imap.capabilities:  # RFC 7628.
+            name = user.replace("=", "=3D").replace(",", "=2C")
+            mechanism, acknowledgement = "OAUTHBEARER", b"\1"
+            opening = f"n,a={name},\1host={self.address.host}\1port={self.address.port}"
+        else:
+            raise NotAllowed(f"{self.address}: the server takes no OAuth2 token. Give --password-file instead.")
+        answers = iter([f"{opening}\1auth=Bearer {token}\1\1".encode()])
+        self._imap.authenticate(mechanism, lambda _: next(answers, acknowledgement))
 
     def _examine(self) -> tuple[int, bool]:
         status, reply = self._imap.select(quoted(encode_folder_name(self.address.folder)), readonly=True)

@@ -1,5 +1,9 @@
+import base64
+import hmac
 import imaplib
 import itertools
+import json
+import os
 import socket
 import subprocess
 import tempfile
@@ -12,10 +16,12 @@ import pytest
 from spamd.errors import BadInput, NotAllowed, TryLater
 from spamd.mailboxes import imap
 from spamd.mailboxes.folder_names import encode_folder_name
-from spamd.mailboxes.imap import Address, ImapFolder
+from spamd.mailboxes.imap import AccessToken, Address, ImapFolder
+from tests.cli.commands import spamd
 from tests.peers import require
 
 PASSWORD = "sésame"
+SIGNING_KEY = b"a key for the tokens of these tests"
 CONFIG = """
 base_dir = {home}/run
 state_dir = {home}/state
@@ -56,7 +62,27 @@ def free_port():
         return listener.getsockname()[1]
 
 
-def run_dovecot(with_tls):
+def take_tokens(home, mechanism):
+    """In place of passwords. Dovecot checks each token's signature itself, with a key from a file."""
+    (home / "keys/default/HS256").mkdir(parents=True)
+    (home / "keys/default/HS256/default").write_bytes(base64.b64encode(SIGNING_KEY))
+    keys = f"local_validation_key_dict = fs:posix:prefix={home}/keys/"
+    (home / "oauth2").write_text(f"introspection_mode = local\nusername_attribute = sub\n{keys}\n")
+    settings = (home / "conf").read_text().replace("static", "oauth2", 1)
+    settings = settings.replace(f"password={PASSWORD}", f"{home}/oauth2")
+    (home / "conf").write_text(f"auth_mechanisms = {mechanism}\n{settings}")
+
+
+def token_of(user, seconds_left):
+    def encoded(data):
+        return base64.urlsafe_b64encode(data).rstrip(b"=")
+
+    claims = {"sub": user, "iat": int(time.time()) - 999, "exp": int(time.time()) + seconds_left, "pad": "x" * 2000}
+    signed = b".".join(encoded(json.dumps(part).encode()) for part in ({"alg": "HS256", "typ": "JWT"}, claims))
+    return (signed + b"." + encoded(hmac.digest(SIGNING_KEY, signed, "sha256"))).decode()
+
+
+def run_dovecot(with_tls, oauth2=""):
     dovecot, openssl = require("dovecot", root=True), require("openssl")
     with tempfile.TemporaryDirectory() as name:
         home = Path(name)
@@ -70,6 +96,8 @@ def run_dovecot(with_tls):
         server = SimpleNamespace(port=free_port(), tls_port=free_port() if with_tls else 0, ca_file=f"{home}/cert")
         ssl = f"ssl_cert = <{home}/cert\nssl_key = <{home}/key" if with_tls else "ssl = no"
         (home / "conf").write_text(CONFIG.format(home=home, ssl=ssl, password=PASSWORD, **vars(server)))
+        if oauth2:
+            take_tokens(home, oauth2)
         with subprocess.Popen([dovecot, "-F", "-c", home / "conf"]) as process:
             try:
                 while process.poll() is None:
@@ -217,3 +245,27 @@ def test_deleted_mail_is_passed_over(account):
     account.deliver(1)
     account.client.append("INBOX", r"(\Seen \Deleted)", None, message(2))
     assert fetch(account.open()) == [message(1)]
+
+
+@pytest.fixture(params=["xoauth2", "oauthbearer"])
+def dovecot_with_tokens(request):
+    yield from run_dovecot(with_tls=True, oauth2=request.param)
+
+
+def test_learn_logs_in_with_an_oauth2_token(dovecot_with_tokens, tmp_path):
+    def learn(token):
+        (tmp_path / "token").write_text(f"\ufeffBearer {token} \r\n")
+        url = f"imaps://sales@example.org@127.0.0.1:{dovecot_with_tokens.tls_port}/INBOX"
+        options = "--token-file", tmp_path / "token", "--ca-file", dovecot_with_tokens.ca_file
+        return spamd("learn", "ham", url, *options, "--dry-run", "--all")
+
+    assert learn(token_of("sales@example.org", 600)).stdout == b"0 readable, 0 unreadable\n"
+    for token in token_of("sales@example.org", -600), token_of("office@example.org", 600):
+        refused = learn(token)
+        assert (refused.returncode, b"expired" in refused.stderr) == (os.EX_NOPERM, True)
+        assert token.encode() not in refused.stderr
+
+
+def test_a_token_is_not_sent_to_a_server_that_takes_only_passwords(account):
+    with pytest.raises(NotAllowed, match="takes no OAuth2 token"):
+        account.open(password=AccessToken("abc"))

@@ -26,6 +26,7 @@ from spamd.wording import lessons_needed, printable
 @click.option("--dry-run", is_flag=True, help="Read and count the messages, but teach nothing.")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask before teaching people's inboxes as spam.")
 @click.option("--password-file", metavar="FILE", help="Holds the IMAP password. Default: ask.")
+@click.option("--token-file", metavar="FILE", help="Holds an OAuth2 access token, to use in place of a password.")
 @click.option("--ca-file", metavar="FILE", help="Trust this CA for IMAP, in place of the system's.")
 @click.option("--all", "from_start", is_flag=True, help="Read IMAP folders from the start, not only their new mail.")
 @json_option
@@ -37,6 +38,7 @@ def command(
     dry_run: bool,
     yes: bool,
     password_file: str | None,
+    token_file: str | None,
     ca_file: str | None,
     from_start: bool,
     as_json: bool,
@@ -54,6 +56,8 @@ def command(
       spamd learn ham ~/Maildir archive.mbox.gz
       spamd learn spam imaps://sales@mail.example.org/Junk
     """
+    if password_file and token_file:
+        raise click.UsageError("Give --password-file or --token-file, not both.")
     settings = load(config)
     client, limit = Client(settings), settings.max_message_bytes
     urls = [path for path in paths if path.lower().startswith(("imap://", "imaps://"))]
@@ -67,7 +71,7 @@ def command(
             from spamd.cli.imap_folders import Bookmarks, open_folders  # TLS is slow to import.
 
             bookmarks = Bookmarks(settings, label, user, from_start=from_start, dry_run=dry_run)
-            folders = stack.enter_context(open_folders(urls, password_file, ca_file, bookmarks))
+            folders = stack.enter_context(open_folders(urls, password_file, token_file, ca_file, bookmarks))
         are_several, items = peek(chain(items, *(fit_to_teach(folder.messages(limit)) for folder in folders)))
 
         def size() -> int:
