@@ -1,20 +1,20 @@
 """Where this installation keeps things, and the steps that every mail server's set-up shares."""
 
 import grp
+import json
 import os
 import re
+import shlex
 import stat
 import subprocess
 import sys
-import textwrap
+from collections.abc import Collection
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import yaml
-
 from spamd.errors import ConfigError
-from spamd.host.setup.steps import File, Step
+from spamd.host.setup.steps import Step
 from spamd.settings.loading import SYSTEM_FILE, find_file, load
 from spamd.settings.schema import Address, Settings, parse_address
 
@@ -29,19 +29,26 @@ class Installation(NamedTuple):
     config: str | None
     executable: str
     group: str  # Whose members may open the daemon's sockets.
+    gid: int | None = None  # Its number, if it exists.
 
     @classmethod
     def find(cls, config: str | None) -> "Installation":
-        settings, path, group = load(config), find_file(config), ACCOUNT
+        settings, path, group, gid = load(config), find_file(config), ACCOUNT, None
+        with suppress(KeyError):
+            gid = grp.getgrnam(group).gr_gid
         with suppress(OSError, KeyError):
-            group = grp.getgrgid(os.stat(settings.socket_path).st_gid).gr_name
+            group = grp.getgrgid(gid := os.stat(settings.socket_path).st_gid).gr_name
         script = Path(sys.executable).with_name("spamd")
         executable = str(script) if script.exists() else f"{sys.executable} -m spamd"
-        return cls(settings, path and os.path.abspath(os.path.expanduser(path)), executable, group)
+        return cls(settings, path and os.path.abspath(os.path.expanduser(path)), executable, group, gid)
 
     @property
     def spamc_limit(self) -> int:
         return min(self.settings.max_message_bytes, _SPAMC_LARGEST)
+
+    @property
+    def spamc_address(self) -> Address | str:
+        return self.listener("spamc") if self.settings.listen.spamc else plain(self.settings.socket_path)
 
     def command(self, words: str) -> str:
         chosen = f" --config {plain(self.config)}" if self.config and self.config != SYSTEM_FILE else ""
@@ -62,32 +69,48 @@ class Installation(NamedTuple):
             return []
         return [Step(f"{problem} Apply `spamd setup systemd` first, then run this again.", by_hand=True)]
 
-    def settings_step(self, note: str, wanted: dict[str, Any]) -> Step:
-        """Add to spamd's file only where appending is enough, so that its comments and its other keys stay."""
-        path, lines = self.config or SYSTEM_FILE, yaml.safe_dump(wanted, sort_keys=False)
-        if not os.path.exists(path):
-            return Step(note, files=[File(path, lines)], settings=wanted)
-        text = Path(path).read_bytes()
-        present = yaml.safe_load(text) or {}
-        with suppress(yaml.YAMLError):
-            if not present.keys() & wanted and yaml.safe_load(text + f"\n{lines}".encode()) == present | wanted:
-                return Step(note, files=[File(path, f"\n{lines}", append=True)], settings=wanted)
-        return Step(f"{note} Merge this into {path}:\n{textwrap.indent(lines, '  ')}", settings=wanted, by_hand=True)
+    def settings_step(self, note: str, wanted: dict[str, Any], *, reload: bool = True) -> Step:
+        """`wanted` has keys such as policy.shadow."""
+        changes = " ".join(f"--set {shlex.quote(f'{key}={json.dumps(value)}')}" for key, value in wanted.items())
+        nested: dict[str, Any] = {}
+        for key, value in wanted.items():
+            section, _, name = key.rpartition(".")
+            (nested.setdefault(section, {}) if section else nested)[name] = value
+        commands = [self.command(f"config {changes}"), *([f"systemctl reload {SERVICE}"] if reload else [])]
+        return Step(note, commands, edits=[self.config or SYSTEM_FILE], settings=nested)
 
-    def closing_steps(self) -> list[Step]:
-        return [
-            Step(
-                "In scripts, procmail and maildrop, lift spamc's 512 kB limit, or larger mail goes unscanned:\n"
-                f"  spamc -U {self.settings.socket_path} -s {self.spamc_limit}"
-            ),
-            Step(
-                f"Check the result:\n  {self.command('doctor')}\n"
-                "Nothing is called spam until spamd knows both kinds of mail, and users mostly report spam. "
-                "So teach it a Junk folder, and above all a first batch of ham (an mbox, a Maildir or a folder):\n"
-                f"  {self.command('learn spam')} /path/to/Maildir/.Junk\n"
-                f"  {self.command('learn ham')} /path/to/Maildir/cur"
-            ),
-        ]
+    def directory_of(self, server: str) -> str | None:
+        """None unless set-up has connected that server."""
+        link = setup_folder(self.settings) / server
+        return os.readlink(link) if link.is_symlink() else None
+
+    def noting(self, server: str, directory: str | None) -> Step:
+        folder = plain(str(setup_folder(self.settings)))
+        if directory is None:
+            return Step("Tell `spamd doctor` that this is on purpose.", [f"rm -f {folder}/{server}"])
+        commands = [f"mkdir -p -m 755 {folder}", f"ln -sfn {directory} {folder}/{server}"]
+        return Step("Tell `spamd doctor` and `spamd setup live` where to look.", commands)
+
+    def trusting(self, servers: Collection[str], is_trusted: bool = True) -> list[Step]:
+        """Add names to policy.authserv_ids, or take them out."""
+        present = [name.lower() for name in self.settings.policy.authserv_ids]
+        wanted = {*present, *servers} if is_trusted else set(present) - set(servers)
+        if wanted == set(present):
+            return []
+        note = (
+            f"{'Believe' if is_trusted else 'Stop believing'} the DKIM, SPF and DMARC results of {', '.join(servers)}."
+        )
+        return [self.settings_step(note, {"policy.authserv_ids": sorted(wanted)})]
+
+
+def setup_folder(settings: Settings) -> Path:
+    """Holds a link to the settings' folder of each server that set-up has connected."""
+    return Path(f"{settings.state_dir}-setup")
+
+
+def trial_marker(settings: Settings) -> Path:
+    """Exists during a trial, so that Exim and Dovecot know of it even while the daemon is down."""
+    return setup_folder(settings) / "trial"
 
 
 def spool_folder(settings: Settings) -> Path:
@@ -101,6 +124,14 @@ def destination(text: str) -> Address | str:
     if isinstance(address, Address):
         return Address(_LOOPBACK.get(address.host, address.host), address.port)
     return address
+
+
+def read_text(path: str | Path) -> str:
+    """Another program's file; nothing if it is absent or closed to this account."""
+    try:
+        return Path(path).read_text("utf-8-sig", "replace")
+    except OSError:
+        return ""
 
 
 def plain(word: str) -> str:

@@ -1,40 +1,81 @@
 """Run `spamd setup`, and apply what it prints to a private peer."""
 
 import grp
+import io
 import json
 import os
 import pwd
 import re
 import signal
 import subprocess
+from contextlib import redirect_stdout
+from pathlib import Path
 
-from tests.daemon_process import Daemon
+import yaml
+
+from spamd.cli.group import run
+from tests.daemon_process import Daemon, wait_until
 from tests.peers import SEARCH_PATH
 
 GROUP = grp.getgrnam("mail")  # Stands in for the service's own group.
 
 
+def _command(daemon, *arguments):
+    """In this process, which saves starting Python each time."""
+    with redirect_stdout(io.TextIOWrapper(io.BytesIO())) as output:
+        code = run([*map(str, arguments), "--config", str(daemon.config)])
+    output.seek(0)
+    return code, output.read()
+
+
 def printed(daemon, *arguments):
-    result = daemon.cli("setup", *map(str, arguments))
-    assert result.returncode == 0, result.stderr
-    return result.stdout.decode()
+    code, text = _command(daemon, "setup", *arguments)
+    assert code == 0
+    return text
 
 
 def steps(daemon, *arguments):
     return json.loads(printed(daemon, *arguments, "--json"))["steps"]
 
 
-def apply(daemon, peer, directory, *options, without="postfix"):
+def apply(daemon, peer, directory, *options, without="postfix", may_start_trial=False):
     """Run the script as an administrator would, but for the commands that act on the host's services and accounts."""
-    # Postfix's tools wait for a second whenever its files are new.
+    if peer in ("postfix", "exim") and not may_start_trial:
+        daemon.configure(policy={"shadow": False} | daemon.settings.get("policy", {}))
     backdate = f"touch -c -d '1 minute ago' {directory}/main.cf {directory}/master.cf"
-    subprocess.run(backdate, shell=True, check=True)
-    script = printed(daemon, peer, "--directory", directory, *options)
-    ours = re.sub(rf"^(systemctl|usermod|id|{without}) .*", "", script, flags=re.M)
+    settle(directory)
+    script = printed(daemon, peer, *(["--directory", directory] if peer != "live" else []), *options)
+    ours = re.sub(rf"^(systemctl|usermod|id|\S+ sweep|{without}) .*", "", script, flags=re.M)
     shell = f'postconf() {{ command postconf "$@" && {backdate}; }}\n{ours}'
-    result = subprocess.run(["sh", "-e"], input=shell, text=True, capture_output=True, env={"PATH": SEARCH_PATH})
-    assert result.returncode == 0, result.stderr
+    environment = os.environ | {"PATH": SEARCH_PATH}
+    result = subprocess.run(["sh", "-e"], input=shell, text=True, capture_output=True, env=environment)
+    assert result.returncode == 0 and "warning" not in result.stderr, result.stderr
+    if "systemctl reload spamd-bayes" in script:
+        daemon.settings = yaml.safe_load(daemon.config.read_bytes())
+        reload(daemon)
     return script
+
+
+def settle(directory):
+    """Postfix's tools wait for a second whenever its files are new."""
+    for path in Path(directory).glob("ma*.cf"):
+        os.utime(path, (0, 0))
+
+
+def findings(daemon, *levels):
+    """What `spamd doctor` says at those levels, by check."""
+    said = {}
+    for finding in json.loads(_command(daemon, "doctor", "--json")[1])["findings"]:
+        if finding["level"] in levels:
+            said[finding["check"]] = said.get(finding["check"], "") + f"{finding['text']} {finding['remedy']}"
+    return said
+
+
+def reload(daemon):
+    if daemon.process and daemon.process.poll() is None:
+        before = daemon.log.read_text().count("reloaded")
+        daemon.process.send_signal(signal.SIGHUP)
+        wait_until(lambda: daemon.log.read_text().count("reloaded") > before)
 
 
 def as_account(name):
@@ -54,7 +95,7 @@ class Service(Daemon):
         return super().start(group=GROUP.gr_gid if os.geteuid() == 0 else None)
 
     def reload(self):
-        self.process.send_signal(signal.SIGHUP)
+        reload(self)
 
     def lessons(self):
         """Each active lesson's user and label, oldest first."""

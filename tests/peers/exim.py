@@ -1,15 +1,21 @@
 """A private Exim, from .ci/install-exim, whose only route is to one local Maildir."""
 
+import os
 import re
 import shutil
+import socketserver
 import subprocess
+import threading
+from contextlib import contextmanager
 from pathlib import Path
+
+import dns.message
 
 from tests.peers import require
 
 # The two includes are where Debian's configuration has them.
 _CONFIG = """\
-.include {home}/config/conf.d/main/00_spamd
+.include_if_exists {home}/config/conf.d/main/00_spamd
 primary_hostname = mx.example.org
 spool_directory = {home}/spool
 log_file_path = {home}/spool/%slog
@@ -19,9 +25,13 @@ host_lookup =
 deliver_drop_privilege
 acl_smtp_rcpt = accept
 acl_smtp_data = check_data
+{main}
 begin acl
 check_data:
+  {data_acl}
+  .ifdef CHECK_DATA_LOCAL_ACL_FILE
   .include CHECK_DATA_LOCAL_ACL_FILE
+  .endif
   accept
 begin routers
 everyone:
@@ -36,17 +46,44 @@ maildir:
 """
 
 
+@contextmanager
+def name_server(exim, records):
+    """Make Exim ask only a private DNS server, which has these TXT records."""
+
+    class Answer(socketserver.BaseRequestHandler):
+        def handle(self):
+            query = dns.message.from_wire(self.request[0])
+            name, reply = query.question[0].name, dns.message.make_response(query)
+            if text := records.get(name.to_text(omit_final_dot=True)):
+                reply.answer.append(dns.rrset.from_text(name, 60, "IN", "TXT", f'"{text}"'))
+            else:
+                reply.set_rcode(dns.rcode.NXDOMAIN)
+            self.request[1].sendto(reply.to_wire(), self.client_address)
+
+    address = f"127.53.{os.getpid() >> 8 & 255}.{os.getpid() & 255}"
+    (exim.home / "resolv.conf").write_text(f"nameserver {address}\n")
+    mounting = f'mount --bind {exim.home}/resolv.conf /etc/resolv.conf && exec "$@"'
+    exim.resolver = [require("unshare"), "-m", "sh", "-c", mounting, "sh"]
+    with socketserver.UDPServer((address, 53), Answer) as server:
+        threading.Thread(target=server.serve_forever, args=[0.02]).start()
+        try:
+            yield
+        finally:
+            server.shutdown()
+
+
 class Exim:
     """`config` is the folder to give `spamd setup`."""
 
-    def __init__(self, home):
+    def __init__(self, home, main="", data_acl=""):
         self._exim = require("/opt/spamd-exim/exim", root=True)
         self.home = Path(home)
         self.config, self._spool = self.home / "config", self.home / "spool"
         self.config.mkdir(parents=True)
         self._spool.mkdir()
         shutil.chown(self._spool, "Debian-exim")
-        (self.config / "exim.conf").write_text(_CONFIG.format(home=self.home))
+        (self.config / "exim.conf").write_text(_CONFIG.format(home=self.home, main=main, data_acl=data_acl))
+        self.resolver = []  # Words that go before the command.
 
     def send(self, raw, recipient="inbox@example.org", login=None):
         """Return the code of the reply to the message."""
@@ -54,6 +91,7 @@ class Exim:
         envelope = f"EHLO client.example.org\r\nMAIL FROM:<sender@example.org>\r\nRCPT TO:<{recipient}>\r\nDATA\r\n"
         client = ["-oMa", "192.0.2.1", *(["-oMaa", "plain", "-oMai", login] if login else [])]
         replies = self._run("-odq", "-bs", *client, input=envelope.encode() + data + b".\r\nQUIT\r\n")
+        assert replies.count(b"\n250 ") >= 3, (self._spool / "mainlog").read_text()
         return int(replies.splitlines()[-2][:3])
 
     def take(self):
@@ -69,7 +107,7 @@ class Exim:
         return self._run("-bp").decode()
 
     def _run(self, *arguments, input=b""):
-        command = [self._exim, "-C", self.config / "exim.conf", *arguments]
+        command = [*self.resolver, self._exim, "-C", self.config / "exim.conf", *arguments]
         result = subprocess.run(command, input=input, capture_output=True)
         assert result.returncode == 0, result.stderr
         return result.stdout

@@ -6,16 +6,18 @@ from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json, warn
 from spamd.filter.list_entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
 from spamd.settings.describing import describe, example, shown_values
-from spamd.settings.loading import find_file, load
+from spamd.settings.editing import change
+from spamd.settings.loading import SYSTEM_FILE, find_file, load
 from spamd.wording import printable
 
 
 @click.command()
 @click.argument("file", required=False)
 @click.option("--example", "as_example", is_flag=True, help="Print an annotated file of the defaults instead.")
+@click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change the file, as in policy.shadow=true.")
 @json_option
 @config_option
-def command(file: str | None, as_example: bool, as_json: bool, config: str | None) -> None:
+def command(file: str | None, as_example: bool, changes: list[str], as_json: bool, config: str | None) -> None:
     """Check the settings, and print each with its meaning and value.
 
     FILE is the same as --config FILE. Exits 78 if the daemon would refuse them. Passwords are hidden.
@@ -26,6 +28,10 @@ def command(file: str | None, as_example: bool, as_json: bool, config: str | Non
         print(example(), end="")
         return
     path = find_file(file or config)
+    if changes:
+        change(path := path or SYSTEM_FILE, changes)
+        if not as_json:
+            return
     settings = load(path)
     if as_json:
         print_json(shown_values(settings))

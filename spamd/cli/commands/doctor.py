@@ -8,23 +8,25 @@ from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
 from spamd.host.doctor.examination import examine
 from spamd.host.doctor.findings import Finding
-from spamd.host.setup import postfix
 from spamd.wording import printable
 
+_FOLDER = click.Path(file_okay=False, resolve_path=True)
 _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 
 
 @click.command()
-@click.option("--postfix-directory", metavar="DIR", default=postfix.DIRECTORY, show_default=True, help="Has main.cf.")
+@click.option("--postfix-directory", "postfix", type=_FOLDER, help="Has main.cf. Default: where set-up found it.")
+@click.option("--exim-directory", "exim", type=_FOLDER, help="Has Exim's settings.")
+@click.option("--dovecot-directory", "dovecot", type=_FOLDER, help="Has dovecot.conf.")
 @config_option
 @json_option
-def command(postfix_directory: str, config: str | None, as_json: bool) -> None:
-    """Check the settings, permissions, store, listeners, next hop and training, and give a remedy for each fault.
+def command(config: str | None, as_json: bool, **directories: str | None) -> None:
+    """Check the settings, the daemon, its training and each mail server, and give a remedy for each fault.
 
     It delivers no mail and teaches nothing. It exits 69 if a check fails; warnings alone exit 0.
     """
     findings = []
-    for finding in examine(config, postfix_directory):
+    for finding in examine(config, directories):
         findings.append(finding)
         if not as_json:
             _show(finding)

@@ -10,7 +10,10 @@ import click
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json, warn
 from spamd.host.installation import Installation, plain
-from spamd.host.setup import dovecot, exim, postfix, systemd
+from spamd.host.setup import dovecot, exim, prometheus, systemd, trial
+from spamd.host.setup.postfix import config as postfix
+from spamd.host.setup.postfix import hooks, neighbours, removal
+from spamd.host.setup.servers import Servers
 from spamd.host.setup.steps import Step, script
 
 _OPENING = "Nothing has been changed. Read this, then paste it into a root shell or pipe it to `sudo sh -e`."
@@ -28,41 +31,69 @@ def command() -> None:
     """Print the lines and files that connect this installation to a mail server. Changes nothing."""
 
 
-def _peer(name: str, directory: str) -> Callable[[Callable[..., list[Step]]], click.Command]:
+def _show(steps: list[Step], as_json: bool) -> None:
+    if as_json:
+        print_json({"steps": steps})
+        return
+    print(script([Step(_OPENING), *steps]))
+    if not sys.stdout.isatty():  # A shell would skip the comments in silence.
+        for step in steps:
+            if step.by_hand:
+                warn(step.note)
+
+
+def _peer(name: str, usual: str) -> Callable[[Callable[..., list[Step]]], click.Command]:
     def register(plan: Callable[..., list[Step]]) -> click.Command:
         @command.command(name, help=plan.__doc__)
-        @click.option("--directory", metavar="DIR", default=directory, show_default=True, help="Its settings' folder.")
+        @click.option(
+            "--directory",
+            type=click.Path(file_okay=False),
+            help=f"Its settings' folder. Default: as before, or {usual}.",
+        )
+        @click.option("--remove", is_flag=True, help="Print the steps that put it back as it was.")
         @config_option
         @json_option
-        def show(directory: str, config: str | None, as_json: bool, **choices: Any) -> None:
-            steps = plan(Installation.find(config), plain(os.path.abspath(directory)), **choices)
-            if as_json:
-                print_json({"steps": steps})
-                return
-            print(script([Step(_OPENING), *steps]))
-            if not sys.stdout.isatty():  # A shell would skip the comments in silence.
-                for step in steps:
-                    if step.by_hand:
-                        warn(step.note)
+        def show(directory: str | None, remove: bool, config: str | None, as_json: bool, **choices: Any) -> None:
+            host = Installation.find(config)
+            directory = plain(os.path.abspath(directory or host.directory_of(name) or usual))
+            steps = plan(host, directory, remove, **choices)
+            if name in Servers._fields:
+                steps.insert(0, host.noting(name, None if remove else directory))
+            _show(steps, as_json)
 
         return show
 
     return register
 
 
+def _sweeping(host: Installation, beside: str) -> list[Step]:
+    """A trial is of use only once there is a model. `setup dovecot` has swept already."""
+    is_wanted = host.settings.policy.shadow and not host.directory_of("dovecot")
+    return trial.sweeping(host, os.path.join(os.path.dirname(beside), "dovecot")) if is_wanted else []
+
+
 @_when_down_option
-@click.option("--hook", type=click.Choice(postfix.HOOKS), help="Default: milter, unless listen.smtp or lmtp is on.")
+@click.option("--hook", type=click.Choice(hooks.HOOKS), help="Default: milter, unless listen.smtp or lmtp is on.")
 @_peer("postfix", postfix.DIRECTORY)
-def _postfix(host: Installation, directory: str, hook: str | None, when_down: str) -> list[Step]:
+def _postfix(host: Installation, directory: str, remove: bool, hook: str | None, when_down: str) -> list[Step]:
     """Scan Postfix's mail with the milter, or with an SMTP or LMTP filter."""
-    return [*postfix.steps(host, directory, hook, when_down), *host.closing_steps()]
+    config = postfix.Config(directory)
+    if remove:
+        return removal.steps(host, config)
+    others = neighbours.other_filters(config, host.settings)
+    host, opening = trial.opening(host, others, is_connected=bool(config.hooks(host.settings)))
+    return [*opening, *_sweeping(host, directory), *hooks.steps(host, config, hook, when_down), *trial.closing(host)]
 
 
 @_when_down_option
 @_peer("exim", exim.DIRECTORY)
-def _exim(host: Installation, directory: str, when_down: str) -> list[Step]:
+def _exim(host: Installation, directory: str, remove: bool, when_down: str) -> list[Step]:
     """Scan Exim's mail in its DATA ACL."""
-    return [*exim.steps(host, directory, when_down), *host.closing_steps()]
+    config = exim.Config(directory)
+    if remove:
+        return exim.removal(host, config)
+    host, opening = trial.opening(host, config.other_filters(), is_connected=config.is_connected)
+    return [*opening, *_sweeping(host, directory), *exim.steps(host, config, when_down), *trial.closing(host)]
 
 
 @click.option("--domain", "domains", metavar="NAME", multiple=True, help="Default: Postfix's mydestination.")
@@ -70,18 +101,44 @@ def _exim(host: Installation, directory: str, when_down: str) -> list[Step]:
 @click.option("--version", type=click.Choice(dovecot.VERSIONS), help="Default: the one installed.")
 @_peer("dovecot", dovecot.DIRECTORY)
 def _dovecot(
-    host: Installation, directory: str, version: str | None, accounts: list[str], domains: list[str]
+    host: Installation, directory: str, remove: bool, version: str | None, accounts: list[str], domains: list[str]
 ) -> list[Step]:
     """File spam into Junk, and teach when users move mail into or out of it."""
-    present = dovecot.present_settings(directory)
+    servers = Servers.find(host, dovecot=directory)
+    if remove:
+        return dovecot.removal(servers.dovecot)
+    is_connected = servers.dovecot.is_connected or servers.has_hook(host.settings)
+    # Until a mail server is connected, only another filter's flag can reach these scripts.
+    host, opening = trial.opening(
+        host, servers.other_filters(host.settings), is_connected=is_connected, needs_model=False
+    )
     return [
-        *dovecot.user_steps(host, accounts or dovecot.mail_accounts(present), domains or postfix.local_domains()),
-        *dovecot.steps(host, directory, version or dovecot.installed_version(), present),
-        *host.closing_steps(),
+        *dovecot.user_steps(
+            host, accounts or servers.dovecot.mail_accounts(), domains or servers.postfix.local_domains()
+        ),
+        *opening,
+        *trial.sweeping(host, directory),
+        *dovecot.steps(host, servers.dovecot, version or dovecot.installed_version()),
+        *trial.closing(host),
     ]
 
 
 @_peer("systemd", systemd.DIRECTORY)
-def _systemd(host: Installation, directory: str) -> list[Step]:
+def _systemd(host: Installation, directory: str, remove: bool) -> list[Step]:
     """Run the daemon as a hardened service. Start with this one."""
-    return systemd.steps(host, directory)
+    return systemd.removal(host, directory) if remove else systemd.steps(host, directory)
+
+
+@_peer("prometheus", prometheus.DIRECTORY)
+def _prometheus(host: Installation, directory: str, remove: bool) -> list[Step]:
+    """Write out the alert rules and Grafana's dashboard."""
+    return prometheus.removal(directory) if remove else prometheus.steps(host, directory)
+
+
+@command.command("live")
+@config_option
+@json_option
+def _live(config: str | None, as_json: bool) -> None:
+    """End a trial: act on spamd's verdicts, and retire the old filter."""
+    host = Installation.find(config)
+    _show(trial.live(host, Servers.find(host)), as_json)

@@ -1,17 +1,20 @@
 """Every check, in order."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
+from pathlib import Path
 
+import spamd
 from spamd.errors import ConfigError, NotAllowed, SpamdError
-from spamd.host.doctor import host_checks, model_checks, probes
+from spamd.host.doctor import dovecot_checks, host_checks, model_checks, postfix_checks, probes, switch_checks
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import SERVICE, Installation
+from spamd.host.setup.servers import Servers
 from spamd.protocols.spamc.client import Client, NotRunning
 
 _AS_ROOT = "Run `spamd doctor` as root."
 
 
-def examine(config: str | None, postfix_directory: str) -> Iterator[Finding]:
+def examine(config: str | None, directories: Mapping[str, str | None]) -> Iterator[Finding]:
     try:
         host = Installation.find(config)
     except ConfigError as error:
@@ -19,12 +22,17 @@ def examine(config: str | None, postfix_directory: str) -> Iterator[Finding]:
         yield Finding("fail", "config", str(error), remedy)
         return
     yield Finding("ok", "config", f"{host.config} is valid." if host.config else "No file, so the defaults apply.")
+    servers = Servers.find(host, **directories)
     for name, findings in {
         "permissions": host_checks.permissions(host),
-        "daemon": _daemon(host),
+        "daemon": _daemon(host, servers),
         "relay": probes.relay(host.settings),
         "spool": host_checks.spool(host),
-        "postfix": host_checks.mail_server(host.settings, postfix_directory),
+        "postfix": postfix_checks.check(host, servers.postfix),
+        "exim": switch_checks.exim_hook(host, servers.exim),
+        "dovecot": dovecot_checks.check(host, servers),
+        "dkim": switch_checks.authentication(host),
+        "trial": switch_checks.trial(host, servers),
     }.items():
         try:
             yield from findings
@@ -34,7 +42,12 @@ def examine(config: str | None, postfix_directory: str) -> Iterator[Finding]:
             yield Finding("fail", name, str(error), f"Read the daemon's log: journalctl -u {SERVICE}")
 
 
-def _daemon(host: Installation) -> Iterator[Finding]:
+def _installed_at() -> float:
+    """The daemon makes its socket as it starts, so a later time means that it runs older code."""
+    return max(path.stat().st_ctime for path in Path(spamd.__file__).parent.rglob("*.py"))
+
+
+def _daemon(host: Installation, servers: Servers) -> Iterator[Finding]:
     settings = host.settings
     try:
         probes.ping(settings)
@@ -45,8 +58,15 @@ def _daemon(host: Installation) -> Iterator[Finding]:
         yield from probes.taken_addresses(settings)
         yield from model_checks.store(settings, is_running=False)
         return
+    if status["version"] != spamd.__version__ or _installed_at() > Path(settings.socket_path).stat().st_mtime:
+        text = f"The daemon, version {status['version']}, has run since before spamd {spamd.__version__} was installed."
+        yield Finding(
+            "fail", "daemon", text, f"Run `systemctl restart {SERVICE}`, and see the changelog's upgrade steps."
+        )
+        return
     yield Finding("ok", "daemon", f"spamd {status['version']} is running.")
     yield from model_checks.store(settings, is_running=True)
     yield from probes.listeners(settings)
+    yield from dovecot_checks.hooks(host, servers.dovecot)
     yield from model_checks.training(status)
     yield from model_checks.users(settings)

@@ -1,4 +1,4 @@
-"""Checks of files and of Postfix's settings, which need no daemon."""
+"""Checks of spamd's own files, which need no daemon."""
 
 import os
 import stat
@@ -9,13 +9,10 @@ from pathlib import Path
 from spamd.host import spool as spooling
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import SERVICE, Installation, closed_folder, spool_folder
-from spamd.host.setup import postfix
 from spamd.settings.problems import hide_passwords
-from spamd.settings.schema import Settings
 from spamd.wording import count_of
 
 _OVERDUE_SECONDS = 300
-_POSTFIX_ADDS_BYTES = 4096  # Its Received header, after it has measured the message.
 
 
 def permissions(host: Installation) -> Iterator[Finding]:
@@ -97,31 +94,3 @@ def _waiting(host: Installation, queue: list[Path]) -> Iterator[Finding]:
             f"{queue[0]} holds {count_of(len(reports), 'report')}, the oldest from {since}.",
             f"`{host.command('spool')}` teaches them, or says why not. Check that {SERVICE}-spool.timer is running.",
         )
-
-
-def mail_server(settings: Settings, directory: str) -> Iterator[Finding]:
-    if not (limit := postfix.parameter(directory, "message_size_limit")).isdecimal():
-        return
-    hooks = postfix.hooks_in_use(settings, directory)
-    if not hooks:
-        text = f"Nothing in {directory} sends mail to a listener of spamd's."
-        yield Finding("warn", "postfix", text, "Apply `spamd setup postfix`.")
-    elif len({"transport" if hook.endswith("transport") else hook for hook in hooks}) > 1:
-        yield Finding("warn", "postfix", f"Mail is scanned twice: {', '.join(hooks)}.", "Keep only one of those hooks.")
-    else:
-        yield Finding("ok", "postfix", f"Mail reaches spamd through {' and '.join(hooks)}.")
-    if settings.policy.reject_score is not None and set(hooks) - {"smtpd_milters", "smtpd_proxy_filter"}:
-        text = "Mail is refused after Postfix has queued it, so spam bounces to forged senders."
-        yield Finding("warn", "postfix", text, "Unset policy.reject_score, or use the milter.")
-    yield _size(settings, int(limit))
-
-
-def _size(settings: Settings, limit: int) -> Finding:
-    ours, needed = settings.max_message_bytes, limit + _POSTFIX_ADDS_BYTES
-    text = f"Postfix's message_size_limit is {f'{limit:,}' if limit else 'off'}, and max_message_bytes is {ours:,}."
-    if limit and needed <= ours:
-        return Finding("ok", "size", text)
-    remedy = f"Set max_message_bytes to {needed} or more." if limit else f"Set message_size_limit well below {ours}."
-    if settings.listen.smtp or settings.listen.lmtp:
-        return Finding("fail", "size", f"{text} Mail past the SIZE that spamd advertises is bounced.", remedy)
-    return Finding("warn", "size", f"{text} The largest mail passes unscanned.", remedy)

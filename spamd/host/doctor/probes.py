@@ -7,26 +7,28 @@ import socket
 import struct
 from collections.abc import Iterator
 from contextlib import closing, suppress
-from pathlib import Path
 
 from msgspec.structs import asdict
 
 from spamd.errors import SpamdError
+from spamd.filter.probe import probe_text
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import destination
-from spamd.host.setup.postfix import next_hop
-from spamd.mail.reading import GTUBE
+from spamd.host.setup.postfix.config import next_hop
+from spamd.planted_links import read_token
 from spamd.protocols.milter.wire import Decoder, packet
 from spamd.protocols.spamc.client import ask_spamc, connect
 from spamd.settings.schema import Address, Settings
 
 _SECONDS = 10
 _SUBJECT = b"spamd doctor"
-_BODY = f"{GTUBE}\r\n".encode()
-_MESSAGE = b"Subject: %b\r\n\r\n%b" % (_SUBJECT, _BODY)
 _CAUGHT = "calls GTUBE spam"
 _FAILURES = (OSError, ValueError, SpamdError, http.client.HTTPException)
 _MILTER_OFFER = struct.pack(">III", 6, 0x1FF, 0)  # With no flags, each packet gets an answer.
+
+
+def message(settings: Settings) -> bytes:
+    return b"Subject: %b\r\n\r\n%b\r\n" % (_SUBJECT, probe_text(read_token(settings.token_path)).encode())
 
 
 def ping(settings: Settings) -> None:
@@ -75,42 +77,44 @@ def relay(settings: Settings) -> Iterator[Finding]:
 def _probe(name: str, address: Address | str, settings: Settings) -> str:
     if name in ("smtp", "lmtp"):
         with _greeted(name, address) as session:
-            reply = session.docmd("XSCAN", GTUBE)[1]  # A real message would be delivered.
+            reply = session.docmd("XSCAN", probe_text(read_token(settings.token_path)))[
+                1
+            ]  # A real message would be delivered.
             _expect_success(*session.mail(""))
     elif name == "milter":
-        reply = _milter(address)
+        reply = _milter(address, settings)
     elif name == "http":
         reply = _http(address, settings)
     else:
-        reply = ask_spamc(address, "SYMBOLS", _MESSAGE, {}, _SECONDS)
+        reply = ask_spamc(address, "SYMBOLS", message(settings), {}, _SECONDS)
     if b"GTUBE" not in reply:
         raise ValueError("it did not recognise GTUBE")
     return _CAUGHT
 
 
-def _milter(address: Address | str) -> bytes:
+def _milter(address: Address | str, settings: Settings) -> bytes:
     conversation = [
         (b"O", _MILTER_OFFER),
         (b"C", b"localhost\0U"),
         (b"M", b"<>\0"),
         (b"R", b"<postmaster>\0"),
         (b"L", b"Subject\0%b\0" % _SUBJECT),
-        (b"B", _BODY),
+        (b"B", probe_text(read_token(settings.token_path)).encode()),
         (b"E", b""),
         (b"Q", b""),
     ]
     with connect(address, _SECONDS) as link, link.makefile("rb") as stream:
         link.sendall(b"".join(packet(*each) for each in conversation))
         replies = Decoder().feed(stream.read(1 << 16))
-    is_refused = any(command == ord("y") and payload.startswith(b"550") for command, payload in replies)
-    return b"GTUBE" if is_refused else b"".join(payload for _, payload in replies)  # Refused under reject_score.
+    return b"".join(payload for _, payload in replies)
 
 
 def _http(address: Address | str, settings: Settings) -> bytes:
-    token = Path(settings.token_path).read_text("utf-8-sig").strip()
     with closing(http.client.HTTPConnection("localhost")) as link:
         link.sock = connect(address, _SECONDS)
-        link.request("POST", "/v1/check", _MESSAGE, {"Authorization": f"Bearer {token}"})
+        link.request(
+            "POST", "/v1/check", message(settings), {"Authorization": f"Bearer {read_token(settings.token_path)}"}
+        )
         reply = link.getresponse()
         if reply.status != 200:
             raise ValueError(f"it answered {reply.status} {reply.reason}")

@@ -3,101 +3,161 @@
 import pwd
 import re
 from collections.abc import Sequence
+from functools import partial
 from itertools import count
-from typing import Any
 
 from spamd.host import spool as spooling
-from spamd.host.installation import SERVICE, Installation, ask, plain, spool_folder
+from spamd.host.installation import SERVICE, Installation, ask, plain, spool_folder, trial_marker
 from spamd.host.setup.steps import File, Step, template
 from spamd.mailboxes import folder_names
+from spamd.settings.schema import Address
 
 DIRECTORY = "/etc/dovecot"
 VERSIONS = ("2.3", "2.4")
+_SETTINGS = "conf.d/99-spamd.conf"
+_SIEVES = ("file-spam.sieve", "teach.sieve")
+_PROGRAMS = {"pipe": "spamd-report", "execute": "spamd-verdict"}
+_EXTENSIONS = "+vnd.dovecot.pipe +vnd.dovecot.execute +editheader +special-use"
+_RESTART = "systemctl restart dovecot"
 
 
 def installed_version() -> str:
     return "2.3" if ask("dovecot", "--version").startswith(("2.2", "2.3")) else "2.4"
 
 
-def present_settings(directory: str) -> str:
-    return ask("doveconf", "-c", f"{directory}/dovecot.conf", "-n")
+class Config:
+    """Dovecot's settings as doveconf shows them. Empty where there is no Dovecot."""
+
+    def __init__(self, directory: str, text: str | None = None) -> None:
+        self.directory, self.scripts, self.main = directory, f"{directory}/spamd", f"{directory}/dovecot.conf"
+        self.text = ask("doveconf", "-c", self.main, "-n") if text is None else text
+        self.values: dict[str, str] = dict(re.findall(r"^\s*(\w+) = (.*)$", self.text, re.M))
+
+    @property
+    def is_connected(self) -> bool:
+        return f"{self.scripts}/" in self.text
+
+    def mail_accounts(self) -> list[str]:
+        """The accounts that virtual users' mail belongs to."""
+        if named := re.findall(
+            r"(?:^\s*(?:mail_)?uid = |^\s*(?:args|\w+_fields) = .*\buid=)([\w.-]+)", self.text, re.M
+        ):
+            return sorted(set(named))
+        # A database or a file may name the account, and by custom it is this one.
+        return [account.pw_name for account in pwd.getpwall() if account.pw_name == "vmail"]
+
+    def programs(self, kind: str) -> str:
+        return plain(self.values.get(f"sieve_{kind}_bin_dir", self.scripts))
+
+    def of_service(self, service: str, name: str) -> str:
+        found = re.search(rf"^service {service} {{\n(?:  .*\n)*?  {name} = (.*)", self.text, re.M)
+        return found[1] if found else ""
 
 
-def mail_accounts(present: str) -> list[str]:
-    """The accounts that virtual users' mail belongs to."""
-    if named := re.findall(r"(?:^\s*(?:mail_)?uid = |^\s*(?:args|\w+_fields) = .*\buid=)([\w.-]+)", present, re.M):
-        return sorted(set(named))
-    # A database or a file may name the account, and by custom it is this one.
-    return [account.pw_name for account in pwd.getpwall() if account.pw_name == "vmail"]
+def _access(host: Installation, config: Config, version: str, service: str) -> str:
+    if config.of_service(service, "user") in ("", "root"):
+        # By number, so that logins still work if the group is deleted.
+        return _adding(f"protocol {service}", "mail_access_groups", host.gid or host.group, version)
+    # A service that never is root cannot change its own groups.
+    if version == "2.3":
+        usual = config.values.get("default_internal_group", "dovecot")
+        present = (config.of_service(service, "extra_groups") or usual).replace("$default_internal_group", usual)
+        return f"service {service} {{\n  extra_groups = {_with(present, host.group, ',')}\n}}"
+    return _adding(f"service {service}", "extra_groups", host.group, version)
 
 
-def steps(host: Installation, directory: str, version: str, present: str) -> list[Step]:
-    socket, spool, scripts = (
-        plain(host.settings.socket_path),
-        plain(str(spool_folder(host.settings))),
-        f"{directory}/spamd",
-    )
-    values = dict(re.findall(r"^\s*(\w+) = (.*)$", present, re.M))
-    programs = plain(values.get("sieve_pipe_bin_dir", scripts))
-    hook = template(
-        "spamd-report",
-        socket=socket,
-        spool=spool,
+def _adding(section: str, name: str, value: object, version: str) -> str:
+    line = f"{name} = ${name} {value}" if version == "2.3" else f"{name} {{\n    {value} = yes\n  }}"
+    return f"{section} {{\n  {line}\n}}"
+
+
+def files(host: Installation, config: Config, version: str) -> list[File]:
+    """The Sieve scripts, the programs that they run, and last the settings."""
+    address, scripts, values = host.spamc_address, config.scripts, config.values
+    # Deliveries need the group only where there is no port to ask on.
+    services = ["imap"] if isinstance(address, Address) else ["imap", "lmtp"]
+    fill = partial(
+        template,
+        **_folders(),
+        socket=plain(host.settings.socket_path),
+        elsewhere=f"-U {address}" if isinstance(address, str) else f"-d {address.host} -p {address.port}",
+        spool=plain(str(spool_folder(host.settings))),
+        trial=plain(str(trial_marker(host.settings))),
         largest=host.spamc_limit,
         most_reports=spooling.MOST_REPORTS,
         most_kib=spooling.MOST_KIB,
-    )
-    configuration = template(
-        f"dovecot-{version}.conf",
         scripts=scripts,
-        programs=programs,
-        group=host.group,
+        pipe=config.programs("pipe"),
+        execute=config.programs("execute"),
+        access="\n".join(_access(host, config, version, service) for service in services),
         plugins=_with(values.get("sieve_plugins", ""), "sieve_imapsieve sieve_extprograms"),
-        extensions=_with(values.get("sieve_global_extensions", ""), "+vnd.dovecot.pipe +special-use"),
+        extensions=_with(values.get("sieve_global_extensions", ""), _EXTENSIONS),
         before=_free_key(values, "sieve_before{}", "", scripts),
         rule=_free_key(values, "imapsieve_mailbox{}_name", "1", scripts).removesuffix("_name"),
     )
-    sieves = [File(f"{scripts}/{name}", template(name, **_folders())) for name in ("file-spam.sieve", "teach.sieve")]
     return [
-        *host.socket_steps(socket),
+        *(File(f"{scripts}/{name}", fill(name)) for name in _SIEVES),
+        *(File(f"{config.programs(kind)}/{name}", fill(name), "755") for kind, name in _PROGRAMS.items()),
+        File(f"{config.directory}/{_SETTINGS}", fill(f"dovecot-{version}.conf")),
+    ]
+
+
+def steps(host: Installation, config: Config, version: str) -> list[Step]:
+    return [
+        *host.socket_steps(plain(host.settings.socket_path)),
+        Step(
+            "Go no further without the programs that the hooks need.",
+            ["hash sievec spamc || { echo 'Install the packages dovecot-sieve and spamc first.' >&2; false; }"],
+        ),
         Step(
             f"While spamd is down, reports wait here. {SERVICE}-spool.timer teaches them later; without systemd, "
             f"have root's cron run this every minute:\n  {host.command('spool')}",
-            [f"install -d -m 1730 -g {host.group} {spool}"],
+            [f"install -d -m 1730 -g {host.group} {spool_folder(host.settings)}"],
         ),
         Step(
-            f"For Dovecot {version}, with its Sieve plugin and spamc installed. Postfix or Exim must deliver "
+            f"For Dovecot {version}. Postfix or Exim must deliver "
             "through Dovecot's LMTP or dovecot-lda, or nothing files spam into Junk.",
             [
-                *(f"sievec -c {directory}/dovecot.conf {sieve.path}" for sieve in sieves),
-                f"chmod 644 {scripts}/*.svbin",
-                "systemctl restart dovecot",
+                *(f"sievec -c {config.main} {config.scripts}/{name}" for name in _SIEVES),
+                f"chmod 644 {config.scripts}/*.svbin",
+                _RESTART,
             ],
-            [
-                *sieves,
-                File(f"{programs}/spamd-report", hook, "755"),
-                File(f"{directory}/conf.d/99-spamd.conf", configuration),
-            ],
+            files(host, config, version),
         ),
     ]
+
+
+def removal(config: Config) -> list[Step]:
+    programs = " ".join(f"{config.programs(kind)}/{name}" for kind, name in _PROGRAMS.items())
+    found = [
+        Step(
+            "Stop filing spam and reporting moves. Mail stays in the folders that it is in.",
+            [f"rm -f {config.directory}/{_SETTINGS}", _RESTART, f"rm -rf {programs} {config.scripts}"],
+        )
+    ]
+    for key, value in config.values.items():
+        if config.scripts in value and (ours := re.fullmatch(r"(sieve_before|imapsieve_mailbox)(\d*)(_before)?", key)):
+            later = f"{ours[1]}{int(ours[2] or 1) + 1}"
+            if later in config.values or f"{later}_name" in config.values:
+                note = f"Dovecot stops reading at a gap, so lower the number of {later} and of those after it by one."
+                found.append(Step(note, by_hand=True))
+    return found
 
 
 def user_steps(host: Installation, accounts: Sequence[str], domains: Sequence[str]) -> list[Step]:
     """Make the user who moves a message the same user that the next one is scanned for."""
     trusted, known = host.settings.feedback.trusted_accounts, host.settings.users.domains
-    wanted: dict[str, Any] = {}
+    wanted = {}
     if set(accounts) - set(trusted):
-        wanted["feedback"] = {"trusted_accounts": sorted({*accounts, *trusted})}
+        wanted["feedback.trusted_accounts"] = sorted({*accounts, *trusted})
     if set(domains) - set(known):
-        wanted["users"] = {"domains": sorted({*domains, *known})}
+        wanted["users.domains"] = sorted({*domains, *known})
     note = (
         "The account that owns virtual users' mail (--account) must be in feedback.trusted_accounts to teach as them. "
         "If users log in as NAME but get mail as NAME@DOMAIN, that domain (--domain) must be in users.domains, "
         "or their own lessons miss their mail."
     )
-    if not wanted:
-        return [Step(note)]
-    return [host.settings_step(note, wanted), Step("Apply those settings.", [f"systemctl reload {SERVICE}"])]
+    return [host.settings_step(note, wanted) if wanted else Step(note)]
 
 
 def _folders() -> dict[str, str]:
@@ -110,8 +170,8 @@ def _folders() -> dict[str, str]:
     }
 
 
-def _with(present: str, needed: str) -> str:
-    return " ".join(dict.fromkeys([*present.split(), *needed.split()]))
+def _with(present: str, needed: str, between: str = " ") -> str:
+    return between.join(dict.fromkeys(re.findall(r"[^\s,]+", f"{present} {needed}")))
 
 
 def _free_key(values: dict[str, str], pattern: str, first: str, scripts: str) -> str:

@@ -2,10 +2,12 @@
 
 import os
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
+from spamd.errors import ConfigError
 from spamd.host.installation import ACCOUNT, SERVICE, Installation, plain, spool_folder
 from spamd.host.setup.steps import File, Step, template
 from spamd.settings.schema import Address, Settings, parse_address
@@ -13,6 +15,8 @@ from spamd.settings.schema import Address, Settings, parse_address
 DIRECTORY = "/etc/systemd/system"
 STATE_DIR, SOCKET = "/var/lib/spamd", "/run/spamd/spamd.sock"
 _HIDDEN = ("/home", "/root", "/run/user")  # By ProtectHome.
+_UNITS = [f"{SERVICE}{suffix}" for suffix in (".service", "-spool.service", "-spool.timer")]
+_STARTED = " ".join([SERVICE, *(name for name in _UNITS if name.endswith(".timer"))])
 
 
 def steps(host: Installation, directory: str) -> list[Step]:
@@ -37,7 +41,7 @@ def steps(host: Installation, directory: str) -> list[Step]:
         note = "Private state, and a socket that mail servers can reach."
         if "state_dir" in wanted and os.path.isdir(old_state):
             note += f" To keep the lessons in {old_state}, use `spamd backup` first and `spamd restore` afterwards."
-        found.append(host.settings_step(note, wanted))
+        found.append(host.settings_step(note, wanted, reload=False))
     folders, sandbox = _folders(host.settings)
     if folders:
         found.append(Step("Folders that systemd does not make.", folders))
@@ -51,7 +55,6 @@ def steps(host: Installation, directory: str) -> list[Step]:
         "capabilities": "CAP_NET_BIND_SERVICE" if _has_low_port(host.settings) else "",
         "sandbox": template("sandbox").strip(),
     }
-    names = [f"{SERVICE}{suffix}" for suffix in (".service", "-spool.service", "-spool.timer")]
     return [
         *found,
         Step(
@@ -59,13 +62,26 @@ def steps(host: Installation, directory: str) -> list[Step]:
             "set listen.spamc to 127.0.0.1:783 and run this again.",
             [
                 "systemctl daemon-reload",
-                f"systemctl enable {SERVICE} {names[2]}",
-                f"systemctl restart {SERVICE} {names[2]}",
+                f"systemctl enable {_STARTED}",
+                f"systemctl restart {_STARTED}",
             ],
-            [File(f"{directory}/{name}", template(name, **values)) for name in names],
+            [File(f"{directory}/{name}", template(name, **values)) for name in _UNITS],
         ),
         Step("Next: `spamd setup postfix` or `spamd setup exim`, then `spamd setup dovecot`."),
-        *host.closing_steps(),
+    ]
+
+
+def removal(host: Installation, directory: str) -> list[Step]:
+    return [
+        Step(
+            "Stop and remove the service. Disconnect the mail servers first, each with its own `spamd setup NAME "
+            f"--remove`. The settings, the account and what was learned, in {host.settings.state_dir}, all stay.",
+            [
+                *(f"[ ! -e {directory}/{name} ] || systemctl disable --now {name}" for name in reversed(_UNITS)),
+                *(f"rm -f {directory}/{name}" for name in _UNITS),
+                "systemctl daemon-reload",
+            ],
+        )
     ]
 
 
@@ -81,6 +97,20 @@ def _is_hidden(path: str) -> bool:
     return any(Path(path).is_relative_to(folder) for folder in _HIDDEN)
 
 
+def _real(folder: str) -> str:
+    """/var/run and /var/lock are links into /run."""
+    real = os.path.realpath(folder)
+    return real if Path(real).is_relative_to("/run") else os.path.normpath(folder)
+
+
+def _is_our_run_folder(folder: str) -> bool:
+    top = Path(*Path(folder).parts[:3])
+    with suppress(OSError, KeyError):
+        if top.owner() == ACCOUNT:
+            return True
+    return top.name.startswith("spamd")
+
+
 def _addresses(settings: Settings) -> list[Address | str]:
     return [parse_address(text) for text in (settings.socket_path, *asdict(settings.listen).values()) if text]
 
@@ -92,14 +122,22 @@ def _has_low_port(settings: Settings) -> bool:
 def _folders(settings: Settings) -> tuple[list[str], list[str]]:
     """The commands and the unit's lines that give the daemon somewhere to write."""
     commands, lines = [], []
-    modes = {os.path.dirname(address): "0755" for address in _addresses(settings) if isinstance(address, str)}
-    for folder, mode in (modes | {settings.state_dir: "0700"}).items():
-        kind, base = ("State", "/var/lib/") if folder == settings.state_dir else ("Runtime", "/run/")
+    sockets, state = (
+        [address for address in _addresses(settings) if isinstance(address, str)],
+        _real(settings.state_dir),
+    )
+    for folder, mode in ({_real(os.path.dirname(path)): "0755" for path in sockets} | {state: "0700"}).items():
+        kind, base = ("State", "/var/lib/") if folder == state else ("Runtime", "/run/")
+        if Path(folder).is_relative_to("/run") and (folder == state or not _is_our_run_folder(folder)):
+            raise ConfigError(
+                f"spamd cannot use {folder}. A reboot empties /run, and the service would take over or delete a folder "
+                f"there that may be another program's. Put sockets in /run/spamd, and state_dir in {STATE_DIR}."
+            )
         if plain(folder).startswith(base):
             lines += [f"{kind}Directory={folder.removeprefix(base)}", f"{kind}DirectoryMode={mode}"]
         else:
             lines.append(f"ReadWritePaths={folder}")
-            if folder == settings.state_dir:
+            if folder == state:
                 commands += [f"install -d -m {mode} {folder}", f"chown -R {ACCOUNT}: {folder}"]
             else:  # One that exists may be another program's.
                 commands.append(f"[ -d {folder} ] || install -d -m {mode} -o {ACCOUNT} -g {ACCOUNT} {folder}")

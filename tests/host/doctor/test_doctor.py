@@ -8,14 +8,19 @@ import subprocess
 import pytest
 from aiosmtpd.controller import Controller
 
+from spamd.filter.probe import probe_text
 from tests.daemon_process import Daemon, free_port
 from tests.peers import require
 from tests.sample_mail import ham, spam, train
 
 
+def nowhere(daemon):
+    return [f"--{server}-directory={daemon.home}" for server in ("postfix", "exim", "dovecot")]
+
+
 def examine(daemon):
     """Return each check's findings that are not ok."""
-    result = daemon.cli("doctor", "--json", "--postfix-directory", daemon.home)
+    result = daemon.cli("doctor", "--json", *nowhere(daemon))
     report = json.loads(result.stdout)
     faults = [finding for finding in report["findings"] if finding["level"] != "ok"]
     assert all(finding["remedy"] for finding in faults)
@@ -42,19 +47,29 @@ class NextHop:
 def test_it_tries_every_listener_without_delivering_or_teaching(start_daemon):
     next_hop = Controller(NextHop(), hostname="127.0.0.1", port=free_port())
     daemon = start_daemon(
-        "milter", "smtp", "lmtp", relay=f"smtp://127.0.0.1:{next_hop.port}", policy={"reject_score": 50}
+        "milter",
+        "smtp",
+        "lmtp",
+        relay=f"smtp://127.0.0.1:{next_hop.port}",
+        policy={"reject_score": 50, "authserv_ids": ["mx"]},
     )
     train(daemon)
     daemon.call("/v1/check", ham(1))
     digest = daemon.call("/v1/status")["digest"]
     next_hop.start()
     try:
-        result = daemon.cli("doctor", "--postfix-directory", daemon.home)
+        result = daemon.cli("doctor", *nowhere(daemon))
     finally:
         next_hop.stop()
     assert result.returncode == 0 and all(line.startswith(b"ok") for line in result.stdout.splitlines()), result.stdout
     for interface in "socket", "spamc", "milter", "http", "smtp", "lmtp":
-        assert daemon.metric(f'spamd_messages_total{{interface="{interface}",verdict="spam"}}') == 1
+        assert daemon.metric(f'spamd_messages_total{{interface="{interface}",verdict="spam"}}') == 0
+    assert (
+        daemon.metric('spamd_actions_total{action="reject"}') == 0
+        and b"doctor" not in daemon.cli("find", "doctor").stdout
+    )
+    daemon.call("/v1/check", b"Subject: spamd doctor\r\n\r\n" + probe_text("a guess").encode())
+    assert daemon.metric('spamd_messages_total{interface="http",verdict="spam"}') == 1
     assert next_hop.handler.recipients == 0 and daemon.call("/v1/status")["digest"] == digest
 
     assert failed(examine(daemon)) == ["listen.smtp", "listen.lmtp", "relay"]
@@ -103,6 +118,12 @@ def test_with_the_daemon_down_it_finds_what_keeps_it_from_starting(daemon):
     with socket.create_server(("127.0.0.1", daemon.ports["spamc"])):
         faults = examine(daemon)
     assert failed(faults) == ["daemon", "listen.spamc", "store"] and "restore" in said(faults, "store")
+
+
+def test_a_daemon_from_before_the_upgrade_fails(daemon):
+    os.utime(daemon.socket, (0, 0))
+    faults = examine(daemon)
+    assert failed(faults) == ["daemon"] and "systemctl restart" in said(faults, "daemon")
 
 
 def test_a_bad_setting_is_named(home):

@@ -5,9 +5,10 @@ import re
 
 import pytest
 
-from tests.daemon_process import Daemon
-from tests.host.setup_output import apply
-from tests.peers.exim import Exim
+from tests.daemon_process import Daemon, wait_until
+from tests.host.setup_output import apply, reload, steps
+from tests.peers.exim import Exim, name_server
+from tests.peers.opendkim import Checkers
 from tests.sample_mail import GTUBE, ham, spam, train
 
 FORGED = b"X-Spam-Flag: NO\nx-spam-status: No,\n score=-99\nX-Spam-Report : trust ${me}\nX-Spam-Prev-Subject: kept\n"
@@ -15,7 +16,7 @@ FORGED = b"X-Spam-Flag: NO\nx-spam-status: No,\n score=-99\nX-Spam-Report : trus
 
 @pytest.fixture(scope="module")
 def trained(shared_home):
-    with Daemon(shared_home, max_message_bytes=100_000) as daemon:
+    with Daemon(shared_home, max_message_bytes=100_000, policy={"authserv_ids": ["mx.example.org"]}) as daemon:
         train(daemon)
         yield daemon
 
@@ -105,3 +106,73 @@ def test_quarantined_mail_is_frozen_in_the_queue(start_daemon, exim_for):
     exim = exim_for(start_daemon(policy={"quarantine_score": 500}))
     assert exim.send(GTUBE) == 250
     assert exim.take() == [] and "frozen" in exim.queue()
+
+
+def rule(message, header="X-Spam-Status"):
+    return re.search(r"tests=(\w+)", message[header])[1]
+
+
+def test_only_exims_own_dkim_results_count(start_daemon, exim_for, home):
+    daemon, signer = (
+        start_daemon(policy={"allow": ["bank.example"]}),
+        Checkers(home / "keys", ["bank.example", "a.example"]),
+    )
+    exim = exim_for(daemon)
+    assert daemon.settings["policy"]["authserv_ids"] == ["mx.example.org"]
+    records = dict(line.split(" ", 1) for line in (home / "keys/keys").read_text().splitlines())
+    raw = re.sub(rb"From: .*", b"From: alerts@bank.example", ham(5))
+    result = b"mx.example.org; dkim=pass header.d=bank.example; dmarc=pass header.from=bank.example\n"
+    with name_server(exim, records):
+        assert rule(deliver(exim, signer.signed(raw, "bank.example"))) == "ALLOWED"
+        for forged in (
+            b"Authentication-Results: " + result + raw,
+            b"authentication-results :\n " + result + signer.signed(raw, "a.example"),
+            signer.signed(raw, "bank.example") + b"Changed since.\n",
+            signer.signed(raw, "a.example", identity=b"x=3B=20dkim=3Dpass=20header.d=3Dbank.example=20@a.example"),
+        ):
+            message = deliver(exim, forged)
+            [results] = message.get_all("Authentication-Results")
+            assert rule(message) == "NOT_READY" and "pass header.d=bank" not in results
+
+
+def test_the_acl_follows_each_recipients_policy_after_a_mere_reload(start_daemon, exim_for):
+    daemon = start_daemon()
+    exim = exim_for(daemon)
+    recipients = {
+        "strict.example": {"reject_score": 500},
+        "off@strict.example": {"enabled": False},
+        "easy.example": {"required_score": 50},
+    }
+    daemon.configure(policy={"recipients": recipients})
+    reload(daemon)
+    wait_until(lambda: daemon.call("/v1/check?user=a@easy.example", GTUBE)["required_score"] == 50)
+    assert exim.send(GTUBE, "a@strict.example") == 550
+    assert deliver(exim, GTUBE, recipient="postmaster@strict.example")["X-Spam-Flag"] == "YES"
+    assert verdict_names(deliver(exim, b"X-Spam-Flag: YES\n" + GTUBE, recipient="off@strict.example")) == []
+    assert "required=50.0" in deliver(exim, GTUBE, recipient="a@easy.example")["X-Spam-Status"]
+
+
+def test_a_trial_beside_another_spamd_server_changes_nothing_even_while_down(start_daemon, trained, home):
+    daemon = start_daemon(policy={"reject_score": 500, "subject_tag": "[SPAM]"})
+    old = "warn\n  spam = nobody:true\n  add_header = X-Spam-Old: $spam_score"
+    exim = Exim(home / "exim", f"spamd_address = 127.0.0.1 {trained.ports['spamc']}", old)
+    before = (exim.config / "exim.conf").read_text()
+    assert "Mail passes through SpamAssassin" in apply(daemon, "exim", exim.config, may_start_trial=True)
+    message = deliver(exim, b"X-Spamd-Status: No\n" + spam(6))
+    assert rule(message, "X-Spamd-Status") == "NOT_READY" and float(message["X-Spam-Old"]) > 5
+    message = deliver(exim, b"X-Spam-Flag: NO\n" + GTUBE)
+    assert message["X-Spamd-Status"].startswith("Yes, score=1000.0") and message["X-Spamd-Score"] == "1000.0"
+    daemon.stop()
+    for each in message, deliver(exim, b"X-Spam-Flag: NO\n" + GTUBE):
+        assert each["X-Spam-Flag"] == "NO" and len(verdict_names(each)) == 2 and each["Subject"] == "Filter test"
+
+    apply(daemon, "exim", exim.config, "--remove")
+    assert (exim.config / "exim.conf").read_text() == (exim.config / "exim.conf.before-spamd").read_text() == before
+    assert deliver(exim, GTUBE)["X-Spam-Old"] == "1000.0" and not list(exim.config.glob("spamd.*"))
+
+
+def test_results_are_not_believed_where_a_sites_own_acl_is_in_the_way(home):
+    exim = Exim(home / "exim", "acl_smtp_mail = accept")
+    found = steps(Daemon(home / "down"), "exim", "--directory", exim.config)
+    assert any("first in your MAIL ACL" in step["note"] for step in found if step["by_hand"])
+    assert "authserv_ids" not in str([step["settings"] for step in found])

@@ -8,15 +8,16 @@ import smtplib
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from itertools import cycle
 
 import pytest
 
 from tests.daemon_process import Daemon, free_port, wait_until
-from tests.host.setup_output import Service, apply
+from tests.host.setup_output import Service, apply, findings, settle
 from tests.peers import require
 from tests.peers.dovecot import Dovecot
+from tests.peers.opendkim import Checkers
 from tests.peers.postfix import Postfix
 from tests.sample_mail import GTUBE, ham, spam, train
 
@@ -27,8 +28,18 @@ def filtering(home, listener, **settings):
     return Service(home, [listener], **{"relay": f"smtp://127.0.0.1:{free_port()}"} | settings)
 
 
+@pytest.fixture(scope="module")
+def ready(shared_home):
+    with Service(shared_home, ["milter"]) as daemon:
+        train(daemon)
+        yield daemon
+
+
 def postconf(postfix, *arguments):
-    return subprocess.check_output([require("postconf"), "-c", postfix.config, *arguments], text=True).strip()
+    settle(postfix.config)
+    printed = subprocess.check_output([require("postconf"), "-c", postfix.config, *arguments], text=True).strip()
+    settle(postfix.config)
+    return printed
 
 
 @pytest.mark.parametrize(
@@ -90,6 +101,127 @@ def test_while_spamd_is_down_mail_passes_by_default(home):
     with postfix:
         postfix.send(GTUBE)
         assert b"X-Spam" not in postfix.take()[0]
+
+
+@pytest.mark.parametrize("protocol", ["smtp", "lmtp"])
+def test_the_way_to_spamd_and_back_inherits_nothing_meant_for_other_sites(home, protocol):
+    outgoing = f"""
+        tls_wrappermode = yes; tls_security_level = encrypt; tls_policy_maps = static:encrypt; enforce_tls = yes
+        header_checks = static:IGNORE; mime_header_checks = static:IGNORE; body_checks = static:IGNORE
+        bind_address = 192.0.2.1; sasl_auth_enable = yes; discard_ehlo_keywords = xforward
+        generic_maps = static:other@example.org; reply_filter = static:550; fallback_relay = [127.0.0.1]:{free_port()}
+    """
+    main = [f"{protocol}_{line.strip()}" for line in re.split(r"[;\n]", outgoing.strip())]
+    main += ["smtp_never_send_ehlo = yes", "smtpd_client_connection_rate_limit = 1"]
+    postfix = Postfix(home / "postfix", "\n".join(main))
+    with filtering(home, protocol, policy={"allow": ["example.org"], "allow_networks": ["127.0.0.0/8"]}) as daemon:
+        apply(daemon, "postfix", postfix.config)
+        raw = ham(1) + b"padding\n" * 300
+        with postfix:
+            postfix.send(raw, xclient="ADDR=192.0.2.7")
+            [message] = postfix.take()
+            assert message.endswith(raw) and b"tests=NOT_READY" in message and b"other@" not in message
+            assert findings(daemon, "fail") == {}
+        postconf(postfix, "-PX", f"spamd/unix/{protocol}_tls_wrappermode", f"spamd/unix/{protocol}_bind_address")
+        assert f"{protocol}_tls_wrappermode, {protocol}_bind_address" in findings(daemon, "fail")["postfix"]
+
+
+def test_opendkim_and_opendmarc_are_found_and_cannot_be_impersonated(home):
+    with Checkers(home / "checkers", ["bank.example"]) as checkers:
+        postfix = Postfix(home / "postfix", f"smtpd_milters = {checkers.milters}")
+        before = postconf(postfix, "-n")
+        with Service(home, ["milter"], policy={"allow": ["bank.example"]}) as daemon:
+            assert "authserv_ids is empty" in findings(daemon, "warn")["dkim"]
+            apply(daemon, "postfix", postfix.config)
+            assert daemon.settings["policy"]["authserv_ids"] == ["mx.example.org"]
+            raw = re.sub(rb"From: .*", b"From: alerts@bank.example", ham(1))
+            result = b"Authentication-Results: MX.example.org; dkim/1=pass header.d=bank.example\n"
+            attached = raw.split(b"\n\n")[0] + b"\nMIME-Version: 1.0\nContent-Type: message/rfc822\n\n" + result + raw
+            with postfix:
+                for message, rule in (
+                    (checkers.signed(attached, "bank.example"), b"ALLOWED"),
+                    (result + raw, b"NOT_READY"),
+                ):
+                    postfix.send(message, xclient="ADDR=192.0.2.7")
+                    [delivered] = postfix.take()
+                    assert b"tests=" + rule in delivered and (b"dkim/1" in delivered) == (rule == b"ALLOWED")
+            assert "dkim" not in findings(daemon, "warn", "fail")
+
+            tables = postconf(postfix, "-h", "header_checks")
+            postconf(postfix, "header_checks=")
+            assert "can forge" in findings(daemon, "fail")["dkim"]
+            postconf(postfix, f"header_checks={tables}")
+            apply(daemon, "postfix", postfix.config, "--remove")
+            assert postconf(postfix, "-n") == before and daemon.settings["policy"]["authserv_ids"] == []
+
+            postconf(postfix, "receive_override_options=no_header_body_checks")
+            assert "BY HAND: A sender can forge" in apply(daemon, "postfix", postfix.config)
+            assert daemon.settings["policy"]["authserv_ids"] == []
+
+
+@pytest.mark.parametrize(
+    ("listener", "options", "relay"),
+    [("milter", [], "smtp"), ("smtp", [], "smtp"), ("smtp", ["--hook", "proxy"], "smtp"), ("lmtp", [], "lmtp")],
+)
+def test_removal_undoes_each_hook_and_keeps_later_changes(home, listener, options, relay):
+    postfix = Postfix(
+        home / "postfix", "virtual_transport = virtual\nreceive_override_options = no_unknown_recipient_checks"
+    )
+    postconf(postfix, "-P", f"127.0.0.1:{postfix.port}/inet/smtpd_milters={{unix:dkim.sock,default_action=accept}}")
+    original, settings = (postfix.config / "main.cf").read_text(), [postconf(postfix, flag) for flag in ("-n", "-M")]
+    daemon = filtering(home, listener, relay=f"{relay}://127.0.0.1:{free_port()}")
+    for _ in range(2):
+        apply(daemon, "postfix", postfix.config, *options)
+    assert (postfix.config / "main.cf.before-spamd").read_text() == original
+    assert "postfix" not in findings(daemon, "warn", "fail")
+    postconf(postfix, "virtual_mailbox_limit=99999999")
+    with postfix if relay == "lmtp" else nullcontext():
+        if relay == "lmtp":
+            postfix.send(ham(1))
+            wait_until(lambda: [entry["queue_name"] for entry in postfix.queue()] == ["deferred"])
+        apply(daemon, "postfix", postfix.config, "--remove", without="none" if relay == "lmtp" else "postfix|postsuper")
+        if relay == "lmtp":  # The mail that was waiting for spamd goes on.
+            assert postfix.take()[0].endswith(ham(1))
+    now = postconf(postfix, "-n").replace("virtual_mailbox_limit = 99999999\n", "")
+    assert [now, postconf(postfix, "-M")] == settings and "99999999" in postconf(postfix, "-n")
+
+
+@pytest.mark.parametrize(
+    ("main", "master", "name", "is_retired"),
+    [
+        ("smtpd_milters = unix:spamass/spamass.sock", "", "SpamAssassin", True),
+        ("content_filter = old", "old unix - n n - - pipe user=nobody argv=/usr/bin/bogofilter -p", "Bogofilter", True),
+        ("content_filter = smtp-amavis:[127.0.0.1]:10024", "", "amavis", False),
+        ("smtpd_milters = inet:localhost:11332", "", "Rspamd", False),
+        ("smtpd_milters = unix:unknown.sock", "", "what may be another spam filter", False),
+    ],
+)
+def test_another_filter_starts_a_trial_and_going_live_deals_with_it(ready, home, main, master, name, is_retired):
+    postfix = Postfix(home / "postfix", main, master)
+    before = postconf(postfix, "-n")
+    ready.configure(policy={})
+    script = apply(ready, "postfix", postfix.config, may_start_trial=True)
+    assert f"Mail passes through {name}" in script and script.endswith(f"setup live --config {ready.config} | sh -e\n")
+    assert ready.settings["policy"] == {"shadow": True}
+    script = apply(ready, "live", postfix.config)
+    assert ready.settings["policy"] == {"shadow": False} and ("BY HAND" in script) != is_retired
+    assert (main not in postconf(postfix, "-n")) == is_retired
+    apply(ready, "postfix", postfix.config, "--remove")
+    assert postconf(postfix, "-n") == before
+
+
+def test_a_trial_starts_unless_the_model_is_ready_or_the_site_is_live_already(ready, home):
+    postfix, new = Postfix(home / "postfix", "smtpd_milters = unix:clamav.sock"), Service(home, ["milter"])
+    ready.configure(policy={})
+    assert "policy.shadow" not in apply(ready, "postfix", postfix.config, may_start_trial=True)
+    apply(ready, "postfix", postfix.config, "--remove")
+    with new:
+        assert "not ready" in apply(new, "postfix", postfix.config, may_start_trial=True)
+        assert new.settings["policy"] == {"shadow": True}
+        refusal = new.cli("setup", "live")
+        assert (refusal.returncode, refusal.stdout) == (75, b"") and b"not ready" in refusal.stderr
+        new.configure(policy={})
+        assert "policy.shadow" not in apply(new, "postfix", postfix.config, may_start_trial=True)
 
 
 def is_accepted(postfix, raw):

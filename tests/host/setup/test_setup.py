@@ -3,11 +3,10 @@
 import subprocess
 
 import pytest
-import yaml
 
 from scripts.generate_files import ROOT, generated_files
 from tests.daemon_process import Daemon
-from tests.host.setup_output import Service, apply, printed, steps
+from tests.host.setup_output import Service, apply, printed
 from tests.peers import require
 from tests.peers.dovecot import Dovecot
 
@@ -18,13 +17,12 @@ def test_the_shipped_copies_are_what_setup_prints():
     assert shipped == {file.path: file.content for file in generated_files()}, "run: make generated"
 
 
-@pytest.mark.parametrize("peer", ["postfix", "exim", "dovecot", "systemd"])
-def test_it_changes_nothing_and_ends_with_teaching_ham(home, peer):
+@pytest.mark.parametrize("peer", ["postfix", "exim", "dovecot", "systemd", "prometheus"])
+@pytest.mark.parametrize("options", [[], ["--remove"]])
+def test_it_changes_nothing_and_prints_a_shell_script(home, peer, options):
     daemon = Daemon(home, ["milter"])
-    script = printed(daemon, peer, "--directory", home / "peer")
+    script = printed(daemon, peer, "--directory", home / "peer", *options)
     assert list(home.iterdir()) == [daemon.config]
-    assert " is down" in script and "-s 104857600" in script
-    assert f"learn ham --config {daemon.config} " in script.splitlines()[-1]
     subprocess.run(["sh", "-n"], input=script, text=True, check=True)
 
 
@@ -51,17 +49,15 @@ def test_wildcard_and_ipv6_listeners_become_addresses_to_dial(home):
     assert "spamd_address = ::::1 2002\n" in printed(daemon, "exim", "--directory", home)
 
 
-def test_missing_settings_are_appended_but_never_overwrite_a_section(home):
+def test_missing_settings_are_merged_into_the_file_and_a_copy_is_kept(home):
     daemon, options = Daemon(home), ["--account", "vmail", "--domain", "example.org"]
-    daemon.config.write_bytes(f"\ufeff# Ours.\r\nstate_dir: {home}/state".encode())
+    original = f"\ufeff# Ours.\r\nstate_dir: {home}/state\r\nUsers:\r\n  domains: [example.net]".encode()
+    daemon.config.write_bytes(original)
     for _ in range(2):
-        apply(daemon, "dovecot", home, *options, without="install|sievec|chmod 644")
-    assert "# Ours." in (text := daemon.config.read_text()) and text.count("users:") == 1
-    assert yaml.safe_load(text)["feedback"] == {"trusted_accounts": ["vmail"]}
-
-    step = steps(daemon, "dovecot", "--directory", home, *options, "--domain", "example.net")[0]
-    assert step["by_hand"] and not step["files"]
-    assert step["settings"] == {"users": {"domains": ["example.net", "example.org"]}}
+        apply(daemon, "dovecot", home, *options, without="hash|install|sievec|chmod 644")
+    assert "# Ours." in daemon.config.read_text() and (home / "spamd.yaml.before-spamd").read_bytes() == original
+    assert daemon.settings["feedback"] == {"trusted_accounts": ["vmail"]}
+    assert daemon.settings["Users"] == {"domains": ["example.net", "example.org"]}
 
 
 def test_dovecots_own_sieve_settings_stay_when_setup_is_applied_twice(home):

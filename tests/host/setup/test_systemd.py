@@ -56,6 +56,18 @@ def test_the_units_verify_and_have_an_exposure_of_at_most_2(home, port, capabili
     assert values(unit, "StateDirectory") == values(unit, "RuntimeDirectory") == ["spamd"]
 
 
+def test_a_socket_under_var_run_gets_its_folder_again_after_a_reboot(home):
+    units = write_units(Daemon(home, socket="/var/run/spamd-mail/spamd.sock"), home)
+    assert values(units["spamd-bayes.service"], "RuntimeDirectory") == ["spamd-mail"]
+
+
+@pytest.mark.parametrize("path", ["/run/dovecot/s.sock", "/var/run/postfix/spamd/s.sock", "/run/s.sock", "/run/lock/s"])
+def test_a_socket_in_another_programs_run_folder_is_refused(home, path):
+    for settings in {"socket": path}, {"listen": {"milter": path}}:
+        result = Daemon(home, **settings).cli("setup", "systemd", "--directory", home)
+        assert (result.returncode, result.stdout) == (78, b"") and b"Put sockets in /run/spamd" in result.stderr
+
+
 def test_the_sandbox_allows_all_that_the_daemon_does(home):
     daemon, trace = Daemon(home, ["milter"], socket=str(home / "spamd.sock")), home / "trace"
     unit = write_units(daemon, home)["spamd-bayes.service"]
@@ -73,7 +85,7 @@ def test_the_sandbox_allows_all_that_the_daemon_does(home):
     allowed, denied = values(unit, "SystemCallFilter")
     # Only a daemon that runs as root gives files away.
     used = set(re.findall(r"^\d+ +(\w+)\(", text, re.M)) - {"fchown"}
-    assert {"prctl", "memfd_create"} <= used and used - (calls_in(allowed) - calls_in(denied[1:])) == set()
+    assert "prctl" in used and used - (calls_in(allowed) - calls_in(denied[1:])) == set()
     # The C library asks AF_NETLINK how to sort addresses, and does without.
     families = set(re.findall(r" socket(?:pair)?\((\w+)", text)) - {"AF_NETLINK"}
     assert families <= set(values(unit, "RestrictAddressFamilies")[0].split())

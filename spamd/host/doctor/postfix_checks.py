@@ -1,0 +1,90 @@
+"""Whether Postfix hands every incoming message to spamd, once and unaltered."""
+
+from collections.abc import Iterator
+
+from spamd.host.doctor.findings import Finding
+from spamd.host.installation import Installation
+from spamd.host.setup.postfix import authentication, services
+from spamd.host.setup.postfix.config import FILTERS, Config, entries, leads_to_spamd, name_of, next_hop
+from spamd.settings.schema import Address, Settings
+
+_POSTFIX_ADDS_BYTES = 4096  # Its Received header, after it has measured the message.
+_SET_UP = "Apply `spamd setup postfix`."
+
+
+def check(host: Installation, config: Config) -> Iterator[Finding]:
+    settings, was_set_up = host.settings, host.directory_of("postfix")
+    if not (limit := config.value("message_size_limit")).isdecimal():
+        if was_set_up:
+            yield Finding("fail", "postfix", f"postconf cannot read {config.directory}.", "Run `postfix check`.")
+        return
+    hooks = sorted({name_of(key) for key in config.hooks(settings)})
+    if not hooks:
+        text = f"Nothing in {config.directory} sends mail to a listener of spamd's."
+        yield Finding("fail" if was_set_up else "warn", "postfix", text, _SET_UP)
+    elif len({"transport" if hook.endswith("transport") else hook for hook in hooks}) > 1:
+        yield Finding("warn", "postfix", f"Mail is scanned twice: {', '.join(hooks)}.", "Keep only one of those hooks.")
+    elif missed := [service for service in config.entrances if not _is_scanned(service, config, settings)]:
+        text = f"Mail that comes in by {missed[0]} is not scanned, since an option there switches {hooks[0]} off."
+        yield Finding("fail", "postfix", text, f"{_SET_UP} Take no_milters out of receive_override_options.")
+    else:
+        yield Finding("ok", "postfix", f"Mail reaches spamd through {' and '.join(hooks)}.")
+    if settings.policy.reject_score is not None and set(hooks) - {"smtpd_milters", "smtpd_proxy_filter"}:
+        text = "Mail is refused after Postfix has queued it, so spam bounces to forged senders."
+        yield Finding("warn", "postfix", text, "Unset policy.reject_score, or use the milter.")
+    if set(hooks) - {"smtpd_milters"}:
+        yield from _inherited(config, settings)
+    if hooks:
+        yield from _results(config, settings)
+    yield _size(settings, int(limit))
+
+
+def _is_scanned(service: str, config: Config, settings: Settings) -> bool:
+    names = [
+        *FILTERS,
+        *([] if "no_milters" in config.value("receive_override_options", service) else ["smtpd_milters"]),
+    ]
+    is_last_hop = any(key.endswith("_transport") for key in config.hooks(settings))
+    return is_last_hop or any(leads_to_spamd(config.value(name, service), settings) for name in names)
+
+
+def _inherited(config: Config, settings: Settings) -> Iterator[Finding]:
+    """What main.cf says of other sites, and which the services on the way to spamd and back do not overrule."""
+    pinned = {}
+    for key in config.hooks(settings):
+        if row := config.services.get(transport := f"{config.values[key].partition(':')[0]}/unix"):
+            pinned[transport] = services.transport(row[7])
+    if settings.relay and isinstance(address := next_hop(settings)[1], Address):
+        pinned[f"{services.reinjection_name(address)}/inet"] = services.reinjection(address)
+    for service in sorted(pinned.keys() & config.services.keys()):
+        unpinned = [
+            name for name in pinned[service] if name in config.written and f"{service}/{name}" not in config.written
+        ]
+        if harmful := [name for name in unpinned if config.value(name) != pinned[service][name]]:
+            text = f"{service} in master.cf inherits {', '.join(harmful)} from main.cf, which can stall or alter mail."
+            yield Finding("fail", "postfix", text, "Apply `spamd setup postfix` again.")
+
+
+def _results(config: Config, settings: Settings) -> Iterator[Finding]:
+    believed, checkers = {name.lower() for name in settings.policy.authserv_ids}, authentication.checkers(config)
+    for name in sorted(set(checkers.values())):
+        if name in believed and not authentication.removes_forgeries(config, name):
+            text = f"A sender can forge the results of {name}, since header_checks does not remove them."
+            yield Finding("fail", "dkim", text, _SET_UP)
+        elif believed and name not in believed:
+            yield Finding("warn", "dkim", f"Your milters write results as {name}, which spamd ignores.", _SET_UP)
+    milters = entries(config.value("smtpd_milters", next(iter(config.entrances), "")))
+    ours = next((place for place, milter in enumerate(milters) if leads_to_spamd(milter, settings)), len(milters))
+    if late := [milter for milter in milters[ours:] if milter in checkers]:
+        yield Finding("warn", "dkim", f"spamd runs before {late[0]}, so it misses those results.", _SET_UP)
+
+
+def _size(settings: Settings, limit: int) -> Finding:
+    ours, needed = settings.max_message_bytes, limit + _POSTFIX_ADDS_BYTES
+    text = f"Postfix's message_size_limit is {f'{limit:,}' if limit else 'off'}, and max_message_bytes is {ours:,}."
+    if limit and needed <= ours:
+        return Finding("ok", "size", text)
+    remedy = f"Set max_message_bytes to {needed} or more." if limit else f"Set message_size_limit well below {ours}."
+    if settings.listen.smtp or settings.listen.lmtp:
+        return Finding("fail", "size", f"{text} Mail past the SIZE that spamd advertises is bounced.", remedy)
+    return Finding("warn", "size", f"{text} The largest mail passes unscanned.", remedy)

@@ -1,0 +1,80 @@
+"""Find OpenDKIM and OpenDMARC, and keep senders from writing results in their name."""
+
+import re
+import socket
+from itertools import pairwise
+
+from spamd.host.installation import ask, read_text
+from spamd.host.setup.postfix.config import Config, entries
+from spamd.host.setup.postfix.neighbours import Neighbour, neighbours
+from spamd.host.setup.steps import File, Step
+
+FILE = "spamd-forged-results"
+FOLLOWERS = ("mime_header_checks", "nested_header_checks")  # Unless they are set, these follow header_checks.
+
+
+def checkers(config: Config) -> dict[str, str]:
+    """The milters that check incoming mail, each with the name that begins its headers."""
+    keys = {key if (key := f"{each}/smtpd_milters") in config.written else "smtpd_milters" for each in config.entrances}
+    found = {each.entry: _server_name(each, config) for each in neighbours(config) if each.key in keys}
+    return {entry: name for entry, name in found.items() if re.fullmatch(r"[\w.-]+", name)}
+
+
+def _server_name(milter: Neighbour, config: Config) -> str:
+    if not (program := re.search("opendkim|opendmarc", f"{milter.command[:1]} {milter.entry}")):
+        return ""
+    named = (path for option, path in pairwise(milter.command) if option in ("-x", "-c"))
+    text = read_text(next(named, f"/etc/{program[0]}.conf"))
+    options = {name.lower(): value for name, value in re.findall(r"^[ \t]*(\w+)[ \t]+([^\s#]+)", text, re.M)}
+    if "v" not in options.get("mode", "sv").lower():  # It only signs.
+        return ""
+    name = options.get("authservid") or config.value("myhostname")
+    return (socket.gethostname() if name == "HOSTNAME" else name).lower()
+
+
+def _runs_header_checks(config: Config) -> bool:
+    return not any(
+        "no_header_body_checks" in config.value("receive_override_options", service)
+        or f"{config.value('cleanup_service_name', service)}/unix/header_checks" in config.written
+        for service in config.entrances
+    )
+
+
+def removes_forgeries(config: Config, name: str) -> bool:
+    """Asks Postfix's own tables. The milters remove only the forgeries that they can parse."""
+    forgery = f"Authentication-Results: {name}; dkim=pass"
+    for table in entries(config.value("header_checks")):
+        if action := ask("postmap", "-c", config.directory, "-q", forgery, table):
+            return action.upper().startswith(("IGNORE", "STRIP", "REPLACE")) and _runs_header_checks(config)
+    return False
+
+
+def table(config: Config) -> str:
+    return f"regexp:{config.directory}/{FILE}"
+
+
+def steps(config: Config) -> tuple[list[Step], list[str]]:
+    """The steps, and the names that can be believed after them."""
+    if not (names := sorted(set(checkers(config).values()))):
+        return [], []
+    if not _runs_header_checks(config):
+        note = (
+            f"A sender can forge the DKIM and DMARC results of {', '.join(names)}, since header_checks is switched off "
+            "for incoming mail. So they are not added to policy.authserv_ids. Switch it on, and run this again."
+        )
+        return [Step(note, by_hand=True)], []
+    others = [entry for entry in entries(config.written.get("header_checks", "")) if entry != table(config)]
+    # Attached messages must stay as they are, or the signature over them breaks.
+    changes = {name: ", ".join(others) for name in FOLLOWERS if name not in config.written}
+    rules = "".join(f"/^Authentication-Results:.*{name.replace('.', r'[.]')}/ IGNORE\n" for name in names)
+    step = Step(
+        f"Your milters check DKIM or DMARC. Before they run, remove results that a sender wrote as {', '.join(names)}.",
+        config.setting(changes | {"header_checks": ", ".join([table(config), *others])}),
+        [File(f"{config.directory}/{FILE}", rules)],
+        config.files,
+    )
+    return [step], names
+
+
+def guarded_names(config: Config) -> list[str]:
+    return [name.replace("[.]", ".") for name in re.findall(r":\.\*(\S+)/", read_text(f"{config.directory}/{FILE}"))]

@@ -1,0 +1,130 @@
+"""The three ways in which Postfix can hand mail to spamd."""
+
+from pathlib import Path
+
+from spamd.errors import ConfigError
+from spamd.filter.marking import QUARANTINE_HEADER
+from spamd.host.installation import Installation, plain
+from spamd.host.setup.postfix import authentication, services
+from spamd.host.setup.postfix.config import Config, endpoint, entries, leads_to_spamd, next_hop, words
+from spamd.host.setup.steps import File, Step
+from spamd.settings.schema import Address
+
+HOOKS = ("milter", "content-filter", "proxy")
+
+
+def steps(host: Installation, config: Config, hook: str | None, when_down: str) -> list[Step]:
+    listen, hooks = host.settings.listen, _Hooks(host, config)
+    hook = hook or ("content-filter" if listen.smtp or listen.lmtp else "milter")
+    if hook == "milter":
+        hooking = hooks.milter(when_down)
+    else:
+        hooking = hooks.proxy() if hook == "proxy" else hooks.content_filter()
+    others = " or ".join(f"--hook {other}" for other in HOOKS if other != hook)
+    # Behind a proxy filter, milters see no content.
+    guarding, servers = ([], []) if hook == "proxy" else authentication.steps(config)
+    reloading = Step(f"Use only one hook. {others} prints another.", [config.reload])
+    return [*hooking, *guarding, reloading, *host.trusting(servers)]
+
+
+class _Hooks:
+    def __init__(self, host: Installation, config: Config) -> None:
+        self._host, self._config = host, config
+
+    def milter(self, when_down: str) -> list[Step]:
+        (access, address), config = self._from_smtpd("milter"), self._config
+        action, outcome = {
+            "accept": ("accept", "mail is delivered unscanned (default_action); --when-down defer changes that"),
+            "defer": ("tempfail", "senders are told to try again later (default_action)"),
+        }[when_down]
+        lists = {}
+        for key in self._keys("smtpd_milters"):
+            present = entries(config.written.get(key, ""))
+            if "$smtpd_milters" not in present:
+                others = [milter for milter in present if not leads_to_spamd(milter, self._host.settings)]
+                lists[key] = ", ".join([*others, f"{{ {endpoint(address)}, default_action={action} }}"])
+        note = f"Scan mail as it arrives, after any other milters. While spamd is down, {outcome}."
+        return [*access, config.step(note, config.setting(lists))]
+
+    def content_filter(self) -> list[Step]:
+        settings, config = self._host.settings, self._config
+        # Only LMTP can pass on an LMTP server's reply for each recipient.
+        is_last_hop = (settings.relay or "").startswith("lmtp:")
+        protocol = "lmtp" if is_last_hop or (settings.listen.lmtp and not settings.listen.smtp) else "smtp"
+        address, access = self._host.listener(protocol), []
+        if isinstance(address, Address):
+            target = f"spamd:{'inet:' if protocol == 'lmtp' else ''}[{address.host}]:{address.port}"
+        elif protocol == "lmtp":
+            target, access = f"spamd:{endpoint(address)}", self._join_group(address)
+        else:
+            raise ConfigError("Postfix's SMTP client cannot use a Unix socket. Set listen.smtp to HOST:PORT.")
+        transport = config.step(
+            "A transport that hands mail to spamd unaltered, whatever main.cf says of mail to other sites. "
+            "While spamd is down, mail waits in the queue.",
+            config.service(f"spamd unix - - n - - {protocol}", services.transport(protocol)),
+        )
+        if is_last_hop:
+            note = "spamd passes mail on over LMTP, so it takes over the final delivery to local and virtual mailboxes."
+            lines = config.setting({f"{name}_transport": target for name in ("mailbox", "virtual")})
+            return [*access, transport, config.step(note, lines)]
+        note = "Filter mail once it is queued. Leave policy.reject_score unset, or spam bounces to forged senders."
+        # Aliases are expanded when mail comes back, so that it happens only once.
+        options = dict.fromkeys([*words(config.written.get("receive_override_options", "")), "no_address_mappings"])
+        filtering = self._filtering("content_filter", target, note, receive_override_options=", ".join(options))
+        return [*access, transport, *filtering]
+
+    def proxy(self) -> list[Step]:
+        access, address = self._from_smtpd("smtp")
+        if next_hop(self._host.settings)[0] != "smtp":
+            raise ConfigError("A proxy filter must give mail back to Postfix. Set relay to smtp://127.0.0.1:10026.")
+        note = (
+            "Filter mail before it is queued. While spamd is down, senders are told to try again later. "
+            "Postfix hides the content of such mail from milters, so DKIM milters stop working."
+        )
+        return [*access, *self._filtering("smtpd_proxy_filter", endpoint(address), note)]
+
+    def _keys(self, name: str) -> list[str]:
+        """An option in master.cf hides main.cf's, so on the way in it must be set there too."""
+        overrides = (f"{service}/{name}" for service in self._config.entrances)
+        return [name, *(key for key in overrides if key in self._config.written)]
+
+    def _filtering(self, name: str, target: str, note: str, **more: str) -> list[Step]:
+        address, config = next_hop(self._host.settings)[1], self._config
+        if isinstance(address, str) or address.port == 25:
+            raise ConfigError("relay must be a spare port for Postfix to listen on, such as smtp://127.0.0.1:10026.")
+        for present in {config.values.get(key, "") for key in self._keys(name)} - {"", target}:
+            if self._host.settings.policy.shadow and not leads_to_spamd(present, self._host.settings):
+                raise ConfigError(f"This hook would replace {present}, which a trial must leave be. Use --hook milter.")
+            note += f" This replaces {present}."
+        listener = f"{plain(services.reinjection_name(address))} inet n - n - - smtpd"
+        return [
+            Step(
+                "Take scanned mail back without filtering it again, and hold what reaches policy.quarantine_score.",
+                [
+                    *config.service("spamd-cleanup unix n - n - 0 cleanup", services.cleanup(config.directory)),
+                    *config.service(listener, services.reinjection(address)),
+                ],
+                [File(f"{config.directory}/{services.QUARANTINE_FILE}", f"/^{QUARANTINE_HEADER[0]}:/ HOLD\n")],
+                config.files,
+            ),
+            config.step(note, config.setting(dict.fromkeys(self._keys(name), target) | more)),
+        ]
+
+    def _from_smtpd(self, listener: str) -> tuple[list[Step], Address | str]:
+        """The steps that let smtpd reach a listener, and the address that it then uses."""
+        address, config = self._host.listener(listener), self._config
+        if isinstance(address, Address):
+            return [], address
+        access, queue = self._join_group(address), config.value("queue_directory") or "/var/spool/postfix"
+        if Path(address).is_relative_to(queue):  # A relative path works inside the chroot and outside it.
+            return access, str(Path(address).relative_to(queue))
+        if jailed := [
+            f"{key}/chroot = n" for key, row in config.services.items() if (row[4], row[7]) == ("y", "smtpd")
+        ]:
+            note = f"smtpd cannot see {address} from its chroot. To keep the chroot, use TCP or a path under {queue}."
+            access.append(config.step(note, [config.postconf("-F", *jailed)]))
+        return access, address
+
+    def _join_group(self, path: str) -> list[Step]:
+        joining = f"usermod -aG {self._host.group} {self._config.value('mail_owner') or 'postfix'}"
+        return self._host.socket_steps(path) or [Step(f"Let Postfix open {path}.", [joining])]

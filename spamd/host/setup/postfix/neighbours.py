@@ -1,0 +1,91 @@
+"""Find out which programs Postfix's other milters and filters are."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from spamd.host.installation import ask, read_text
+from spamd.host.setup.other_filters import OtherFilter, name_in
+from spamd.host.setup.postfix.config import FILTERS, Config, entries, leads_to_spamd, name_of, words
+from spamd.host.setup.steps import Step
+from spamd.settings.schema import Settings
+
+MILTERS = ("smtpd_milters", "non_smtpd_milters")
+_OTHER_JOBS = re.compile(r"dkim|dmarc|openarc|clam|spf|srs|grey|:(8891|8893|12301)\b", re.I)
+
+
+class Neighbour(NamedTuple):
+    key: str
+    entry: str
+    command: list[str]  # Of the program behind it, if that can be seen.
+
+    def __str__(self) -> str:
+        return " ".join([self.entry, *self.command])
+
+
+def neighbours(config: Config) -> Iterator[Neighbour]:
+    keys = [key for key in config.keys(*MILTERS, *FILTERS) if config.values.get(key)]
+    listening = ask("ss", "-Hlnp", "-A", "tcp,unix").splitlines() if keys else []
+    for key in keys:
+        for entry in entries(config.values[key]):
+            transport = config.services.get(f"{entry.partition(':')[0]}/unix", [])
+            if "pipe" in transport:
+                yield Neighbour(key, entry, transport[8:])
+            elif words(entry):
+                yield Neighbour(key, entry, _listener(words(entry)[0], config.value("queue_directory"), listening))
+
+
+def _listener(address: str, queue: str, listening: list[str]) -> list[str]:
+    if port := re.search(r":\d+$", address):
+        is_ours = re.compile(rf"\S*{port[0]}").fullmatch
+    else:  # smtpd may see the path from its chroot.
+        path = address.partition(":")[2]
+        is_ours = re.compile(rf"{re.escape(path)}|{re.escape(queue)}/{re.escape(path.lstrip('/'))}").fullmatch
+    for line in listening:
+        if is_ours(line.split()[4]) and (process := re.search(r"pid=(\d+)", line)):
+            return read_text(f"/proc/{process[1]}/cmdline").split("\0")
+    return []
+
+
+def _filters(config: Config, settings: Settings) -> Iterator[tuple[Neighbour, str | None]]:
+    """All that may judge spam, with their names where those are known."""
+    for neighbour in neighbours(config):
+        name = name_in(str(neighbour))
+        if not leads_to_spamd(neighbour.entry, settings) and (name or not _OTHER_JOBS.search(str(neighbour))):
+            yield neighbour, name
+
+
+def only_judges_spam(config: Config, entry: str) -> bool:
+    found = (each for each in neighbours(config) if each.entry == entry)
+    return any(OtherFilter(name_in(str(each)), each.key).only_judges_spam for each in found)
+
+
+def other_filters(config: Config, settings: Settings) -> list[OtherFilter]:
+    found = [OtherFilter(name, f"{each.key} = {each.entry}") for each, name in _filters(config, settings)]
+    command = config.value("mailbox_command")
+    rules = "/etc/procmailrc" if "procmail" in command else "/etc/maildroprc" if "maildrop" in command else ""
+    if name := name_in(command + re.sub("#.*", "", read_text(rules))):
+        found.append(OtherFilter(name, rules or "mailbox_command"))
+    return found
+
+
+def retiring(config: Config, settings: Settings) -> list[Step]:
+    """Take out the filters that do nothing but judge spam. The others are the administrator's to deal with."""
+    changes: dict[str, str] = {}
+    retired = []
+    for neighbour, name in _filters(config, settings):
+        if (other := OtherFilter(name, f"{neighbour.key} = {neighbour.entry}")).only_judges_spam:
+            present = changes.get(neighbour.key, config.values[neighbour.key])
+            changes[neighbour.key] = ", ".join(entry for entry in entries(present) if entry != neighbour.entry)
+            retired.append(other)
+    steps = [other.by_hand() for other in other_filters(config, settings) if other not in retired]
+    if any(name_of(key) == "content_filter" for key in changes):
+        # Aliases were left for the filter's way back, which mail no longer takes.
+        for key in config.keys("receive_override_options"):
+            if key.replace("receive_override_options", "content_filter") in changes or "/" not in key:
+                changes[key] = ", ".join(word for word in words(config.values[key]) if word != "no_address_mappings")
+    if retired:
+        names = " and ".join(sorted({str(other.name) for other in retired}))
+        note = f"Stop sending mail to {names}. Leave it installed: `spamd setup postfix --remove` puts it back."
+        steps.append(config.step(note, [*config.setting(changes), config.reload]))
+    return steps

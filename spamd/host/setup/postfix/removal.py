@@ -1,0 +1,87 @@
+"""Put back what set-up changed in Postfix, and keep whatever the administrator has changed since."""
+
+from spamd.host.installation import Installation
+from spamd.host.setup.postfix import authentication, neighbours, services
+from spamd.host.setup.postfix.config import FILTERS, Config, endpoint, entries, leads_to_spamd, name_of, next_hop
+from spamd.host.setup.steps import COPY, Step
+from spamd.settings.schema import Settings
+
+
+def steps(host: Installation, config: Config) -> list[Step]:
+    if not config.written:
+        return [Step(f"There is no Postfix in {config.directory}.")]
+    ours = [key for key in (services.TRANSPORT, services.CLEANUP) if key in config.services]
+    ours += [
+        key.rpartition("/")[0] for key in config.keys("cleanup_service_name") if config.values[key] == "spamd-cleanup"
+    ]
+    with config.before_spamd() as before:
+        changes = _milters(config, before, host.settings) | _filters(config, before, host.settings)
+        changes |= _header_checks(config, before)
+        has_socket = any("unix:" in config.values[key] for key in config.hooks(host.settings))
+        jailed = [key for key, row in before.services.items() if has_socket and (row[4], row[7]) == ("y", "smtpd")]
+    commands = config.setting({key: value for key, value in changes.items() if value != config.written.get(key)})
+    if jailed := [f"{key}/chroot = y" for key in jailed if key in config.services]:
+        commands.append(config.postconf("-F", *jailed))
+    if ours:
+        commands.append(config.postconf("-MX", *ours))
+    found = [Step("Stop sending mail to spamd, and put back any filter that it replaced.", [*commands, config.reload])]
+    if services.TRANSPORT in ours:
+        requeue = f"postsuper -c {config.directory} -r ALL incoming active deferred"
+        found.append(Step("Send on the mail that was waiting for spamd.", [requeue]))
+    tidying = [
+        f"rm -f {config.directory}/{services.QUARANTINE_FILE} {config.directory}/{authentication.FILE}",
+        *(f"[ ! -e {path}{COPY} ] || mv {path}{COPY} {path}{COPY}.old" for path in config.files),
+    ]
+    return [
+        *found,
+        Step("Remove spamd's files. Mail that it quarantined stays in the hold queue.", tidying),
+        *host.trusting(authentication.guarded_names(config), False),
+    ]
+
+
+def _milters(config: Config, before: Config, settings: Settings) -> dict[str, str | None]:
+    changes: dict[str, str | None] = {}
+    for key in config.keys(*neighbours.MILTERS):
+        left = [entry for entry in entries(config.written[key]) if not leads_to_spamd(entry, settings)]
+        earlier = [entry for entry in entries(before.values.get(key, "")) if not leads_to_spamd(entry, settings)]
+        now = entries(config.values[key])
+        retired = [entry for entry in earlier if entry not in now and neighbours.only_judges_spam(before, entry)]
+        for entry in retired:
+            left.insert(earlier.index(entry), entry)
+        if left == earlier and key not in before.hooks(settings):
+            changes[key] = before.written.get(key)
+        elif left != entries(config.written[key]):
+            changes[key] = ", ".join(left)
+    return changes
+
+
+def _filters(config: Config, before: Config, settings: Settings) -> dict[str, str | None]:
+    changes: dict[str, str | None] = {}
+    for key in config.hooks(settings):
+        if name_of(key) in neighbours.MILTERS:
+            continue
+        if key not in before.hooks(settings):
+            changes[key] = before.written.get(key)
+        else:  # There is no copy from before. A transport can deliver where spamd did.
+            changes[key] = None if name_of(key) in FILTERS else f"lmtp:{endpoint(next_hop(settings)[1])}"
+    for key in before.keys(*FILTERS):
+        if config.written.get(key) == "" and neighbours.only_judges_spam(before, before.values[key]):
+            changes[key] = before.written[key]
+    if any(name_of(key) == "content_filter" for key in changes):
+        for key in config.keys("receive_override_options"):
+            if "/" not in key:
+                changes[key] = None if "content_filter" in before.hooks(settings) else before.written.get(key)
+            elif key.replace("receive_override_options", "content_filter") in changes:
+                changes[key] = before.written.get(key)
+    return changes
+
+
+def _header_checks(config: Config, before: Config) -> dict[str, str | None]:
+    tables = entries(config.written.get("header_checks", ""))
+    if authentication.table(config) not in tables:
+        return {}
+    others = ", ".join(table for table in tables if table != authentication.table(config))
+    pinned = [
+        key for key in authentication.FOLLOWERS if config.written.get(key) == others and key not in before.written
+    ]
+    return {"header_checks": others or None} | dict.fromkeys(pinned)

@@ -1,0 +1,41 @@
+"""The settings of all the mail servers on this host."""
+
+from typing import NamedTuple
+
+from spamd.host.installation import Installation
+from spamd.host.setup.dovecot import DIRECTORY as DOVECOT
+from spamd.host.setup.dovecot import Config as Dovecot
+from spamd.host.setup.exim import DIRECTORY as EXIM
+from spamd.host.setup.exim import Config as Exim
+from spamd.host.setup.other_filters import OtherFilter
+from spamd.host.setup.postfix import neighbours
+from spamd.host.setup.postfix.config import DIRECTORY as POSTFIX
+from spamd.host.setup.postfix.config import Config as Postfix
+from spamd.settings.schema import Settings
+
+
+class Servers(NamedTuple):
+    """A server that is absent has empty settings."""
+
+    postfix: Postfix
+    exim: Exim
+    dovecot: Dovecot
+
+    @classmethod
+    def find(cls, host: Installation, **given: str | None) -> "Servers":
+        """Each is in the folder that is given, or where set-up found it, or else in the usual one."""
+
+        def directory(name: str, usual: str) -> str:
+            return given.get(name) or host.directory_of(name) or usual
+
+        return cls(
+            Postfix(directory("postfix", POSTFIX)),
+            Exim(directory("exim", EXIM)),
+            Dovecot(directory("dovecot", DOVECOT)),
+        )
+
+    def has_hook(self, settings: Settings) -> bool:
+        return self.exim.is_connected or bool(self.postfix.hooks(settings))
+
+    def other_filters(self, settings: Settings) -> list[OtherFilter]:
+        return [*neighbours.other_filters(self.postfix, settings), *self.exim.other_filters()]

@@ -1,0 +1,1 @@
+../../../../config/prometheus/alerts.yml

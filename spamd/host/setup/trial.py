@@ -1,0 +1,101 @@
+"""Start beside the old filter in shadow mode, and go live in one step."""
+
+import os
+from collections.abc import Sequence
+from contextlib import suppress
+
+from msgspec.structs import replace
+
+from spamd.errors import SpamdError, TryLater
+from spamd.host.installation import Installation, plain, trial_marker
+from spamd.host.setup.other_filters import OtherFilter
+from spamd.host.setup.postfix import neighbours
+from spamd.host.setup.servers import Servers
+from spamd.host.setup.steps import Step
+from spamd.protocols.spamc.client import Client
+from spamd.settings.editing import written_value
+
+
+def _is_ready(host: Installation) -> bool:
+    with suppress(SpamdError):
+        return bool(Client(host.settings).call("status")["ready"])
+    return False
+
+
+def opening(
+    host: Installation, others: Sequence[OtherFilter], *, is_connected: bool, needs_model: bool = True
+) -> tuple[Installation, list[Step]]:
+    """The steps that come before a hook, and the installation as it is after them.
+
+    A site that is already live stays so, and so does one whose settings say `shadow: false`.
+    """
+    found = " and ".join(map(str, others))
+    if host.settings.policy.shadow or is_connected:
+        return host, [marking(host, host.settings.policy.shadow)]
+    if written_value(host.config, "policy.shadow") is not None:
+        note = (
+            f"Mail also passes through {found}. Your settings say `shadow: false`, so spamd's verdict takes the place "
+            "of its X-Spam headers. For a trial beside it, set policy.shadow to true first."
+        )
+        return host, [*([Step(note, by_hand=True)] if others else []), marking(host, False)]
+    if not others and (not needs_model or _is_ready(host)):
+        return host, [marking(host, False)]
+    cause = f"Mail passes through {found}" if others else "spamd is not ready to judge mail yet"
+    note = f"{cause}, so start with a trial. spamd scores and learns, but changes nothing about any message."
+    host = host._replace(settings=replace(host.settings, policy=replace(host.settings.policy, shadow=True)))
+    return host, [host.settings_step(note, {"policy.shadow": True}), marking(host, True)]
+
+
+def marking(host: Installation, is_trial: bool) -> Step:
+    marker = plain(str(trial_marker(host.settings)))
+    note = "This file exists only during a trial. Exim and Dovecot look for it while spamd is down."
+    return Step(note, [f"install -D -m 644 /dev/null {marker}" if is_trial else f"rm -f {marker}"])
+
+
+def sweeping(host: Installation, dovecot_directory: str) -> list[Step]:
+    if not os.path.exists(main := f"{dovecot_directory}/dovecot.conf"):
+        return []
+    note = "Learn from how users have filed their mail so far. On a large site this takes a few minutes."
+    failure = "echo 'Nothing was swept, but set-up goes on.' >&2"
+    return [Step(note, [f"{host.command('sweep')} --dovecot-config {main} </dev/null || {failure}"])]
+
+
+def closing(host: Installation) -> list[Step]:
+    found = [
+        Step(
+            "In scripts, procmail and maildrop, lift spamc's 512 kB limit, or larger mail goes unscanned:\n"
+            f"  spamc -U {host.settings.socket_path} -s {host.spamc_limit}"
+        ),
+        Step(
+            "Nothing is called spam until spamd knows both kinds of mail. It learns them from Dovecot's mailboxes. "
+            "Without Dovecot, teach it a Junk folder, and above all a first batch of good mail:\n"
+            f"  {host.command('learn spam')} /path/to/Maildir/.Junk\n"
+            f"  {host.command('learn ham')} /path/to/Maildir/cur"
+        ),
+        Step(f"Check the result:\n  {host.command('doctor')}"),
+    ]
+    if host.settings.policy.shadow:
+        found.append(
+            Step(
+                f"This is a trial, so spamd acts on nothing. See how it is doing:\n  {host.command('status')}\n"
+                f"  {host.command('compare')}\nWhen you are content, this one step goes live:\n"
+                f"  {host.command('setup live')} | sh -e"
+            )
+        )
+    return found
+
+
+def live(host: Installation, servers: Servers) -> list[Step]:
+    retiring = []
+    # An old filter stays wherever spamd does not take its place.
+    if servers.postfix.hooks(host.settings):
+        retiring += neighbours.retiring(servers.postfix, host.settings)
+    if servers.exim.is_connected:
+        retiring += [other.by_hand() for other in servers.exim.other_filters()]
+    if not _is_ready(host):
+        raise TryLater(
+            "spamd is not running or not ready, so going live would let spam through. `spamd status` says what it "
+            "still needs. To go live all the same, set policy.shadow to false."
+        )
+    note = "End the trial. From now on spamd's verdict takes the place of any other filter's X-Spam headers."
+    return [host.settings_step(note, {"policy.shadow": False}), marking(host, False), *retiring]

@@ -1,0 +1,72 @@
+"""Change keys in the settings file, and keep its comments, its order and its owner."""
+
+import io
+import os
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from spamd.atomic_files import replacing
+from spamd.errors import ConfigError
+from spamd.settings.loading import load, parse
+from spamd.settings.problems import BadSetting
+
+
+def written_value(path: str | None, key: str) -> Any:
+    """What the file itself says for a key such as policy.shadow. None if it leaves that to the default."""
+    value = parse(Path(path).expanduser().read_bytes()) if path else None
+    for name in key.split("."):
+        value = value.get(_spelling(value, name)) if isinstance(value, dict) else None
+    return value
+
+
+def change(path: str, changes: Sequence[str]) -> None:
+    """Each change is KEY=VALUE, with the value in YAML. Nothing is written unless the result is valid."""
+    values = dict(map(_parsed, changes))
+    file = Path(path).expanduser().resolve()
+    for missing, make, mode in (file.parent, Path.mkdir, 0o755), (file, Path.touch, 0o644):
+        if not missing.exists():
+            make(missing)
+            missing.chmod(mode)  # Whatever the umask, the daemon's account must read it.
+    load(path)
+    editor, text, edited = YAML(), file.read_text("utf-8-sig"), io.StringIO()
+    editor.preserve_quotes, editor.width = True, 4096
+    document = editor.load(text)
+    if document is None:  # Only comments, which the library would drop.
+        document = {}
+        edited.writelines(f"{line}\n" for line in text.splitlines() if line.lstrip().startswith("#"))
+    for key, value in values.items():
+        *sections, last = key.split(".")
+        mapping = document
+        for section in sections:
+            name = _spelling(mapping, section)
+            if not isinstance(mapping.get(name), dict):
+                mapping[name] = {}
+            mapping = mapping[name]
+        mapping[_spelling(mapping, last)] = value
+    editor.dump(document, edited)
+    with replacing(file, for_folders_owner=False) as draft:
+        draft.write_text(edited.getvalue(), "utf-8")
+        try:
+            load(str(draft))
+        except ConfigError as error:
+            raise ConfigError(f"{str(error).replace(str(draft), path)} Nothing was changed.") from None
+        shutil.copystat(file, draft)
+        os.utime(draft)
+        os.chown(draft, file.stat().st_uid, file.stat().st_gid)
+
+
+def _parsed(change: str) -> tuple[str, Any]:
+    key, equals, value = change.partition("=")
+    with suppress(BadSetting):
+        if equals and key.strip():
+            return key.strip(), parse(os.fsencode(value))
+    raise ConfigError(f"{change!r} is not KEY=VALUE. Write policy.shadow=true, or 'policy.deny=[a.example]'.")
+
+
+def _spelling(mapping: Mapping[Any, Any], name: str) -> Any:
+    return next((key for key in mapping if str(key).lower() == name.lower()), name)

@@ -1,0 +1,49 @@
+"""`spamd config --set`."""
+
+import subprocess
+
+import pytest
+
+from spamd.errors import ConfigError
+from spamd.settings.describing import example
+from spamd.settings.editing import change, written_value
+from spamd.settings.loading import load
+from tests.daemon_process import SPAMD
+
+FILES = [
+    "",
+    "# A note.",
+    "\ufeff# A note.\r\nPolicy:\r\n    Shadow: no\r\n    deny: ['*.example']  # Why.\r\n\r\nworkers: 2",
+    "policy:\n# A note.\nlisten:\n  milter: off\n  spamc: '127.0.0.1:783'\nrecent_verdicts: no\n",
+    '{"policy": {"subject_tag": "[SPAM]"}}',
+    "---\nworkers: 2\n...\n",
+    example(),
+]
+
+
+@pytest.mark.parametrize("text", FILES, ids=range(len(FILES)))
+def test_only_the_named_keys_change(tmp_path, text):
+    path = tmp_path / "spamd.yaml"
+    path.write_bytes(text.encode())
+    path.chmod(0o640)
+    expected = load(str(path))
+    expected.policy.shadow, expected.users.domains = True, ["a.example"]
+    change(str(path), ["policy.shadow=true", 'users.domains=["a.example"]'])
+    assert load(str(path)) == expected and written_value(str(path), "policy.shadow") is True
+    assert path.read_text().count("#") == text.count("#") and path.stat().st_mode & 0o777 == 0o640
+
+
+@pytest.mark.parametrize("bad", ["policy.shadwo=true", "workers=0", "workers", "policy.deny=[a", "workers.x=1"])
+def test_a_bad_change_leaves_the_file_alone(tmp_path, bad):
+    path = tmp_path / "spamd.yaml"
+    path.write_text("workers: 2\n")
+    with pytest.raises(ConfigError):
+        change(str(path), ["policy.shadow=true", bad])
+    assert path.read_text() == "workers: 2\n" and list(tmp_path.iterdir()) == [path]
+
+
+def test_the_command_makes_a_missing_file_that_the_daemon_can_read(tmp_path):
+    path = tmp_path / "etc/spamd.yaml"
+    subprocess.run([*SPAMD, "config", "--set", "workers=3", "--config", path], check=True, umask=0o077)
+    assert path.read_text() == "workers: 3\n"
+    assert [each.stat().st_mode & 0o777 for each in (path.parent, path)] == [0o755, 0o644]
