@@ -84,6 +84,10 @@ feedback:
   trusted_accounts: []
   # Networks that may teach over spamc's TCP port, as whichever user they name.
   networks: []
+  # Holds the secret that lets a Dovecot on another host report and sweep. Set on both.
+  secret_file: null
+  # Only on such a Dovecot's host: the daemon's listen.http, as http(s)://HOST:PORT.
+  server: null
   # Addresses to which logged-in users forward mail, as attachments, to report it.
   report_addresses:
     # For spam that got through.

@@ -8,8 +8,8 @@ from typing import Any
 from spamd.cli.output import warn
 from spamd.mailboxes.files import Item, read_messages
 from spamd.mailboxes.walking import Purpose, walk
-from spamd.protocols.spamc.batches import batches, pipelined, send_batch
-from spamd.protocols.spamc.client import Client, Reply
+from spamd.protocols.batches import Pending, batches, pipelined, send_batch
+from spamd.protocols.spamc.client import Client
 from spamd.wording import printable
 
 Answer = dict[str, Any]
@@ -43,7 +43,7 @@ def answers(client: Client, operation: str, items: Iterator[Item], user: str | N
             yield item, client.call(operation, item.raw, user=user) if item.raw else {}
         return
 
-    def sent(batch: list[Item]) -> tuple[list[Item], Reply | None]:
+    def sent(batch: list[Item]) -> tuple[list[Item], Pending | None]:
         reply = send_batch(client, f"bulk/{operation}", batch, user=user) if any(item.raw for item in batch) else None
         return [item._replace(raw=None) for item in batch], reply
 
@@ -51,7 +51,7 @@ def answers(client: Client, operation: str, items: Iterator[Item], user: str | N
         yield from _paired(batch, reply)
 
 
-def _paired(batch: list[Item], reply: Reply | None) -> Iterator[tuple[Item, Answer]]:
+def _paired(batch: list[Item], reply: Pending | None) -> Iterator[tuple[Item, Answer]]:
     result = reply.json() if reply else {}
     results = chain(result.get("verdicts", ()), ({"outcome": outcome} for outcome in result.get("outcomes", ())))
     for item in batch:

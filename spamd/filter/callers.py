@@ -5,10 +5,11 @@ import pwd
 from functools import lru_cache
 from typing import NamedTuple
 
+from spamd.errors import NotAllowed
 from spamd.filter.lists import Networks
 from spamd.filter.users import UserNames
 from spamd.filter.verdict import Envelope
-from spamd.settings.schema import Settings
+from spamd.settings.schema import Feedback, Settings
 from spamd.telemetry.log import log
 
 _REMEMBERED = 1024
@@ -35,6 +36,15 @@ def login_of(uid: int) -> str:
         return pwd.getpwuid(uid).pw_name
     except KeyError:
         return str(uid)
+
+
+def accounts_teacher(feedback: Feedback, names: UserNames, uid: int, named: str | None) -> str:
+    """Whose lessons an ordinary account's reports are."""
+    login = login_of(uid)
+    teacher = names.teacher(login if named is None else named)
+    if teacher != names.teacher(login) and not {login, str(uid)} & set(feedback.trusted_accounts):
+        raise NotAllowed(f"The account {login} may teach only as itself, unless it is in feedback.trusted_accounts.")
+    return teacher
 
 
 class Callers:

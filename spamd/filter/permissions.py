@@ -2,10 +2,12 @@
 
 import hmac
 
-from spamd.errors import NotAllowed
-from spamd.filter.callers import is_administrator, login_of
+from spamd.errors import ConfigError, NotAllowed
+from spamd.filter.callers import accounts_teacher, is_administrator, login_of
 from spamd.filter.lists import Networks
 from spamd.filter.service import Filter
+from spamd.settings.secret import read_secret
+from spamd.telemetry.log import log
 
 
 def teacher_for(service: Filter, caller: int | str, named: str | None) -> str:
@@ -15,13 +17,9 @@ def teacher_for(service: Filter, caller: int | str, named: str | None) -> str:
         if caller not in Networks(feedback.networks):
             raise NotAllowed(f"{caller} may scan but not teach. Use the socket, or list it in feedback.networks.")
         return names.teacher(caller if named is None else named)
-    login = login_of(caller)
     if is_administrator(caller):
         return names.administrators_teacher(named)
-    teacher = names.teacher(login if named is None else named)
-    if teacher != names.teacher(login) and not {login, str(caller)} & set(feedback.trusted_accounts):
-        raise NotAllowed(f"The account {login} may teach only as itself, unless it is in feedback.trusted_accounts.")
-    return teacher
+    return accounts_teacher(feedback, names, caller, named)
 
 
 def spamc_teacher_for(service: Filter, caller: int | str, named: str | None) -> str:
@@ -34,3 +32,14 @@ def spamc_teacher_for(service: Filter, caller: int | str, named: str | None) -> 
 
 def has_token(service: Filter, given: str) -> bool:
     return hmac.compare_digest(given.strip().encode(errors="replace"), service.token.encode())
+
+
+def has_secret(service: Filter, given: str) -> bool:
+    """The file is read each time, so a new secret needs no restart."""
+    if not service.settings.feedback.secret_file:
+        return False
+    try:
+        return hmac.compare_digest(given.strip().encode(errors="replace"), read_secret(service.settings).encode())
+    except ConfigError as error:
+        log("secret_unusable", cause=error)
+        return False

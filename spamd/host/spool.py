@@ -13,14 +13,17 @@ import stat
 import subprocess
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from msgspec import Struct
 
 from spamd.errors import BadInput, NotAllowed, SpamdError, TryLater
+from spamd.filter.callers import accounts_teacher
+from spamd.filter.users import UserNames
 from spamd.host.installation import spool_folder
+from spamd.protocols.http.client import RemoteClient
 from spamd.protocols.spamc.client import ask_spamc
 from spamd.settings.schema import Settings
 
@@ -31,6 +34,7 @@ _KEEP_DRAFT_SECONDS = 3600
 _LONGEST_HEAD = 2048
 _MOST_PROBLEMS = 50
 _PATIENCE_SECONDS = 45
+_Deliver = Callable[[str, str, bytes], None]  # Takes the label, the user and the message.
 
 
 class Outcome(Struct):
@@ -89,14 +93,15 @@ def flush(settings: Settings) -> Outcome:
             if outcome.problems:
                 return outcome
             _evict_strays(settings, outcome)
+        deliver = _deliverer(settings)
         for uid, folders in queues(settings).items():
             with outcome.noting(spool / str(uid)):
                 _trim(folders, outcome)
                 with _as_account(uid, spool.stat().st_gid), _locked(folders[0]):
                     try:
-                        _teach(settings, reports(folders), spool / str(uid), outcome)
+                        _teach(settings, deliver, reports(folders), spool / str(uid), outcome)
                     except TryLater as error:
-                        outcome.note(f"{settings.socket_path}: {error}")
+                        outcome.note(str(error) if settings.feedback.server else f"{settings.socket_path}: {error}")
                     finally:
                         outcome.waiting += len(reports(folders))
     return outcome
@@ -150,7 +155,23 @@ def _remove(folder: Path, names: list[str]) -> None:
         )
 
 
-def _teach(settings: Settings, waiting: list[Path], queue: Path, outcome: Outcome) -> None:
+def _deliverer(settings: Settings) -> _Deliver:
+    """Call this as root, who alone can read the secret, and what it returns as the account that made the report."""
+    remote, names = RemoteClient(settings) if settings.feedback.server else None, UserNames(settings.users)
+
+    def deliver(label: str, user: str, message: bytes) -> None:
+        if remote:
+            if uid := os.geteuid():  # The daemon cannot see this host's accounts.
+                accounts_teacher(settings.feedback, names, uid, user)
+            remote.call(f"report/{label}", message, user=user)
+        else:
+            headers = {"User": user, "Message-class": label, "Set": "local"}
+            ask_spamc(settings.socket_path, "TELL", message, headers, _PATIENCE_SECONDS)
+
+    return deliver
+
+
+def _teach(settings: Settings, deliver: _Deliver, waiting: list[Path], queue: Path, outcome: Outcome) -> None:
     held: set[str | bytes] = set()  # Users and messages with a report that must go first.
     for report in waiting:
         try:
@@ -158,8 +179,7 @@ def _teach(settings: Settings, waiting: list[Path], queue: Path, outcome: Outcom
             digest = hashlib.sha256(message).digest()
             if user in held or digest in held:
                 continue
-            headers = {"User": user, "Message-class": label, "Set": "local"}
-            ask_spamc(settings.socket_path, "TELL", message, headers, _PATIENCE_SECONDS)
+            deliver(label, user, message)
             outcome.taught += 1
         except TryLater:
             raise

@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec.structs import asdict
 
 from spamd.settings.problems import BadSetting, hide_passwords, quoted
-from spamd.settings.schema import Address, Settings, parse_address
+from spamd.settings.schema import Address, Feedback, Settings, parse_address
 
 _LONGEST_SOCKET_PATH = 107
 _RELAY_FORMS = "smtp://HOST:PORT, lmtp://HOST:PORT or lmtp:///SOCKET/PATH"
@@ -37,6 +37,20 @@ def settle_addresses(settings: Settings, base: str) -> None:
                 raise BadSetting(key, f"{quoted(text)} is also the address of {other}. Give each its own.")
         taken[key] = address
     _settle_relay(settings, taken)
+    _settle_server(settings.feedback, base)
+
+
+def _settle_server(feedback: Feedback, base: str) -> None:
+    if feedback.secret_file is not None:
+        feedback.secret_file = _absolute("feedback.secret_file", feedback.secret_file, base)
+    if feedback.server is None:
+        return
+    found = re.fullmatch(r"https?://([\w.-]+|\[[\da-f:.]+\])(:\d{1,5})?(/[\w./-]*)?", feedback.server, re.I | re.A)
+    if not found or int((found[2] or ":0")[1:]) > 65535:
+        advice = f"{quoted(feedback.server)} is not a URL. Write http://HOST:PORT or https://HOST:PORT."
+        raise BadSetting("feedback.server", advice)
+    if feedback.secret_file is None:
+        raise BadSetting("feedback.server", "this needs feedback.secret_file, with the same secret as the daemon's.")
 
 
 def _settle_relay(settings: Settings, listeners: dict[str, Address | str]) -> None:

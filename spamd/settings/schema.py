@@ -94,6 +94,13 @@ class Feedback(Section):
     networks: Annotated[
         list[str], Meta(description="Networks that may teach over spamc's TCP port, as whichever user they name.")
     ] = []
+    secret_file: Annotated[
+        str | None,
+        Meta(description="Holds the secret that lets a Dovecot on another host report and sweep. Set on both."),
+    ] = None
+    server: Annotated[
+        str | None, Meta(description="Only on such a Dovecot's host: the daemon's listen.http, as http(s)://HOST:PORT.")
+    ] = None
     report_addresses: Annotated[
         ReportAddresses,
         Meta(description="Addresses to which logged-in users forward mail, as attachments, to report it."),

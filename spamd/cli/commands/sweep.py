@@ -10,8 +10,10 @@ from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json, progress, warn
 from spamd.errors import BadInput
 from spamd.host.sweep.run import Outcome, Sweep
+from spamd.mailboxes.dovecot import Dovecot
 from spamd.mailboxes.filing import Mailbox
 from spamd.mailboxes.maildirs import find_maildirs
+from spamd.protocols.http.client import RemoteClient
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
 from spamd.wording import count_of, printable
@@ -40,7 +42,9 @@ def command(
     """
     if roots and dovecot_config:
         raise click.UsageError("Give ROOT or --dovecot-config, not both.")
-    sweep = Sweep(Client(load(config)), lambda text: warn(printable(text)), _progress)
+    settings = load(config)
+    client = RemoteClient(settings) if settings.feedback.server else Client(settings)
+    sweep = Sweep(client, lambda text: warn(printable(text)), _progress)
     mailboxes = _maildirs(roots, users, sweep.fail) if roots else _through_dovecot(dovecot_config, users)
     if not (mailboxes or sweep.outcome.failed):
         warn("Found no mailboxes." + (" ROOT should hold USER/Maildir or DOMAIN/USER/Maildir." if roots else ""))
@@ -70,8 +74,6 @@ def _maildirs(roots: Sequence[str], users: Sequence[str], on_problem: Callable[[
 
 
 def _through_dovecot(config: str | None, users: Sequence[str]) -> list[Mailbox]:
-    from spamd.mailboxes.dovecot import Dovecot  # TLS is slow to import.
-
     dovecot = Dovecot(config)
     return [dovecot.mailbox(user) for user in dict.fromkeys(users or dovecot.users())]
 

@@ -18,8 +18,7 @@ from spamd.host.sweep.sample import Sample, Turn
 from spamd.mail.recognising import ENCRYPTED
 from spamd.mailboxes.files import Item
 from spamd.mailboxes.filing import Mailbox
-from spamd.protocols.spamc.batches import batches, pipelined, send_batch
-from spamd.protocols.spamc.client import Client, Reply
+from spamd.protocols.batches import AnyClient, Pending, batches, pipelined, send_batch
 from spamd.telemetry.last_sweep import LastSweep
 
 _MOST_BYTES_EACH = 1 << 30  # One user's huge files must not hold up everyone's sweep.
@@ -44,7 +43,7 @@ class Outcome(Struct):
 class Sweep:
     """A mailbox that fails costs only itself. If the daemon fails, the next run starts over."""
 
-    def __init__(self, client: Client, warn: Callable[[str], None], progress: Progress) -> None:
+    def __init__(self, client: AnyClient, warn: Callable[[str], None], progress: Progress) -> None:
         self._client, self._warn, self._progress = client, warn, progress
         self._failed: set[Mailbox] = set()
         self._bytes: Counter[Mailbox] = Counter()
@@ -113,7 +112,7 @@ class Sweep:
 
     def _requests(
         self, turns: list[Turn], sample: Sample, terms: SweepTerms, advance: Callable[[int], None]
-    ) -> Iterator[tuple[Turn, list[str], Reply]]:
+    ) -> Iterator[tuple[Turn, list[str], Pending]]:
         for turn, items in self._read(turns, sample, terms.largest_message):
             moves_only = 1 if turn.topic.moves_only else None
             for batch in batches(items, terms.largest_message):

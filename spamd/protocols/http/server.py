@@ -7,12 +7,13 @@ from urllib.parse import parse_qsl
 
 import msgspec
 
-from spamd.errors import SpamdError
-from spamd.filter.permissions import has_token
+from spamd.errors import NotAllowed, SpamdError
+from spamd.filter.permissions import has_secret, has_token
 from spamd.filter.service import Filter, assemble
 from spamd.protocols.connection import Connection, too_large
 from spamd.protocols.connection_limits import ConnectionLimiter
 from spamd.protocols.http import wire
+from spamd.protocols.http.api import dovecot
 from spamd.protocols.http.api.call import Call, Operation
 from spamd.protocols.http.api.operations import OPERATIONS
 from spamd.protocols.http.console import console_file
@@ -92,9 +93,12 @@ class _HttpConnection(Connection):
         methods = ["GET", "HEAD"]
         if request.path.startswith("/v1/"):
             scheme, _, token = request.headers.get(b"authorization", b"").decode("latin-1").partition(" ")
-            if scheme.lower() != "bearer" or not has_token(self.service, token):
+            is_administrator = has_token(self.service, token)
+            if scheme.lower() != "bearer" or not (is_administrator or has_secret(self.service, token)):
                 cause = "Send the token in state_dir as `Authorization: Bearer TOKEN`."
                 raise HttpError(401, cause, {"WWW-Authenticate": "Bearer"})
+            if not (is_administrator or request.path[4:] in dovecot.OPERATIONS):
+                raise NotAllowed("This secret allows only users' reports and the sweep.")
             self._operation = OPERATIONS.get(request.path[4:])
             if not self._operation:
                 raise HttpError(404, "There is no such operation.")

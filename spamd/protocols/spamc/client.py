@@ -35,8 +35,7 @@ class Client:
 
     def send(self, operation: str, body: bytes = b"", **parameters: object) -> "Reply":
         """Return as soon as the request is sent, so that several can be in flight."""
-        query = urlencode({name: os.fsencode(str(value)) for name, value in parameters.items() if value is not None})
-        headers = {"Operation": f"{operation}?{query}", **self._token()}
+        headers = {"Operation": f"{operation}?{query_of(parameters)}", **self._token()}
         return _request(self._connect(), "CALL", headers, body)
 
     def _token(self) -> dict[str, str]:
@@ -90,6 +89,10 @@ class Reply:
 
     def close(self) -> None:
         self._link.close()
+
+
+def query_of(parameters: dict[str, object]) -> str:
+    return urlencode({name: os.fsencode(str(value)) for name, value in parameters.items() if value is not None})
 
 
 @contextmanager

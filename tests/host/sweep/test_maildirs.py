@@ -105,8 +105,10 @@ def test_what_is_undone_or_erased_stays_away_until_the_store_is_another(daemon, 
     assert daemon.metric("spamd_last_sweep_timestamp_seconds") == daemon.call("/v1/status")["sweep"]["time"] > 0
     assert daemon.metric('spamd_last_sweep_messages{kind="spam"}') == 30
     assert b"30 ham, 30 spam; 3 of 3 mailboxes" in daemon.cli("status").stdout
+    assert b"30 spam in 3 mailboxes" in daemon.cli("doctor").stdout
 
     assert as_json(daemon, "undo", "--source", "sweep", "--user", "user0", "--yes")["total"] == 20
+    as_json(daemon, "user", "erase", "user1", "--yes")
     assert as_json(daemon, "sweep", f"{root}/")["ham"] == 0
 
     for renew in (

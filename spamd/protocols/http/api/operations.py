@@ -1,10 +1,10 @@
 """Every operation, by its name."""
 
-from spamd.protocols.http.api import lessons, scanning, sweep, upkeep, users, verdicts
+from spamd.protocols.http.api import dovecot, lessons, scanning, upkeep, users, verdicts
 
 OPERATIONS = (
     scanning.OPERATIONS
-    | sweep.OPERATIONS
+    | dovecot.OPERATIONS
     | lessons.OPERATIONS
     | upkeep.OPERATIONS
     | users.OPERATIONS

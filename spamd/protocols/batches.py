@@ -2,15 +2,29 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
-from typing import TypeVar
+from typing import Any, Protocol, TypeVar
 
 from spamd.mailboxes.files import Item
-from spamd.protocols.spamc.client import Client, Reply
+from spamd.settings.schema import Settings
 
 _BATCH_MESSAGES = 64
 _BATCH_BYTES = 512 << 10
 _IN_FLIGHT = 3  # Enough to keep the workers reading while the learner commits.
 T = TypeVar("T")
+
+
+class Pending(Protocol):
+    def json(self) -> Any: ...
+
+
+class AnyClient(Protocol):
+    """Of the daemon on this host, or on another."""
+
+    settings: Settings
+
+    def call(self, operation: str, body: bytes = b"", **parameters: object) -> Any: ...
+
+    def send(self, operation: str, body: bytes = b"", **parameters: object) -> Pending: ...
 
 
 def batches(items: Iterable[Item], max_bytes: int) -> Iterator[list[Item]]:
@@ -27,7 +41,7 @@ def batches(items: Iterable[Item], max_bytes: int) -> Iterator[list[Item]]:
         yield batch
 
 
-def send_batch(client: Client, operation: str, batch: list[Item], **parameters: object) -> Reply:
+def send_batch(client: AnyClient, operation: str, batch: list[Item], **parameters: object) -> Pending:
     """Unreadable items are left out."""
     raws = [item.raw for item in batch if item.raw]
     return client.send(operation, b"".join(raws), sizes=",".join(str(len(raw)) for raw in raws), **parameters)
