@@ -24,6 +24,7 @@ _COMMANDS = {
         "undo": "Remove lessons by user, time or source.",
         "evaluate": "Measure accuracy on your own mail.",
     },
+    "Lists": {"allow": "Edit the senders who are never spam.", "deny": "Edit the senders who are always spam."},
     "Look after": {
         "setup": "Connect a mail server.",
         "config": "Check the settings, and print them with their meanings.",

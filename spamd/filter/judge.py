@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from spamd.bayes.classifier import SPAM, is_ready, spam_threshold
 from spamd.filter.lists import SenderLists
 from spamd.filter.personal import personal_log_odds
-from spamd.filter.recipients import Recipient, Recipients, shared_verdict
+from spamd.filter.recipients import Recipient, Recipients, shared_verdict, within_time
 from spamd.filter.users import UserNames
 from spamd.filter.verdict import UNSURE_SCORE, Envelope, SiteScore, Verdict, VerdictLabel
 from spamd.learning.shared_memory import Memory, owner_code
@@ -90,7 +90,7 @@ class Judge:
         self.memory, self.policy = memory, settings.policy
         self.names = UserNames(settings.users)
         self.recipients = Recipients(settings, self.names)
-        self._lists = SenderLists(settings.policy, self.recipients.sections)
+        self.lists = SenderLists(settings.policy, self.recipients.sections, memory.listings)
         self._authserv_ids = frozenset(name.strip().lower() for name in settings.policy.authserv_ids)
         self._keyed = b"", Tokenizer(b"")
 
@@ -111,11 +111,11 @@ class Judge:
         site_score = SiteScore(_rounded(scale.points(site)), parts, scale.points(1))
         namesakes = self.memory.index.with_heading(heading_key(message.reading))
         scan = _Scan(message, site, site_score, scale, namesakes, envelope.is_guest)
-        recipients = self.recipients.of(envelope)
-        listed: dict[tuple[str, ...], str] = attempt(
-            self._lists.rules, message.reading.origin, envelope, recipients, otherwise={}
-        )
-        return shared_verdict([self._verdict(scan, each, listed.get(each.scopes)) for each in recipients])
+        origin, verdicts, known = message.reading.origin, [], dict[str, str]()
+        for recipient in within_time(self.recipients.of(envelope)):
+            listed = attempt(self.lists.rule, origin, envelope, recipient, known, otherwise="")
+            verdicts.append(self._verdict(scan, recipient, listed))
+        return shared_verdict(verdicts)
 
     def _verdict(self, scan: _Scan, recipient: Recipient, listed: str | None) -> Verdict:
         treatment = recipient.treatment

@@ -1,14 +1,16 @@
-"""Allow and deny lists, for the site and for single recipients."""
+"""Match a message's sender against the allow and deny lists, in the settings and in the store."""
 
 import ipaddress
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from functools import cache
-from itertools import chain
 
+from msgspec import Struct
+
+from spamd.filter.list_entries import HOW_TO_VOUCH, SENDER_LISTS, SenderList, plain_entry
 from spamd.filter.recipients import Recipient
 from spamd.filter.verdict import Envelope
-from spamd.mail.headers.addresses import ascii_domain, domain_of, parse_mailboxes, with_parents
+from spamd.learning.listing_index import ListingIndex
+from spamd.mail.headers.addresses import domain_of, parse_mailboxes, with_parents
 from spamd.mail.sender import Origin
 from spamd.settings.schema import Lists, Policy
 from spamd.store.lesson import SITE
@@ -29,40 +31,83 @@ class Networks:
         return False
 
 
-def _entries(names: Iterable[str]) -> set[str]:
-    spelt = (name.strip().lower().removeprefix("*").lstrip("@.").rpartition("@") for name in names)
-    return {local + at + ascii_domain(domain) for local, at, domain in spelt}
+class _Match(Struct, gc=False):
+    list_name: SenderList
+    entry: str
+    scope: str
+    applies: bool  # False for an allow entry when nothing vouches for the sender.
 
 
 class SenderLists:
-    def __init__(self, policy: Policy, sections: Mapping[str, Sequence[Lists]]) -> None:
-        self._networks = Networks(policy.allow_networks)
-        self._lists: dict[str, tuple[set[str], set[str]]] = {}
-        for scope, each in {**sections, SITE: [policy]}.items():
-            allow, deny = (_entries(chain(*(getattr(lists, name) for lists in each))) for name in ("allow", "deny"))
-            if allow or deny:
-                self._lists[scope] = allow, deny
-
-    def rules(self, origin: Origin, envelope: Envelope, recipients: Sequence[Recipient]) -> dict[tuple[str, ...], str]:
-        """The most specific scope with a match wins. In each, the most specific entry wins; allow wins a tie."""
-        if not self._lists:
-            return {}
-        is_proven = origin.vouched or envelope.client_address in self._networks
-        believed = origin.address if is_proven else ""
-        senders = [*origin.addresses, *parse_mailboxes(envelope.sender[-_LONGEST_SENDER:]).addresses]
-
-        @cache
-        def rule(scope: str) -> str:
-            allow, deny = self._lists[scope]
-            for sender in senders:
-                for entry in (sender, *with_parents(domain_of(sender))):
-                    if sender == believed and entry in allow:
-                        return "ALLOWED"
-                    if entry in deny:
-                        return "DENIED"
-            return ""
-
-        return {
-            each.scopes: next((found for scope in each.scopes if scope in self._lists and (found := rule(scope))), "")
-            for each in recipients
+    def __init__(self, policy: Policy, sections: Mapping[str, Sequence[Lists]], stored: ListingIndex) -> None:
+        self._networks, self._has_checker, self._stored = Networks(policy.allow_networks), policy.authserv_ids, stored
+        self._settings = {
+            name: {
+                scope: entries
+                for scope, each in {**sections, SITE: [policy]}.items()
+                if (entries := {plain_entry(entry) for lists in each for entry in getattr(lists, name)})
+            }
+            for name in SENDER_LISTS
         }
+        self._scopes = {scope for scopes in self._settings.values() for scope in scopes}
+
+    def in_settings(self, list_name: SenderList) -> Mapping[str, set[str]]:
+        """The entries of each scope."""
+        return self._settings[list_name]
+
+    def rule(self, origin: Origin, envelope: Envelope, recipient: Recipient, known: dict[str, str]) -> str:
+        """Return ALLOWED, DENIED or "". `known` keeps each scope's answer for the message's next recipient."""
+        if self._scopes or self._stored.is_used("deny") or self._stored.is_used("allow"):
+            for scope in recipient.scopes:
+                if scope not in known:
+                    match = next((each for each in self._matches(origin, envelope, scope) if each.applies), None)
+                    known[scope] = "" if not match else "ALLOWED" if match.list_name == "allow" else "DENIED"
+                if known[scope]:
+                    return known[scope]
+        return ""
+
+    def reasons(self, origin: Origin, envelope: Envelope, recipient: Recipient) -> list[str]:
+        """Name the entry that applies, and before it any allow entry that would have if the sender were vouched for."""
+        sentences: list[str] = []
+        for match in (each for scope in recipient.scopes for each in self._matches(origin, envelope, scope)):
+            found = f"The sender matches {match.entry} on the {match.list_name} list for {match.scope or 'everyone'}"
+            if match.applies:
+                return [*sentences, f"{found}."]
+            sentences = sentences or [f"{found}, but nothing vouched for the sender. {self._why_unvouched(origin)}"]
+        return sentences
+
+    def _why_unvouched(self, origin: Origin) -> str:
+        if not self._has_checker:
+            return HOW_TO_VOUCH
+        if not origin.address:
+            return "Its From header is malformed, or names several senders."
+        return f"No server in policy.authserv_ids says that it passed DKIM or DMARC for {domain_of(origin.address)}."
+
+    def _matches(self, origin: Origin, envelope: Envelope, scope: str) -> Iterator[_Match]:
+        """From comes before the envelope. For each, the most specific entry is first, and allow wins a tie."""
+        # As in the settings, a domain may be named without its @.
+        names = (scope, scope[1:]) if scope.startswith("@") and "." in scope else (scope,)
+        owners = list(filter(self._stored.may_hold, names))
+        if not (owners or scope in self._scopes):
+            return
+        is_proven = bool(origin.address and (origin.vouched or envelope.client_address in self._networks))
+        bounces_to = parse_mailboxes(envelope.sender[-_LONGEST_SENDER:]).addresses[-1:]
+        for sender in dict.fromkeys(origin.addresses + bounces_to):
+            found = [
+                _Match(name, entry, scope, name == "deny" or is_proven)
+                for name in (SENDER_LISTS if sender in origin.addresses else SENDER_LISTS[1:])
+                for entry in self._entries(name, scope, owners, sender)
+            ]
+            yield from sorted(found, key=lambda match: (match.entry != sender, -_literal_length(match.entry)))
+
+    def _entries(self, name: SenderList, scope: str, owners: list[str], sender: str) -> Iterator[str]:
+        covering = (sender, *with_parents(domain_of(sender)))
+        if written := self._settings[name].get(scope):
+            yield from written.intersection(covering)
+        for owner in owners if self._stored.is_used(name) else ():
+            yield from (entry for entry in covering if self._stored.holds(name, owner, entry))
+            yield from self._stored.matching(name, owner, sender)
+
+
+def _literal_length(entry: str) -> int:
+    return len(entry.replace("*", "").replace("?", "").lstrip("@."))

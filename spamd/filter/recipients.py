@@ -1,7 +1,8 @@
 """Who a message is for, and the policy that applies to each of them."""
 
 import math
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from typing import Any, get_args
 
 from msgspec import UNSET, Struct
@@ -18,6 +19,7 @@ _ALWAYS_REACHABLE = {"postmaster", "abuse"}  # RFC 5321, 4.5.1, and RFC 2142. Pe
 _KEYS = ("enabled", "required_score", "quarantine_score", "reject_score")
 _DOMAIN_MARKS = ("@", "*", ".")
 _LONGEST_ADDRESS = 320
+_LOOKUP_SECONDS = 0.2
 
 
 class Treatment(Struct, frozen=True, gc=False):
@@ -54,8 +56,7 @@ class Recipients:
         if (first := self.named(envelope.user)).user or not envelope.recipients:
             return (first,)
         everyone = list(dict.fromkeys(map(self.named, envelope.recipients)))
-        others = {recipient.treatment for recipient in everyone[self._most :]}
-        return everyone[: self._most] + [Recipient(None, (SITE,), treatment) for treatment in others]
+        return everyone[: self._most] + _anonymous(everyone[self._most :])
 
     def _resolve(self, name: str) -> Recipient:
         user = self._names.user(name)
@@ -75,6 +76,22 @@ class Recipients:
         # Scores have one decimal, and clients compare the two numbers as they are printed.
         values["required_score"] = math.ceil(round(values["required_score"] * 10, 6)) / 10
         return Recipient(user, scopes, Treatment(**values))
+
+
+def within_time(recipients: Sequence[Recipient]) -> Iterator[Recipient]:
+    """Yield them in turn. Once the caller has spent too long on them, the rest keep only their settings."""
+    yield recipients[0]
+    if len(recipients) > 1:
+        deadline = time.thread_time() + _LOOKUP_SECONDS
+        for place in range(1, len(recipients)):
+            if time.thread_time() > deadline:
+                yield from _anonymous(recipients[place:])
+                return
+            yield recipients[place]
+
+
+def _anonymous(recipients: Sequence[Recipient]) -> list[Recipient]:
+    return [Recipient(None, (SITE,), treatment) for treatment in {each.treatment for each in recipients}]
 
 
 def shared_verdict(verdicts: list[Verdict]) -> Verdict:

@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import get_args
 
-from spamd.store.listing import LONGEST_VALUE, Listing, ListName
+from spamd.store.listing import EXPIRING, LONGEST_VALUE, Listing, ListName
 
 _LIST_NUMBERS = {name: number for number, name in enumerate(get_args(ListName))}
 _BYTES = 128 << 20  # For as many listings as a store may hold. Pages that are never written cost no memory.
@@ -81,6 +81,10 @@ class ListingIndex:
     def is_used(self, list_name: ListName) -> bool:
         return self._tables[self._current[0]].sizes[_LIST_NUMBERS[list_name]] != 0
 
+    def may_hold(self, owner: str) -> bool:
+        """False if the owner has no allow or deny entry, which spares looking for each."""
+        return any(self._tables[self._current[0]].find(hash((owner,))))
+
     def holds(self, list_name: ListName, owner: str, value: str) -> bool:
         table = self._tables[self._current[0]]
         for record in table.find(hash((list_name, owner, value))):
@@ -128,6 +132,9 @@ class ListingIndex:
 
     def _add(self, table: _Table, crowds: Counter[int], listing: Listing) -> None:
         table.sizes[_LIST_NUMBERS[listing.list_name]] += 1
+        if listing.list_name not in EXPIRING and (owner := hash((listing.owner,))) not in crowds:
+            crowds[owner] = 1
+            table.append(owner)
         if not _WILDCARD.search(listing.value):
             table.append(hash((listing.list_name, listing.owner, listing.value)), listing.expires)
             return

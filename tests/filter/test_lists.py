@@ -1,6 +1,9 @@
 import pytest
 
+from spamd.filter.list_entries import checked_entry
 from spamd.filter.verdict import Envelope
+from spamd.store.lesson import SITE
+from spamd.store.listing import Listing
 
 POLICY = {
     "allow": ["Partner.example", "news@bulk.example"],
@@ -70,3 +73,36 @@ def test_the_most_specific_entry_wins_and_a_recipients_list_comes_first(rule):
     assert rule("From: x@other.example", sender="bounce@a.bulk.example") == "DENIED"
     assert rule("From: desk@partner.example", recipients=["sales+x@example.org"], **near) == "DENIED"
     assert rule("From: desk@partner.example", recipients=["sales@example.org", "ops@example.org"], **near) == "ALLOWED"
+
+
+@pytest.mark.parametrize(
+    ("written", "entry"),
+    [
+        (" <A@Bücher.Example> ", "a@xn--bcher-kva.example"),
+        ("*.Example.org", "example.org"),
+        ("@example.org.", "example.org"),
+        (".xyz", "*@*.xyz"),
+        ("@localhost", "*@localhost"),
+        ("*.news@example.org", "*.news@example.org"),
+        ("*lottery*", "*lottery*"),
+    ],
+)
+def test_an_entry_has_one_spelling(written, entry):
+    assert checked_entry(written) == checked_entry(entry) == entry
+
+
+def test_the_longer_of_a_pattern_and_a_domain_wins(make_filter):
+    scratch = make_filter(each=0, policy={"allow": ["shop.xyz"], "allow_networks": ["192.0.2.1"]})
+    with scratch.writer.changing():
+        scratch.writer.lists.add(Listing(0, "deny", SITE, entry, 0) for entry in ("*@*.xyz", "ads-*@shop.xyz"))
+    messages = [scratch.judge.read(b"From: %b.xyz\n\n" % name) for name in (b"a@other", b"a@shop", b"ads-1@shop")]
+    rules = [scratch.judge.verdict(each, Envelope("milter", client_address="192.0.2.1")).rule for each in messages]
+    assert rules == ["DENIED", "ALLOWED", "DENIED"]
+
+
+def test_the_reasons_name_an_allow_entry_that_lacked_a_voucher_and_the_entry_that_applied(make_filter):
+    judge = make_filter(each=0, policy=POLICY).judge
+    origin = judge.read(b"From: news@bulk.example\n\n").reading.origin
+    unvouched, denied = judge.lists.reasons(origin, Envelope("http"), judge.recipients.named(None))
+    assert "news@bulk.example on the allow list for everyone, but nothing vouched" in unvouched
+    assert denied == "The sender matches bulk.example on the deny list for everyone."

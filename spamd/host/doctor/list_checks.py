@@ -1,0 +1,21 @@
+"""Check that the allow list can do anything."""
+
+from collections.abc import Iterator
+
+from spamd.filter.list_entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
+from spamd.host.doctor.findings import Finding
+from spamd.protocols.spamc.client import Client, NotRunning
+from spamd.settings.schema import Settings
+
+
+def allow_list(settings: Settings) -> Iterator[Finding]:
+    policy = settings.policy
+    if not can_vouch(policy) and (allows_anyone(policy) or _stored_entries(settings)):
+        yield Finding("warn", "lists", NOTHING_VOUCHES, HOW_TO_VOUCH)
+
+
+def _stored_entries(settings: Settings) -> int:
+    try:
+        return int(Client(settings).call("allow/list", all=1, limit=0)["total"])
+    except NotRunning:
+        return 0

@@ -1,0 +1,91 @@
+"""Operations that edit and show the allow and deny lists."""
+
+import asyncio
+from collections import Counter
+from functools import partial
+from typing import Any
+
+from msgspec import Struct
+
+from spamd.errors import BadInput
+from spamd.filter.list_entries import (
+    HOW_TO_VOUCH,
+    NOTHING_VOUCHES,
+    SENDER_LISTS,
+    SenderList,
+    can_vouch,
+    checked_entry,
+    read_entries,
+)
+from spamd.protocols.http.api.call import Call, Operation
+
+
+class _Entry(Struct, gc=False):
+    entry: str
+    user: str  # Empty for everyone.
+    in_settings: bool
+
+
+def _owner(call: Call) -> str:
+    return call.service.judge.names.administrators_teacher(call.parameters.get("user"))
+
+
+def _warning(list_name: SenderList, call: Call) -> str | None:
+    is_idle = list_name == "allow" and not can_vouch(call.service.settings.policy)
+    return f"{NOTHING_VOUCHES} {HOW_TO_VOUCH}" if is_idle else None
+
+
+async def _given(call: Call) -> list[str]:
+    """One bad entry refuses them all."""
+    lines = call.body.decode("utf-8-sig", "replace").splitlines()
+    if entries := await asyncio.to_thread(lambda: list(dict.fromkeys(map(checked_entry, filter(str.strip, lines))))):
+        return entries
+    raise BadInput("Give an address or a domain. Over HTTP, send them as the body, one on each line.")
+
+
+async def _add(list_name: SenderList, call: Call) -> Any:
+    owner, entries = _owner(call), await _given(call)
+    outcomes = await call.service.listings.add(list_name, owner, entries)
+    return {"user": owner, "outcomes": dict(zip(entries, outcomes, strict=True)), "warning": _warning(list_name, call)}
+
+
+async def _remove(list_name: SenderList, call: Call) -> Any:
+    owner, entries = _owner(call), await _given(call)
+    outcomes = dict(zip(entries, await call.service.listings.remove(list_name, owner, entries), strict=True))
+    remaining = call.service.judge.lists.in_settings(list_name).get(owner, set())
+    return {"user": owner, "outcomes": outcomes | dict.fromkeys(remaining.intersection(entries), "in_settings")}
+
+
+async def _import(list_name: SenderList, call: Call) -> Any:
+    owner = _owner(call)
+    entries, skipped = await asyncio.to_thread(read_entries, call.body, list_name)
+    outcomes = Counter(await call.service.listings.add(list_name, owner, entries))
+    counts = {outcome: outcomes[outcome] for outcome in ("added", "present")}
+    return {"user": owner, **counts, "skipped": skipped, "warning": _warning(list_name, call)}
+
+
+async def _list(list_name: SenderList, call: Call) -> Any:
+    is_all = call.parameters.get("all", "0").lower() not in ("0", "false")
+    if is_all and "user" in call.parameters:
+        raise BadInput("Pass `user` or `all`, not both.")
+    owner = None if is_all else _owner(call)
+    stored = await call.service.listings.entries(owner)
+    in_settings, search = call.service.judge.lists.in_settings(list_name), call.parameters.get("search", "").lower()
+
+    def rows() -> list[_Entry]:
+        found = [(each.owner, each.value, False) for each in stored if each.list_name == list_name]
+        found += [
+            (scope, entry, True) for scope in in_settings if owner in (None, scope) for entry in in_settings[scope]
+        ]
+        return [_Entry(entry, user, fixed) for user, entry, fixed in sorted(found) if search in f"{entry} {user}"]
+
+    entries = await asyncio.to_thread(rows)
+    shown = entries[: call.number("limit", len(entries))]
+    return {"total": len(entries), "entries": shown, "warning": _warning(list_name, call)}
+
+
+OPERATIONS = {
+    f"{list_name}/{verb}": Operation("GET" if verb == "list" else "POST", partial(perform, list_name), True)
+    for list_name in SENDER_LISTS
+    for verb, perform in {"add": _add, "remove": _remove, "import": _import, "list": _list}.items()
+}

@@ -1,0 +1,78 @@
+import json
+
+import pytest
+
+from tests.daemon_process import Daemon
+
+VOUCHED = "Authentication-Results: mx.example.org; dkim=pass header.d={}\n"
+LOCAL_CF = b"""\xef\xbb\xbf# Lists\r
+required_score 4\r
+Blacklist_From  a@one.example, *@two.example\t*.three.example  # bulk\r
+\r
+blocklist_from promo-??@* gone@four.example *\r
+unblacklist_from gone@four.example\r
+whitelist_auth *@partner.example\r
+whitelist_from_rcvd a@b.example b.example\r
+endif\r
+five.example\r
+"""
+
+
+@pytest.fixture(scope="module")
+def daemon(shared_home):
+    policy = {"deny": ["fixed.example"], "authserv_ids": ["mx.example.org"]}
+    with Daemon(shared_home / "spamd", policy=policy, workers=2) as daemon:
+        yield daemon
+
+
+def rule(daemon, sender, user="nobody@example.org", head=""):
+    return daemon.call(f"/v1/check?user={user}", f"{head}From: {sender}\n\nhello\n".encode())["rule"]
+
+
+def test_an_entry_applies_at_once_beside_the_settings_until_it_is_removed(daemon):
+    added = daemon.cli("deny", "add", "*@Offers.Example", "fixed.example")
+    assert added.stdout.startswith(b"Added offers.example to the deny list for everyone.\n")
+    assert rule(daemon, "x@mail.offers.example") == "DENIED"
+    assert {b"offers.example", b"fixed.example  # in the settings"} <= {*daemon.cli("deny", "list").stdout.splitlines()}
+    removed = daemon.cli("deny", "remove", "offers.example", "fixed.example", "--json")
+    assert json.loads(removed.stdout)["outcomes"] == {"offers.example": "removed", "fixed.example": "in_settings"}
+    assert removed.returncode == 65
+    assert [rule(daemon, f"x@{name}.example") for name in ("offers", "fixed")] == ["NOT_READY", "DENIED"]
+
+
+def test_a_users_or_a_domains_entry_comes_first_and_applies_to_nobody_else(daemon):
+    assert daemon.cli("allow", "add", "fixed.example", "--user", "Sales+x@example.org").stderr == b""
+    daemon.call("/v1/allow/add?user=example.net", b"x@fixed.example")
+    users = "sales@example.org", "ops@example.net", "ops@example.org"
+    rules = [rule(daemon, "x@fixed.example", user, VOUCHED.format("fixed.example")) for user in users]
+    assert rules == ["ALLOWED", "ALLOWED", "DENIED"]
+    assert rule(daemon, "x@fixed.example", users[0]) == "DENIED"
+    assert daemon.call("/v1/allow/list")["total"] == 0
+    assert b"fixed.example  # for sales@example.org\n" in daemon.cli("allow", "list", "--all").stdout
+
+
+def test_import_carries_over_spamassassins_lists_and_names_every_other_line(daemon):
+    result = daemon.cli("deny", "import", "-", "--user", "importer", input=LOCAL_CF)
+    assert (result.returncode, result.stdout) == (0, b"Added 5 to the deny list for importer. Already there: 0.\n")
+    named = [number for number in range(1, 11) if b"line %d," % number in result.stderr]
+    assert named == [2, 5, 7, 8, 9] and b"spamd allow import" in result.stderr
+    denied = ["a@one.example", "x@two.example", "x@a.three.example", "promo-12@any.example", "x@five.example"]
+    spared = ["b@one.example", "x@three.example", "promo-123@any.example", "gone@four.example", "x@partner.example"]
+    assert [sender for sender in denied + spared if rule(daemon, sender, "importer") == "DENIED"] == denied
+
+
+@pytest.mark.parametrize(
+    "entry", ["*", "*@*.*", "word", "a b@c.example", "a@", "192.0.2.1", "a\x1b@b.example", "a@b@c.d"]
+)
+def test_one_bad_entry_refuses_them_all(daemon, entry):
+    status, reply = daemon.request("POST", "/v1/deny/add?user=careful", f"good.example\n{entry}".encode())
+    assert status == 400 and repr(entry) in json.loads(reply)["error"]
+    assert daemon.call("/v1/deny/list?user=careful")["total"] == 0
+
+
+def test_an_allow_entry_that_can_never_match_is_pointed_out(start_daemon):
+    daemon = start_daemon()
+    assert b"No allow entry" not in daemon.cli("config").stderr
+    assert b"policy.authserv_ids" in daemon.cli("allow", "add", "partner.example").stderr
+    daemon.configure(policy={"recipients": {"sales": {"allow": ["partner.example"]}}})
+    assert b"No allow entry can match" in daemon.cli("config").stderr
