@@ -11,7 +11,7 @@ from typing import Any
 from msgspec import convert
 from msgspec.structs import replace
 
-from spamd.filter.reasons import Case, reasons
+from spamd.filter.reasons import Case, gist, reasons
 from spamd.filter.recalled import Recalled
 from spamd.filter.service import Filter
 from spamd.filter.verdict import Envelope, Verdict, verdict_fields
@@ -76,7 +76,7 @@ def reach(service: Filter, oldest: float | None) -> dict[str, Any]:
 
 
 async def described(service: Filter, entries: list[Entry], user: str | None = None) -> list[dict[str, Any]]:
-    """The reasons are for this user's mailbox; with none, for one that got it as spam, since that is the question."""
+    """`explained` is the verdict that the reasons are for: that of this user's mailbox, or else a spam one."""
     samples, rows = [entry.sample for entry in entries], []
     taught = await Taught.about(service, [each.identity for each in samples], [each.fingerprint for each in samples])
     for entry in entries:
@@ -84,7 +84,8 @@ async def described(service: Filter, entries: list[Entry], user: str | None = No
         envelope = envelope_of(entry, own.user if entry.mailboxes else entry.user)
         lessons = taught.of(entry.sample.identity, entry.sample.fingerprint)
         case = Case(service.judge, Recalled.of(entry), as_verdict(own), envelope, lessons, True, entry.shadow)
-        rows.append(_row(entry) | {"lessons": taught.of(entry.sample.identity), "reasons": reasons(case)})
+        why = {"explained": verdict_fields(case.verdict), "reasons": reasons(case), "gist": gist(case)}
+        rows.append(_row(entry) | why | {"lessons": taught.of(entry.sample.identity)})
         await asyncio.sleep(0)  # Scans go in between.
     return rows
 

@@ -5,6 +5,7 @@ To add a sentence, give a rule a line in `RULES`, or add a function of the `Case
 
 import time
 from collections.abc import Iterator, Sequence
+from itertools import chain
 
 from msgspec import Struct
 
@@ -45,6 +46,12 @@ class Case(Struct, frozen=True):
 
 def reasons(case: Case) -> list[str]:
     return [sentence for teller in _TELLERS for sentence in teller(case)]
+
+
+def gist(case: Case) -> str:
+    """The one sentence that says most, for a list."""
+    strongest = [f"What counted most was {part}." for part in _ranked_parts(case.verdict)]
+    return next(chain(_rule(case), _personal(case), strongest), "")
 
 
 def _verdict(case: Case) -> Iterator[str]:
@@ -100,13 +107,16 @@ def standing(lesson: Lesson) -> str:
     return f"In the site's shared model this lesson weighs {lesson.weight:g}, where one that surprised spamd weighs 1."
 
 
+def _personal(case: Case) -> Iterator[str]:
+    if abs(own := shares(case.verdict).get("personal", 0)) >= _LEAST_POINTS:
+        label, effect = ("spam", "adds") if own > 0 else ("good mail", "takes off")
+        yield f"It resembles what {case.verdict.user} taught as {label}, which {effect} {abs(own):.1f} points for them."
+
+
 def _site(case: Case) -> Iterator[str]:
     verdict = case.verdict
     if not (verdict.site and verdict.site.points_per_log_odds):
         return
-    if abs(own := shares(verdict).get("personal", 0)) >= _LEAST_POINTS:
-        label, effect = ("spam", "adds") if own > 0 else ("good mail", "takes off")
-        yield f"It resembles what {verdict.user} taught as {label}, which {effect} {abs(own):.1f} points for them."
     if abs(verdict.site.score - verdict.score) > 2 * _LEAST_POINTS:
         yield f"The site's shared model alone {'gave' if case.is_past else 'gives'} it {verdict.site.score:.1f} points."
     elif verdict.user:
@@ -161,12 +171,16 @@ def _phrases(case: Case) -> Iterator[str]:
 
 
 def _parts(case: Case) -> Iterator[str]:
-    points = shares(case.verdict)
+    if parts := _ranked_parts(case.verdict):
+        yield f"The shared model's points {'came' if case.is_past else 'come'} from {listed(parts)}."
+
+
+def _ranked_parts(verdict: Verdict) -> list[str]:
+    points = shares(verdict)
     parts = {words: points.get(name, 0) for name, words in _SOURCES.items()}
     parts["its markup and routine headers"] = sum(points.get(name, 0) for name in _ROUTINE)
     ranked = sorted(parts.items(), key=lambda part: -abs(part[1]))
-    if named := [f"{words} ({value:+.1f})" for words, value in ranked if abs(value) >= _LEAST_POINTS]:
-        yield f"The shared model's points {'came' if case.is_past else 'come'} from {listed(named)}."
+    return [f"{words} ({value:+.1f})" for words, value in ranked if abs(value) >= _LEAST_POINTS]
 
 
 def _some(names: Sequence[str]) -> str:
@@ -174,4 +188,4 @@ def _some(names: Sequence[str]) -> str:
     return listed([*names[:_MOST_NAMED], count_of(more, "other")] if more > 0 else names)
 
 
-_TELLERS = (_verdict, _rule, _reports, _site, _sender, _links, _phrases, _parts)
+_TELLERS = (_verdict, _rule, _reports, _personal, _site, _sender, _links, _phrases, _parts)

@@ -42,12 +42,12 @@ def _codec(label: bytes) -> str | None:
     return _READ_AS.get(codec, codec)
 
 
-_codecs = Memo(_codec, entries=256, longest=60)
+codec_for = Memo(_codec, entries=256, longest=60).__getitem__
 
 
 def as_utf8(content: bytes, label: bytes) -> bytes:
     """Without a known label, text is UTF-8 already."""
-    codec = _codecs[label]
+    codec = codec_for(label)
     if codec and codec.startswith(_WIDE) and 0 not in content and (content.isascii() or "32" in codec):
         return content  # It is not what its label says.
     return converted(content, codec)

@@ -66,6 +66,11 @@ class Part(msgspec.Struct):
         return self.content_type[:5] == b"text/"
 
     @property
+    def charset(self) -> bytes:
+        declared = _CHARSET.search(self.parameters)
+        return declared[1] if declared else b""
+
+    @property
     def size(self) -> int:
         return self.end - self.start
 
@@ -102,8 +107,7 @@ class Part(msgspec.Struct):
 
     def as_text(self, content: bytes) -> bytes:
         """Return UTF-8, which may be damaged."""
-        charset = _CHARSET.search(self.parameters)
-        text = as_utf8(content, charset[1] if charset else b"")
+        text = as_utf8(content, self.charset)
         # RFC 3676: with delsp=yes, a line may break in the middle of a word.
         return text.replace(b" \r\n", b"").replace(b" \n", b"") if _DELETE_SPACE.search(self.parameters) else text
 

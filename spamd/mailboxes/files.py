@@ -1,11 +1,12 @@
 """Stream messages from files, mboxes, Maildirs and folders. Every command imports this, so it loads little."""
 
 import codecs
+import io
 import os
 import re
 import sys
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import BinaryIO, NamedTuple, cast
 
 from spamd.errors import BadInput
@@ -53,6 +54,16 @@ def read_messages(path: str, max_bytes: int, purpose: Purpose = "scan") -> Itera
             item for file, may_be_mbox in files(path, purpose) for item in _read_file(file, max_bytes, may_be_mbox)
         )
     return fit_to_teach(items) if purpose in ("ham", "spam") else items
+
+
+def only_message(content: bytes, max_bytes: int) -> bytes:
+    """The message in a file's bytes, read as any file is. Raises BadInput unless there is exactly one."""
+    first, *more = islice(_read_stream("", io.BytesIO(content), max_bytes, may_be_mbox=True), 2)
+    if more:
+        raise BadInput("That is a mailbox of several messages. Give one, or use `spamd check` or `spamd learn` on it.")
+    if problem := first.problem or why_not_mail(first.raw or b""):
+        raise BadInput(f"That is {problem}.")
+    return first.raw or b""
 
 
 def fit_to_teach(items: Iterator[Item]) -> Iterator[Item]:

@@ -1,6 +1,8 @@
 // The token travels only in a header that this page adds, so no other site can make the browser send it.
 
 const KEY = "spamd-token";
+const PATIENCE_SECONDS = { status: 8, undo: 660 };
+const USUAL_PATIENCE_SECONDS = 60;
 
 export const session = {
   isOpen: () => sessionStorage.getItem(KEY) !== null,
@@ -8,13 +10,13 @@ export const session = {
   onRefused: () => {},
   async open(token) {
     if (!/^[ -~]+$/.test(token)) throw new Error("That is not the token.");
-    await request("GET", "recent", { limit: 0 }, undefined, token);
+    await request("GET", "recent", { limit: 0 }, { token });
     sessionStorage.setItem(KEY, token);
   },
 };
 
 export const get = (operation, parameters) => request("GET", operation, parameters);
-export const post = (operation, parameters, body) => request("POST", operation, parameters, body);
+export const post = (operation, parameters, body) => request("POST", operation, parameters, { body });
 
 let known = { until: 0 };
 
@@ -24,17 +26,21 @@ export async function settings() {
   return known.status;
 }
 
-async function request(method, operation, parameters = {}, body, token = sessionStorage.getItem(KEY)) {
-  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => value !== ""));
-  const options = { method, body, credentials: "omit", headers: { Authorization: `Bearer ${token}` } };
+/** Gives the reply's JSON, or a Blob if it is a file. Empty parameters are left out. */
+async function request(method, operation, parameters = {}, { body, token = sessionStorage.getItem(KEY) } = {}) {
+  const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => (value ?? "") !== ""));
+  const seconds = PATIENCE_SECONDS[operation] ?? USUAL_PATIENCE_SECONDS;
+  const signal = AbortSignal.timeout(seconds * 1000);
+  const options = { method, body, signal, credentials: "omit", headers: { Authorization: `Bearer ${token}` } };
   const reply = await fetch(`v1/${operation}?${query}`, options).catch(() => {
+    if (signal.aborted) throw new Error(`spamd has not answered for ${seconds} seconds. It may be hung: see its log.`);
     throw new Error("spamd does not answer. Check that it is running.");
   });
   if (reply.status === 401) {
     if (session.isOpen()) session.onRefused();
     throw new Error("That is not the token.");
   }
-  if (reply.ok) return reply.json();
+  if (reply.ok) return reply.headers.get("Content-Type").includes("json") ? reply.json() : reply.blob();
   const failure = await reply.json().catch(() => ({ error: `The server answered with status ${reply.status}.` }));
   throw new Error(failure.error);
 }

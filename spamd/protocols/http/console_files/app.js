@@ -1,13 +1,16 @@
 // Signing in, and moving between the views.
+//
+// A view is a <section data-view="NAME"> in index.html, and NAME.js, which exports `show(state)`. With `data-nav`, it
+// gets a link at the top. Its form's fields that are marked `data-address` are its state: see address.js.
 
+import { current, fill, link } from "./address.js";
 import { session } from "./api.js";
-import * as explain from "./explain.js";
-import * as history from "./history.js";
-import * as overview from "./overview.js";
-import * as recent from "./recent.js";
+import { element } from "./dom.js";
 
-const VIEWS = new Map(Object.entries({ overview, recent, explain, history }));
+const sections = [...document.querySelectorAll("[data-view]")];
+const VIEWS = new Map(await Promise.all(sections.map(async ({ dataset }) => [dataset.view, await import(`./${dataset.view}.js`)])));
 const REFUSED = "spamd-refused";
+const nav = document.querySelector("nav");
 const signIn = document.querySelector("#sign-in");
 const signOut = document.querySelector("#sign-out");
 const complaint = signIn.querySelector(".error");
@@ -15,16 +18,18 @@ const complaint = signIn.querySelector(".error");
 function route({ moveFocus }) {
   const isOpen = session.isOpen();
   signIn.hidden = isOpen;
-  signOut.hidden = document.querySelector("nav").hidden = !isOpen;
+  signOut.hidden = nav.hidden = !isOpen;
   if (!isOpen) return signIn.elements.token.focus();
 
-  const name = VIEWS.has(location.hash.slice(1)) ? location.hash.slice(1) : "overview";
-  for (const section of document.querySelectorAll("[data-view]")) section.hidden = section.dataset.view !== name;
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
-  const heading = document.querySelector(`[data-view=${name}] h1`);
+  document.querySelector("dialog")?.close();
+  const { view, state } = current();
+  const section = sections.find(({ dataset }) => dataset.view === view) ?? sections[0];
+  for (const each of sections) each.hidden = each !== section;
+  for (const each of nav.children) each.ariaCurrent = each.hash === link(section.dataset.view) ? "page" : null;
+  const [heading, form] = [section.querySelector("h1"), section.querySelector("form")];
   document.title = `${heading.textContent} · spamd`;
   if (moveFocus) heading.focus();
-  VIEWS.get(name).show();
+  VIEWS.get(section.dataset.view).show(form ? fill(form, state) : state);
 }
 
 // A fresh page holds no mail from before.
@@ -58,12 +63,14 @@ for (const name of ["dragover", "drop"]) {
     if (!event.dataTransfer.types.includes("Files")) return;
     event.preventDefault();
     if (name === "drop" && session.isOpen()) {
-      location.hash = "explain";
-      explain.open(event.dataTransfer.files[0]);
+      if (current().view !== "explain") history.pushState(null, "", link("explain"));
+      route({ moveFocus: true });
+      VIEWS.get("explain").open(...event.dataTransfer.files);
     }
   });
 }
 
+nav.append(...sections.filter(({ dataset }) => dataset.nav).map(({ dataset }) => element("a", { href: link(dataset.view) }, dataset.nav)));
 complaint.textContent = sessionStorage.getItem(REFUSED);
 sessionStorage.removeItem(REFUSED);
 route({ moveFocus: false });

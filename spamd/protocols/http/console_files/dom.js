@@ -38,9 +38,16 @@ export const swatch = (kind) => element(`span.swatch.fill-${kind}`);
 export const badge = (kind) => element(`span.badge.${kind}`, {}, capital(kind));
 export const empty = (title, text) =>
   element("div.card.empty", {}, element("h2", {}, title), element("p.muted", {}, text));
-export const card = (title, note, ...children) =>
+export const note = (...parts) => element("div.line.muted", {}, ...parts);
+/** A row's subject. A click anywhere in its cell follows it. */
+export const opener = (href, subject) => element("a.subject", { href }, subject ? foreign(subject) : "No subject");
+/** Names and values. Those with no value are left out. */
+export const facts = (rows) =>
+  element("dl.facts", {}, rows.filter(([, value]) => value).map(([name, value]) =>
+    element("div", {}, element("dt", {}, name), element("dd", {}, value))));
+export const card = (title, aside, ...children) =>
   element("section.card", {},
-    element("div.heading", {}, element("h2", {}, title), note && element("p.muted", {}, note)), ...children);
+    element("div.heading", {}, element("h2", {}, title), aside && element("p.muted", {}, aside)), ...children);
 
 /** Each cell carries its column's name, which a narrow screen shows beside it. */
 export function table(kind, columns, rows) {

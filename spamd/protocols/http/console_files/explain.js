@@ -1,62 +1,60 @@
+import { link } from "./address.js";
 import { post, settings } from "./api.js";
-import { badge, capital, card, element, foreign, number, signed, table, visible } from "./dom.js";
+import { capital, card, element, foreign, number, signed, table, visible } from "./dom.js";
 import { Panel } from "./panel.js";
-import { realUsers, teacher } from "./teach.js";
+import { summary } from "./summary.js";
+import { teacher } from "./teach.js";
 
-const RULES = {
-  NOT_READY: "The model is not ready, so it gives no points yet. The shading shows how it leans so far.",
-  REPORTED_HAM: "This very message was reported as ham, which outweighs its words.",
-  REPORTED_SPAM: "This very message was reported as spam, which outweighs its words.",
-  GTUBE: "It holds the GTUBE test string, which is always spam.",
-  ALLOWED: "Its sender is on an allow list.",
-  DENIED: "Its sender is on a deny list.",
-};
 const SOURCES = { title: "Subject and sender", personal: "The user’s own lessons" };
 const SHADES = 3;
 const FAINTEST = 0.002; // Log-odds. Without a floor, a message that says nothing would be shaded as if it did.
 const panel = new Panel("explain");
 const { message, user, file, choose } = panel.form.elements;
 let chosen = null; // A file goes as its own bytes, which the text box would recode.
+let shownFor = "";
 
-export function show() {} // There is nothing to load until a message is given.
+export function show(state) {
+  if (state.user !== shownFor) panel.clear();
+}
 
-export function open(picked) {
+export function open(picked, ...more) {
+  if (more.length) return panel.load(() => Promise.reject(new Error("Drop one message at a time.")));
   chosen = picked;
   message.value = "";
   message.required = false;
   message.placeholder = `Explaining the file ${visible(picked.name)}. Paste a message to replace it.`;
-  explain();
+  return explain();
 }
 
 function explain() {
-  const [body, name] = [chosen ?? new Blob([message.value]), user.value.trim()];
+  const [given, name] = [chosen ?? new Blob([message.value]), (shownFor = user.value.trim())];
+  const pasted = chosen ? "" : 1;
+  history.replaceState(null, "", link("explain", { user: name }));
   return panel.load(async () => {
-    const status = await settings();
-    if (!body.size) throw new Error("The message is empty.");
-    if (body.size > status.max_message_bytes) {
-      throw new Error(`The message is larger than max_message_bytes (${number(status.max_message_bytes)}).`);
-    }
-    const result = await post("explain", { user: name }, body);
-    const learn = (label, whom) => post(`learn/${label}`, { user: whom }, body);
-    return [
-      summary(result, teacher(result.subject, realUsers([name], status), learn)),
-      element("div.explained", {},
-        element("div", {},
-          card("Text as spamd read it", key(), passages(result.passages)),
-          card("Points", "", shares(result.shares))),
-        card("Strongest clues", "Points", clues(result.clues))),
-    ];
+    const { max_message_bytes: most } = await settings();
+    if (given.size > most) throw new Error(`The message is larger than max_message_bytes (${number(most)}).`);
+    return explanation(await post("unpack", { pasted }, given), name, {});
   });
 }
 
-function summary({ verdict, score, rule, subject, sender }, buttons) {
-  return element("section.card.summary", {},
-    element("div", { role: "status" },
-      element("div", {}, badge(verdict), element("span.score", {}, `${signed(score, 1)} points`)),
-      element("div.subject", {}, subject ? foreign(subject) : "No subject"),
-      element("div.line.muted", {}, sender ? foreign(sender) : "No sender"),
-      RULES[rule] && element("p", {}, RULES[rule])),
-    buttons);
+async function explanation(body, name, memory, result) {
+  result ??= await post("explain", { user: name }, body);
+  async function learn(label, whom) {
+    const { outcome } = await post(`learn/${label}`, { user: whom }, body);
+    result = await post("explain", { user: name }, body);
+    return { outcome, nextCopy: { [name]: result } };
+  }
+  // Unless another message has taken its place meanwhile.
+  const taught = () => buttons.isConnected && panel.load(() => explanation(body, name, memory, result), { quietly: true });
+  const buttons = teacher({ subject: result.subject, users: name ? [name] : [], learn, memory, taught });
+  return [
+    summary(result, buttons),
+    element("div.explained", {},
+      element("div", {},
+        card("Text as spamd read it", key(), passages(result.passages)),
+        card("Points", "", shares(result.shares))),
+      card("Strongest clues", "Points", clues(result.clues))),
+  ];
 }
 
 const leaning = (weight) => (weight > 0 ? "spammy" : "hammy");
@@ -96,6 +94,8 @@ panel.form.addEventListener("submit", (event) => {
   event.preventDefault();
   explain();
 });
+// The buttons teach what was explained, so they go as soon as the form says something else.
+for (const field of [message, user]) field.addEventListener("input", () => panel.clear());
 const invitation = message.placeholder;
 message.addEventListener("input", () => {
   chosen = null;

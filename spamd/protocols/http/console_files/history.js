@@ -1,57 +1,77 @@
+import { follow, link, span } from "./address.js";
 import { get, post } from "./api.js";
-import { badge, counted, element, empty, foreign, moment, number, table, visible } from "./dom.js";
-import { Panel, onChange, showMore } from "./panel.js";
+import { badge, counted, element, empty, foreign, moment, note, number, opener, table, visible } from "./dom.js";
+import { Panel, showMore } from "./panel.js";
 
 const PAGE = 50;
 const PREVIEWED = 5;
 const panel = new Panel("history");
 const notice = panel.section.querySelector(".notice");
-const { who, user, label, seconds, last } = panel.form.elements;
+const { user, ids, last } = panel.form.elements;
+let shown;
 
-export function show(limit = PAGE) {
+export function show(state, limit = PAGE) {
+  shown = state;
   notice.replaceChildren();
-  user.parentElement.hidden = who.value !== "user";
+  user.parentElement.hidden = state.who !== "user";
+  ids.parentElement.hidden = !state.ids;
   return panel.load(async () => {
-    if (who.value === "user" && !user.value.trim()) return [empty("Which user?", "Type a login or an address.")];
+    if (state.who === "user" && !state.user) return [empty("Which user?", "Type a login or an address.")];
     if (!last.validity.valid) throw new Error("“Only the latest” must be a whole number from 1 to 1,000,000.");
     const selection = {
-      user: who.value === "user" ? user.value.trim() : "",
-      site: who.value === "site" ? 1 : "",
-      label: label.value,
-      since: seconds.value && (await get("status")).now - seconds.value, // By the daemon's clock, not the browser's.
-      last: last.value && last.valueAsNumber,
+      user: state.who === "user" ? state.user : "",
+      site: state.who === "site" ? 1 : "",
+      search: state.search,
+      label: state.label,
+      kind: state.kind,
+      ids: state.ids,
+      ...span(state),
+      last: state.last && Number(state.last),
     };
     const isNarrowed = Object.values(selection).some(Boolean);
     const history = await get("history", { ...selection, limit });
     if (!history.total && isNarrowed) return [empty("No lessons match", "Widen the filters to see more.")];
     if (!history.total) return [empty("No lessons yet", "Teach from Recent or Explain, or run spamd learn.")];
-    return [
-      element("div.heading", {},
-        element("p", {}, described(history)),
-        isNarrowed
-          ? element("button", { click: () => preview(selection) }, `Undo ${counted(history.total, "lesson")}…`)
-          : element("p.muted", {}, "Set a filter to undo many at once.")),
-      element("div.card.flush", {},
-        table("list.lessons", ["Time", "Label", "Taught by", "Source", "Weight", "Identity", "Action"], history.entries.map(row))),
-      history.total > limit && showMore(panel, limit, () => show(limit + PAGE)),
-    ];
+    // `preview` holds the undo to the lessons that this list counted, whatever arrives after it was drawn.
+    const all = isNarrowed && { total: history.total, selection: { ...selection, preview: history.preview } };
+    return [...list(history, all), history.total > limit && showMore(panel, limit, () => show(state, limit + PAGE))];
   });
+}
+
+/** The button above the list undoes the ticked rows, or else `all` that match. */
+function list(history, all) {
+  const action = element("div");
+  const columns = ["Tick", "Time", "Label", "Message", "Taught by", "Action"];
+  const rows = element("div.card.flush", { change: offer }, table("list.lessons", columns, history.entries.map(row)));
+  function offer() {
+    const ticked = [...rows.querySelectorAll(":checked")].map(({ value }) => value);
+    const [text, selection] = ticked.length
+      ? [counted(ticked.length, "ticked lesson"), { ids: ticked.join() }]
+      : [all && counted(all.total, "lesson"), all.selection];
+    action.replaceChildren(selection
+      ? element("button", { click: () => preview(selection) }, `Undo ${text}…`)
+      : element("p.muted", {}, "Tick rows or set a filter to undo many at once."));
+  }
+  offer();
+  return [element("div.heading.actions", {}, element("p", {}, described(history)), action), rows];
 }
 
 const described = ({ total, ham, spam, users }) =>
   `${counted(total, "lesson")}: ${number(ham)} ham and ${number(spam)} spam${users ? `, involving ${counted(users, "user")}` : ""}`;
-
-const essentials = (entry) => [
-  moment(entry.time),
-  [badge(entry.label), entry.state !== "active" && element("span.state.muted", {}, entry.state)],
-  entry.user ? element("div.line", {}, foreign(entry.user)) : element("span.muted", {}, "The site"),
-];
+const teacherOf = ({ user }) => (user ? element("div.line", {}, foreign(user)) : element("div.muted", {}, "The site"));
+// Lessons from 0.1.0 have no subject or sender.
+const titleOf = ({ subject, sender, identity }) => subject || (sender ? "" : `Message ${identity.slice(0, 12)}`);
 
 const row = (entry) => [
-  ...essentials(entry),
-  foreign(entry.source),
-  entry.weight.toFixed(3),
-  element("code", { title: entry.identity }, entry.identity.slice(0, 12)),
+  element("input", { type: "checkbox", value: entry.id, "aria-label": `Tick: ${visible(titleOf(entry))}` }),
+  moment(entry.time),
+  [badge(entry.label), entry.state !== "active" && note(entry.state)],
+  [
+    opener(link("message", { lesson: entry.id }), titleOf(entry)),
+    entry.sender && note(foreign(entry.sender)),
+    entry.message_id && note(foreign(entry.message_id)),
+  ],
+  [teacherOf(entry), note(foreign(entry.source), `, weight ${entry.weight.toFixed(3)}`)],
   element("button", { click: () => preview({ ids: entry.id }) }, "Undo…"),
 ];
 
@@ -59,8 +79,8 @@ async function preview(selection) {
   try {
     const history = await get("history", { ...selection, limit: PREVIEWED });
     if (!history.total) return finish("Those lessons are already gone.");
-    // Lessons that arrive while the question is open were not shown, so they stay.
-    if (!document.querySelector("dialog")) ask(history, { ...selection, up_to: history.entries[0].id, limit: 0 });
+    const isWanted = !panel.section.hidden && !document.querySelector("dialog");
+    if (isWanted) ask(history, { ...selection, preview: history.preview, limit: 0 });
   } catch (failure) {
     panel.say(failure);
     panel.error.scrollIntoView({ block: "center" });
@@ -71,10 +91,12 @@ function ask(history, selection) {
   const complaint = element("p.error", { role: "alert" });
   const cancel = element("button", { autofocus: "", click: () => dialog.close() }, "Cancel");
   const confirm = element("button.danger", { click: undo }, `Undo ${counted(history.total, "lesson")}`);
+  const brief = (entry) =>
+    [[element("div.subject", {}, foreign(titleOf(entry))), note(moment(entry.time))], badge(entry.label), teacherOf(entry)];
   const dialog = element("dialog.card", { "aria-labelledby": "question", close: () => dialog.remove() },
     element("h2", { id: "question" }, `Undo ${counted(history.total, "lesson")}?`),
     element("p.muted", {}, described(history)),
-    table("figures.preview", ["Time", "Label", "Taught by"], history.entries.map(essentials)),
+    table("figures.preview", ["Message", "Label", "Taught by"], history.entries.map(brief)),
     history.total > PREVIEWED && element("p.muted", {}, `And ${number(history.total - PREVIEWED)} more.`),
     element("p", {}, "Undoing erases a lesson for good. If it changed a message’s label, the earlier label comes back."),
     complaint,
@@ -87,7 +109,6 @@ function ask(history, selection) {
       dialog.close();
       await finish(`Undid ${described(undone)}.`);
     } catch (failure) {
-      // The undo may have gone through unanswered, and "the latest N" would then mean others. Hence no retry here.
       complaint.textContent = `${visible(failure.message)} Refresh the list to see what is left.`;
       cancel.disabled = false;
       cancel.focus();
@@ -98,9 +119,9 @@ function ask(history, selection) {
 }
 
 async function finish(text) {
-  await show();
+  await show(shown);
   notice.textContent = text;
   notice.focus();
 }
 
-onChange(panel.form, () => show());
+follow(panel.form, show);

@@ -1,6 +1,7 @@
+import { follow } from "./address.js";
 import { get } from "./api.js";
 import { chart } from "./chart.js";
-import { CLOCK, DAY, capital, card, compact, counted, element, moment, number, sum } from "./dom.js";
+import { CLOCK, DAY, capital, card, compact, element, facts, moment, number, sum } from "./dom.js";
 import { Panel } from "./panel.js";
 
 const REFRESH_MILLISECONDS = 10_000;
@@ -9,10 +10,11 @@ const LEVELS = { problem: "Problem", todo: "To do", fine: "All well" };
 const panel = new Panel("overview");
 const period = () => panel.section.querySelector("input:checked")?.value;
 
-export function show(options) {
+export function show(_, options) {
   return panel.load(async () => {
     const status = await get("status");
-    const fitting = status.now - status.started < 3600 ? "hour" : "day";
+    const scanned = (name) => sum(VERDICTS.flatMap((verdict) => status.timeline[name].counts[verdict]));
+    const fitting = scanned("hour") === scanned("week") ? "hour" : scanned("day") ? "day" : "week";
     if (!period()) panel.section.querySelector(`input[value=${fitting}]`).checked = true;
     const span = status.timeline[period()];
     return [
@@ -24,7 +26,7 @@ export function show(options) {
         card("Scores", `Since ${moment(status.started)}`, scores(status)),
         card("Corrections", `Last ${period()}`, overTime(span, "Corrections", "No verdict was corrected in this period.",
           [["lost_ham", "ham", "Lost ham"], ["missed_spam", "spam", "Missed spam"]])),
-        card("This node", `spamd ${status.version}`, facts(status))),
+        card("This node", `spamd ${status.version}`, thisNode(status))),
     ];
   }, options);
 }
@@ -41,12 +43,13 @@ function readiness({ ready, lessons, advice }) {
 function tiles(counts) {
   const total = (...names) => sum(names.flatMap((name) => counts[name]));
   const scanned = total(...VERDICTS);
-  const share = scanned ? `${((100 * total("spam")) / scanned).toFixed(1)}%` : "–";
+  const figure = (count) => (count < 1e6 ? number : compact)(count);
+  const share = (verdict) => (scanned ? `${((100 * total(verdict)) / scanned).toFixed(1)}% of the mail` : "–");
   const tile = ([name, value, note]) =>
     element("div.card", {}, element("dt", {}, name), element("dd.figure", {}, value), element("dd.muted", {}, note));
   return element("dl.tiles", {}, [
-    ["Scanned", (scanned < 1e6 ? number : compact)(scanned), `in the last ${period()}`],
-    ["Spam", share, counted(total("spam"), "message")],
+    ["Scanned", figure(scanned), `in the last ${period()}`],
+    ...VERDICTS.map((verdict) => [capital(verdict), figure(total(verdict)), share(verdict)]),
     ["Lost ham", number(total("lost_ham")), "good mail called spam"],
     ["Missed spam", number(total("missed_spam")), "spam that got through"],
   ].map(tile));
@@ -90,25 +93,27 @@ function byCause(counts) {
   return present.map(([cause, count]) => `${number(count)} ${cause.replace("_", " ")}`).join(", ") || "None";
 }
 
-function facts(status) {
+function thisNode(status) {
   const isShared = status.store === "postgresql";
-  const rows = [
+  return facts([
     ["Last lesson", status.last_feedback ? moment(status.last_feedback) : "None yet"],
+    ["Last sweep", status.sweep && moment(status.sweep.time)],
     ["Users who teach", number(status.users)],
     ["Mean scan time", status.mean_scan_seconds ? `${(status.mean_scan_seconds * 1000).toFixed(2)} ms` : "–"],
     ["Unscanned", byCause(status.unscanned)],
     ["Errors", byCause(status.errors)],
     ["Store", `${isShared ? "PostgreSQL" : "SQLite"}, ${(status.store_bytes / 1e6).toFixed(1)} MB on this node`],
-    isShared && ["Journal lag", `${status.lag_seconds.toFixed(1)} s`],
+    ["Journal lag", isShared && `${status.lag_seconds.toFixed(1)} s`],
     ["Token table", `${(100 * status.table_fill).toFixed(1)}% full`],
     ["Digest", element("code", {}, status.digest)],
-  ];
-  return element("dl.facts", {},
-    rows.filter(Boolean).map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value))));
+  ]);
 }
 
-panel.section.querySelector("fieldset").addEventListener("change", () => show());
+follow(panel.form, show);
+// Longer than a request for the status waits, so that each ends, in figures or in an error, before the next begins.
 setInterval(() => {
-  const isInUse = panel.result.querySelector(":focus-visible, details[open]") || !getSelection().isCollapsed;
-  if (!panel.section.hidden && !document.hidden && !isInUse) show({ quietly: true });
+  if (panel.section.hidden || document.hidden) return;
+  // Drawing would drop the text that is being selected, so then it is done only to show a failure.
+  if (getSelection().isCollapsed) show({}, { quietly: true });
+  else get("status").catch((failure) => panel.load(() => Promise.reject(failure)));
 }, REFRESH_MILLISECONDS);

@@ -2,6 +2,8 @@
 
 import { element, visible } from "./dom.js";
 
+const FOCUSABLE = "a, button, select, summary, input";
+
 export class Panel {
   #latest = 0;
 
@@ -12,17 +14,33 @@ export class Panel {
     this.error = this.section.querySelector(".error");
   }
 
-  /** Show the nodes that `build` resolves to, unless a later load has begun meanwhile. */
+  /**
+   * Show the nodes that `build` resolves to, unless a later load has begun meanwhile.
+   * A quiet load brings up to date what is being read, so it keeps the focus and what is unfolded.
+   */
   async load(build, { quietly = false } = {}) {
     const turn = ++this.#latest;
     if (!this.result.hasChildNodes()) this.result.append(element("p.loading.muted", {}, "Loading…"));
-    this.result.ariaBusy = !quietly;
+    this.result.ariaBusy = this.result.inert = !quietly;
     const { nodes, failure } = await build().then((nodes) => ({ nodes }), (failure) => ({ failure }));
     if (turn !== this.#latest) return;
-    this.result.ariaBusy = false;
+    this.result.ariaBusy = this.result.inert = false;
     this.say(failure);
+    const all = (selector) => [...this.result.querySelectorAll(selector)];
+    const [focused, unfolded] = [all(FOCUSABLE).indexOf(document.activeElement), all("details").map(({ open }) => open)];
     // What was shown before a failure no longer answers the question asked.
     this.result.replaceChildren(...(nodes ?? []).filter(Boolean));
+    if (!quietly) return;
+    all("details").forEach((details, index) => (details.open = unfolded[index]));
+    all(FOCUSABLE)[focused]?.focus({ preventScroll: true });
+  }
+
+  /** Drop what is shown, and any answer that is still on its way. */
+  clear() {
+    this.#latest++;
+    this.result.ariaBusy = this.result.inert = false;
+    this.result.replaceChildren();
+    this.say(null);
   }
 
   say(failure) {
@@ -31,23 +49,11 @@ export class Panel {
   }
 }
 
-/** Call `action` when the form is sent, or soon after the last change to it. */
-export function onChange(form, action) {
-  let timer;
-  for (const [event, delay] of [["submit", 0], ["input", 250]]) {
-    form.addEventListener(event, (happening) => {
-      happening.preventDefault();
-      clearTimeout(timer);
-      timer = setTimeout(action, delay);
-    });
-  }
-}
-
 /** A button for a list that has more rows. The first new row then takes the focus. */
 export function showMore(panel, shown, reload) {
   async function click() {
     await reload();
-    panel.result.querySelectorAll("tbody tr")[shown]?.querySelector("select, button").focus();
+    panel.result.querySelectorAll("table.list tbody tr")[shown]?.querySelector("a").focus();
   }
   return element("button.more", { click }, "Show more");
 }

@@ -5,7 +5,7 @@ from tests.peers.chromium import chromium
 from tests.sample_mail import train
 
 
-@pytest.fixture(scope="module")
+@pytest.fixture(scope="package")
 def browser():
     with chromium() as running:
         yield running

@@ -1,7 +1,8 @@
 """The console as an administrator uses it, in headless Chromium."""
 
 import base64
-import re
+import os
+import signal
 from urllib.parse import quote
 
 import pytest
@@ -9,34 +10,11 @@ from playwright.sync_api import expect
 
 from tests.daemon_process import wait_until
 from tests.peers.chromium import console_url, sign_in
+from tests.protocols.http.console.pages import button, explain, go, rows
 from tests.sample_mail import ham, spam, train
-
-expect.set_options(timeout=30_000)  # Only stops a broken test from hanging.
 
 MIXED = b"Subject: Agenda\n\nThe minutes from Tuesday are in the shared folder. Cheap pills, no prescription!\n"
 MARKUP = "<img src=x onerror=alert(1)>\"'</td><script>alert(2)</script>"
-
-
-def button(scope, name):
-    return scope.get_by_role("button", name=name, exact=True)
-
-
-def rows(page):
-    return page.locator("table.list tbody tr:visible")
-
-
-def go(page, view):
-    page.get_by_role("link", name=view).click()
-
-
-def explain(page, message):
-    page.get_by_label("Message", exact=True).fill(message.decode())
-    button(page, "Explain").click()
-    expect(page.locator(".passages")).to_be_visible()
-
-
-def lessons(daemon, query):
-    return [(entry["user"], entry["label"]) for entry in daemon.call(f"/v1/history?{query}")["entries"]]
 
 
 def test_only_the_token_signs_in_and_signing_out_forgets_it(page, site):
@@ -76,6 +54,7 @@ def test_overview_shows_traffic_scores_thresholds_and_corrections(page, start_da
     expect(page.get_by_text("in the last week")).to_be_visible()
     for chart in ("Traffic: Ham 2, Unsure 0, Spam 1", "Scores: Ham 2, Unsure 0, Spam 1", "Corrections: Lost ham 1"):
         expect(page.get_by_role("img", name=chart)).to_be_visible()
+    expect(page.locator(".tiles .figure")).to_have_text(["3", "2", "0", "1", "1", "0"])
     expect(page.locator(".mark")).to_have_text(["reject ≥ 50", "spam ≥ 5", "unsure ≥ 0"])
     first_spam_band = page.locator(".column[title^='5 to 9.9']").bounding_box()
     assert page.locator(".mark").nth(1).bounding_box()["x"] == pytest.approx(first_spam_band["x"], abs=1)
@@ -95,83 +74,39 @@ def test_the_console_says_when_recents_are_off_spamd_is_down_or_the_token_has_ch
     expect(page.get_by_text("The token has changed")).to_be_visible()
 
 
-def test_a_recent_verdict_teaches_its_user_or_the_site_by_keyboard(page, site):
-    for n in range(7100, 7160):
-        site.call("/v1/check?user=nobody", ham(n))
-    site.call("/v1/check?user=Sales", ham(7001))
-    sign_in(page, site, "recent")
-    expect(rows(page)).to_have_count(50)
-    expect(rows(page).nth(1).locator("option")).to_have_text(["The site"])  # A service login is no user.
-    button(page, "Show more").click()
-    expect(rows(page).nth(50).locator("select")).to_be_focused()
-
-    page.get_by_label("Search").fill("7001 sales")
-    expect(rows(page)).to_have_count(1)
-    for key in ("Tab", "Tab", "ArrowDown", "Tab", "Tab", "Enter"):
-        page.keyboard.press(key)
-    expect(rows(page)).to_contain_text("Learned as spam for Sales")
-    for key in ("Shift+Tab", "Shift+Tab", "ArrowUp", "Tab", "Enter"):
-        page.keyboard.press(key)
-    expect(rows(page)).to_contain_text("Learned as ham for the site")
-    assert lessons(site, "source=console") == [("", "ham"), ("sales", "spam")]
-
-    page.get_by_label("Search").fill("no such words")
-    expect(page.get_by_text("Nothing matches")).to_be_visible()
+@pytest.mark.parametrize("mishap", ["stops", "hangs"])
+def test_the_overview_notices_a_lost_daemon_while_its_figures_are_open(page, daemon, mishap):
+    daemon.call("/v1/check", ham(1))
+    page.clock.install()
+    sign_in(page, daemon)
+    page.locator("summary").first.click()
+    daemon.call("/v1/check", ham(2))
+    page.clock.fast_forward(10_000)
+    expect(page.locator(".tiles .figure").first).to_have_text("2")
+    expect(page.locator("details[open]")).to_have_count(1)
+    [worker] = daemon.children("worker")
+    if mishap == "stops":
+        daemon.stop()
+    else:
+        os.kill(worker, signal.SIGSTOP)
+    with page.expect_request("**/v1/status*"):
+        page.clock.fast_forward(10_000)
+    page.clock.fast_forward(9_000)
+    expect(page.get_by_role("alert").locator("visible=true").first).to_contain_text("answer")
+    expect(page.locator(".advice")).to_have_count(0)
+    if mishap == "hangs":
+        expect(page.get_by_text("It may be hung")).to_be_visible()
+        os.kill(worker, signal.SIGCONT)
 
 
 def test_a_pasted_message_is_shaded_by_more_than_colour(page, site):
     sign_in(page, site, "explain")
-    explain(page, MIXED)
+    explain(page, MIXED.decode())
     spammy = page.locator(".passages mark.spammy", has_text="prescription")
     hammy = page.locator(".passages mark.hammy", has_text="shared")
     expect(spammy).to_have_css("text-decoration-style", "wavy")
     expect(hammy).to_have_css("text-decoration-style", "dotted")
     expect(page.locator(".summary")).to_contain_text(f"{abs(site.call('/v1/explain', MIXED)['score']):.1f} points")
-
-
-def test_a_dropped_file_is_explained_and_taught_byte_for_byte(page, site):
-    message = b"Subject: Menu\nContent-Type: text/plain; charset=latin-1\n\nLunch at the caf\xe9 near the station.\n"
-    sign_in(page, site)
-    dropped = page.evaluate_handle(
-        """bytes => {
-            const transfer = new DataTransfer();
-            transfer.items.add(new File([new Uint8Array(bytes)], "menu.eml"));
-            return transfer;
-        }""",
-        list(message),
-    )
-    page.dispatch_event("main", "drop", {"dataTransfer": dropped})
-    expect(page.locator(".passages")).to_contain_text(re.compile("caf[eé] near"))
-    button(page, "Ham").click()
-    expect(page.get_by_text("Learned as ham for the site")).to_be_visible()
-    assert site.call("/v1/learn/ham", message)["outcome"] == "duplicate"
-
-    for content, complaint in ((b"x" * 100_001, "larger than max_message_bytes"), (b"", "The message is empty")):
-        page.locator("[type=file]").set_input_files({"name": "a.eml", "mimeType": "message/rfc822", "buffer": content})
-        expect(page.get_by_text(complaint)).to_be_visible()
-
-
-def test_undo_previews_first_and_spares_what_arrives_meanwhile(page, site):
-    for n in range(7):
-        site.call("/v1/learn/spam?user=careless", ham(n))
-    sign_in(page, site, "history")
-    page.get_by_label("Taught by").select_option("user")
-    page.get_by_label("User", exact=True).fill("careless")
-    page.get_by_label("Taught in").select_option("3600")
-    button(page, "Undo 7 lessons…").click()
-    expect(page.get_by_role("dialog")).to_contain_text("0 ham and 7 spam")
-    page.keyboard.press("Enter")  # Cancel has the focus.
-    expect(page.get_by_role("dialog")).to_have_count(0)
-    assert len(lessons(site, "user=careless")) == 7
-
-    button(rows(page).first, "Undo…").click()
-    button(page, "Undo 1 lesson").click()
-    button(page, "Undo 6 lessons…").click()
-    expect(page.get_by_role("dialog")).to_be_visible()
-    site.call("/v1/learn/ham?user=careless", ham(8))
-    button(page, "Undo 6 lessons").click()
-    expect(page.get_by_text("Undid 6 lessons")).to_be_visible()
-    assert lessons(site, "user=careless") == [("careless", "ham")]
 
 
 def test_hostile_mail_and_names_stay_text_and_fit_a_phone(page, site):
@@ -190,9 +125,11 @@ def test_hostile_mail_and_names_stay_text_and_fit_a_phone(page, site):
 
     sign_in(page, site, "recent")
     check(rows(page).first.locator(".subject"))
-    expect(rows(page).first.locator("option").last).to_contain_text("‹U+202E›fdp.exe")
+    expect(rows(page).first.locator("option").first).to_contain_text("‹U+202E›fdp.exe")
+    rows(page).first.get_by_role("link").click()
+    check(page.locator(".reasons:visible"))
     go(page, "Explain")
-    explain(page, message)
+    explain(page, message.decode())
     check(page.locator(".passages"))
     go(page, "History")
     check(rows(page).first)
