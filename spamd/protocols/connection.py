@@ -1,9 +1,9 @@
 """What a spamc and an HTTP connection have in common: the limiter, slow readers, and a refusal that arrives."""
 
 import asyncio
-from collections.abc import AsyncGenerator, Callable, Coroutine
+from collections.abc import AsyncGenerator, Callable
 from contextlib import aclosing
-from typing import Any, cast
+from typing import cast
 
 from spamd.errors import BadInput, NotAllowed, SpamdError, TooLarge, TryLater
 from spamd.filter.service import Filter
@@ -19,7 +19,6 @@ class Connection(asyncio.Protocol):
     transport: asyncio.Transport
     seat: Seat
     has_failed = False
-    _work: asyncio.Task[None] | None = None
     _writable: asyncio.Event | None = None
 
     def __init__(self, service: Filter, limiter: ConnectionLimiter, interface: str) -> None:
@@ -45,8 +44,7 @@ class Connection(asyncio.Protocol):
             self.fail(TryLater(_BUSY))
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self.seat.leave(after=self._work)
-        self._work = None
+        self.seat.leave()
         self.resume_writing()
 
     def resume_writing(self) -> None:
@@ -69,10 +67,6 @@ class Connection(asyncio.Protocol):
         """Account for one more piece in memory."""
         if not self.seat.hold(self.seat.held + size + PIECE_BYTES):
             raise TryLater(_BUSY)
-
-    def work_on(self, answer: Coroutine[Any, Any, None]) -> None:
-        self.seat.stop_clock()
-        self._work = asyncio.get_running_loop().create_task(answer)
 
     async def send(self, *pieces: bytes) -> None:
         """Write, and wait until the client has taken it."""

@@ -3,11 +3,11 @@
 import asyncio
 import math
 import time
-from collections import Counter, deque
-from collections.abc import Callable
+from collections import deque
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
 from typing import Protocol
 
-from spamd.filter.callers import Caller
 from spamd.filter.service import Filter
 from spamd.protocols.peers import caller_of
 from spamd.telemetry import health, metrics
@@ -33,22 +33,32 @@ class Client(Protocol):
         """Free the memory, and see that the message is tried again later."""
 
 
+class _Share:
+    """What one caller has of the budget."""
+
+    def __init__(self) -> None:
+        self.seats: dict[Seat, None] = {}  # Oldest first.
+        self.charge = 0
+        self.turn = asyncio.Lock()
+
+
 class Seat:
     """One connection's part of the budget."""
 
     held = 0
     grace = 0.0  # How much longer than others its protocol lets it be silent just now.
-    _caller: Caller | None = None
+    share: _Share | None = None  # While it is admitted.
+    _work: asyncio.Task[None] | None = None
+    _is_waiting = False
 
     def __init__(self, limiter: "ConnectionLimiter", client: Client, transport: asyncio.Transport) -> None:
-        self._limiter, self.transport = limiter, transport
+        self._limiter, self.transport, self.caller = limiter, transport, caller_of(transport)
         self.kept_up_until = time.monotonic()
         self.is_admitted = limiter.admit(self, client)
 
     @property
-    def caller(self) -> Caller:
-        self._caller = self._caller or caller_of(self.transport)
-        return self._caller
+    def is_trusted(self) -> bool:
+        return self._limiter.service.callers.is_trusted(self.caller)
 
     @property
     def charge(self) -> int:
@@ -74,14 +84,41 @@ class Seat:
         self.held = total
         return True
 
-    def leave(self, *, after: asyncio.Task[None] | None = None) -> None:
-        """Work on a message keeps its memory in use, even if the client has gone."""
-        if after and not after.done():
+    @asynccontextmanager
+    async def turn(self, *, at_once: bool) -> AsyncIterator[None]:
+        """Unless it is `at_once`, a caller is served on one connection at a time, and others go in between."""
+        if at_once or not self.share:
             self.stop_clock()
-            after.add_done_callback(lambda _: self.leave())
+            yield
         else:
-            self.hold(0)
-            self._limiter.clients.pop(self, None)
+            self._is_waiting = True
+            async with self.share.turn:
+                await asyncio.sleep(0)
+                self._is_waiting = False
+                self.stop_clock()
+                yield
+        self.start_clock()
+
+    def work_on(self, work: Callable[[], Awaitable[None]], *, at_once: bool) -> None:
+        async def in_turn() -> None:
+            async with self.turn(at_once=at_once):
+                await work()
+
+        self._is_waiting = not at_once
+        if at_once:
+            self.stop_clock()
+        self._work = asyncio.get_running_loop().create_task(in_turn())
+
+    def leave(self) -> None:
+        """Work that has begun keeps its memory in use, even if the client has gone."""
+        work, self._work = self._work, None
+        if work and not work.done() and not self._is_waiting:
+            work.add_done_callback(lambda _: self.leave())
+            return
+        if work:
+            work.cancel()
+        self.hold(0)
+        self._limiter.remove(self)
 
     def see_off(self) -> None:
         """Leave, but give the client a little time to read our last words."""
@@ -93,38 +130,48 @@ class ConnectionLimiter:
     """When the budget is spent, the caller that has most of it gives way to the others."""
 
     def __init__(self, service: Filter, interface: str, descriptors: int) -> None:
-        self._service, self._interface = service, interface
+        self.service, self._interface = service, interface
         self._most_lingering = min(_MOST_LINGERING, descriptors // 4)
         self._most_open = descriptors - self._most_lingering
-        self.clients: dict[Seat, Client] = {}
+        self._clients: dict[Seat, Client] = {}
+        self._shares: dict[int | str, _Share] = {}
         self._lingering: deque[tuple[float, asyncio.Transport]] = deque()
         self._buffered = 0
 
     def admit(self, seat: Seat, client: Client) -> bool:
-        if len(self.clients) >= min(self._service.settings.limits.connections, self._most_open):
+        if len(self._clients) >= min(self.service.settings.limits.connections, self._most_open):
             metrics.refusals.add("connections")
-            if not (other := self._next_to_give_way(seat, 1, lambda _: 1, with_grace=True)):
+            if not (other := self._next_to_give_way(seat, 1, of_memory=False)):
                 if self._interface != "http":  # What it came for is not known, and is seldom mail.
                     self._note_turned_away(seat)
                 self.linger(seat.transport)
                 return False
             self._dismiss(other)
-        self.clients[seat] = client
+        share = seat.share = self._shares[seat.caller.key] = self._shares.get(seat.caller.key) or _Share()
+        share.seats[seat], self._clients[seat] = None, client
         return True
+
+    def remove(self, seat: Seat) -> None:
+        if share := seat.share:
+            seat.share = None
+            del share.seats[seat], self._clients[seat]
+            if not share.seats:
+                del self._shares[seat.caller.key]
 
     def charge(self, seat: Seat, more: int) -> bool:
         """One message always fits."""
-        if more > 0 and seat not in self.clients:
-            return False
-        most = self._service.settings.limits.buffered_bytes
+        if not seat.share:
+            return more <= 0
+        most = self.service.settings.limits.buffered_bytes
         while more > 0 and self._buffered + more > most and self._buffered > seat.charge:
             metrics.refusals.add("busy")
-            if not (other := self._next_to_give_way(seat, more, lambda each: each.charge, with_grace=False)):
+            if not (other := self._next_to_give_way(seat, more, of_memory=True)):
                 self._note_turned_away(seat)
                 return False
-            self.clients[other].give_way()
+            self._clients[other].give_way()
             other.hold(0)
         self._buffered += more
+        seat.share.charge += more
         return True
 
     def linger(self, transport: asyncio.Transport) -> None:
@@ -135,8 +182,8 @@ class ConnectionLimiter:
     def dismiss_late(self) -> None:
         """Called every second, which is far cheaper than a timer for each connection."""
         now = time.monotonic()
-        cutoff = now - self._service.settings.limits.idle_seconds
-        for seat in [seat for seat in self.clients if seat.kept_up_until + seat.grace < cutoff]:
+        cutoff = now - self.service.settings.limits.idle_seconds
+        for seat in [seat for seat in self._clients if seat.kept_up_until + seat.grace < cutoff]:
             metrics.refusals.add("timeout")
             self._dismiss(seat)
         while self._lingering and self._lingering[0][0] < now:
@@ -145,40 +192,41 @@ class ConnectionLimiter:
     async def drain(self, seconds: float) -> None:
         """Close each connection once it has no message in flight, and the rest after `seconds`."""
         deadline = time.monotonic() + seconds
-        while self.clients:
+        while self._clients:
             late = time.monotonic() > deadline
-            for seat in [seat for seat, client in self.clients.items() if late or not client.busy]:
+            for seat in [seat for seat, client in self._clients.items() if late or not client.busy]:
                 self._dismiss(seat)
             await asyncio.sleep(0.02)
 
-    def _next_to_give_way(self, needy: Seat, need: int, use: Callable[[Seat], int], *, with_grace: bool) -> Seat | None:
-        """The slowest connection of a caller with a worse claim than the needy one's, or a stalled one of its own."""
-        callers = {seat: seat.caller for seat in self.clients if use(seat)}
-        shares = Counter({needy.caller.key: need})
-        for seat, caller in callers.items():
-            shares[caller.key] += use(seat)
-        is_trusted = self._service.callers.is_trusted
-        greed = {caller: (not is_trusted(caller), shares[caller.key]) for caller in {needy.caller, *callers.values()}}
-        stalled = time.monotonic() - _STALLED_SECONDS
-        candidates = [
-            seat
-            for seat, caller in callers.items()
-            if seat is not needy
-            and seat.kept_up_until != math.inf
-            and (
-                seat.kept_up_until + (seat.grace if with_grace else 0) < stalled
-                if caller.key == needy.caller.key
-                # Hanging up on a mail server's quiet session would let its mail through unscanned.
-                else greed[caller] > greed[needy.caller] and not (with_grace and seat.grace and is_trusted(caller))
-            )
-        ]
-        return max(candidates, key=lambda seat: (greed[callers[seat]], -seat.kept_up_until), default=None)
+    def _next_to_give_way(self, needy: Seat, need: int, *, of_memory: bool) -> Seat | None:
+        """The oldest connection of a caller with a worse claim than the needy one's, or a stalled one of its own."""
+
+        def use(share: _Share) -> int:
+            return share.charge if of_memory else len(share.seats)
+
+        def greed(share: _Share) -> tuple[bool, int]:
+            return not next(iter(share.seats)).is_trusted, use(share)
+
+        own, stalled = self._shares.get(needy.caller.key), time.monotonic() - _STALLED_SECONDS
+        own_greed = not needy.is_trusted, need + (use(own) if own else 0)
+        greedier = sorted((share for share in self._shares.values() if greed(share) > own_greed), key=greed)
+        for share in [*reversed(greedier), *([own] if own else [])]:
+            # Hanging up on a mail server's quiet session would let its mail through unscanned.
+            has_grace = not of_memory and (share is own or not greed(share)[0])
+            cutoff = stalled if share is own else math.inf
+            for seat in share.seats:
+                is_due = seat.kept_up_until + (seat.grace if has_grace else 0) < cutoff
+                if is_due and seat is not needy and (seat.charge or not of_memory):
+                    return seat
+        return None
 
     def _note_turned_away(self, seat: Seat) -> None:
         # Any other caller is refused only for having the most, and must not get the node taken out of service.
-        if self._service.callers.is_trusted(seat.caller):
+        if seat.is_trusted:
             health.note_turned_away()
 
     def _dismiss(self, seat: Seat) -> None:
-        self.clients[seat].dismiss()
+        self._clients[seat].dismiss()
         seat.see_off()
+        seat.hold(0)  # Even if work on it has begun.
+        self.remove(seat)

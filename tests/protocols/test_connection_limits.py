@@ -1,6 +1,8 @@
 """One client, however greedy or slow, must not keep the others from being served."""
 
+import os
 import select
+import signal
 import struct
 import time
 import zlib
@@ -101,7 +103,7 @@ def test_another_accounts_greed_turns_no_mail_away(daemon, hog, interface, greed
     ("interface", "count", "data"),
     [
         ("milter", 19, MAIL + packet(b"B", b"x" * 4_000_000)[:-1]),
-        ("milter", 19, OFFER + packet(b"D", b"x" * 4_000_000)[:-1]),
+        ("milter", 19, MAIL + packet(b"D", b"x" * 4_000_000)[:-1]),
         ("milter", 4, MAIL + packet(b"B", b"xy") * 400_000),
         ("milter", 19, MAIL + packet(b"L", b"X-Spam-" + b"x" * 990 + b"\0\0") * 4000),
         ("spamc", 2, request("PROCESS", zlib.compress(bytes(90 << 20), 1), "Compress: zlib")),
@@ -122,6 +124,29 @@ def test_a_mail_servers_quiet_sessions_are_never_the_ones_to_go(daemon, hog):
         sessions = [stack.enter_context(MilterClient(daemon.ports["milter"])) for _ in range(CONNECTIONS - 2)]
         hog("milter", CONNECTIONS, OFFER)
         assert all("X-Spam-Flag" in added(session.send(GTUBE)) for session in sessions)
+
+
+@needs_root
+@pytest.mark.parametrize("interface", ["spamc", "milter"])
+def test_a_strangers_queue_of_work_does_not_come_before_the_mail(daemon, hog, interface):
+    [worker], mark = daemon.children("worker"), f"before-{interface}"
+    scan = request("CHECK", GTUBE) if interface == "spamc" else MAIL + packet(b"E")
+    with ExitStack() as stack, MilterClient(daemon.ports["milter"]) as server:
+        with account(STRANGER):
+            links = [stack.enter_context(connect(daemon.ports[interface])) for _ in range(CONNECTIONS - 2)]
+        assert is_served(daemon, interface, GTUBE)  # By now they have all been accepted.
+        os.kill(worker, signal.SIGSTOP)
+        for link in links:
+            link.sendall(scan)
+        server.play([*server.events(GTUBE, queue_id=mark), (b"E", b"")])
+        os.kill(worker, signal.SIGCONT)
+        wait_until(lambda: daemon.log.read_text().partition(mark)[2].count("scan interface") > len(links) // 2)
+
+
+def test_too_many_pipelined_http_requests_are_refused(daemon):
+    with connect(daemon.ports["http"]) as link:
+        link.sendall(b"GET /metrics HTTP/1.1\r\n\r\n" * 500)
+        assert read_to_end(link).startswith(b"HTTP/1.1 413 ")
 
 
 @pytest.mark.parametrize("size", [b"100000000000", b"268435457"])

@@ -2,6 +2,7 @@
 
 import json
 import pwd
+import re
 import socket
 import subprocess
 from unittest.mock import Mock
@@ -20,6 +21,7 @@ from tests.sample_mail import ham, train
 
 pytestmark = needs_root
 OWNER, SERVER, DOVECOT = OTHER_STRANGER, 54323, 54324
+GUESSES = b"4821 zxqvk vqqjx kzzwq xjjvz", b"7305 jwyfb wfyjj bqqfy yfwwj"
 REPORTED = crlf(ham(1))
 
 
@@ -36,7 +38,7 @@ def daemon(shared_home):
         train(daemon)
         daemon.socket.chmod(0o666)
         daemon.call(f"/v1/learn/spam?user={OWNER}", REPORTED)
-        daemon.call("/v1/learn/ham", letter(b"4821 zxqvk"))
+        daemon.call("/v1/learn/ham", letter(GUESSES[0]))
         daemon.sink = sink
         yield daemon
 
@@ -90,11 +92,14 @@ def test_the_command_line_refuses_another_users_name(daemon, operation):
 @pytest.mark.parametrize("user", ["nobody", str(STRANGER), str(OWNER)])
 @pytest.mark.parametrize("lead_in", [b"", b"Subject: Guess\r\n"], ids=["whole message", "phrase"])
 def test_neither_score_nor_rule_confirms_a_guess(daemon, user, lead_in):
-    def reports(uid):
-        guesses = [lead_in + letter(code) for code in (b"4821 zxqvk", b"7305 jwyfb")]
-        return {answer(daemon, uid, "tcp", "REPORT", guess, f"User: {user}").split(b"\n")[4] for guess in guesses}
+    def outcome(uid):
+        """How much the right guess stands out, and whether its rule does. The spelling alone moves a score a little."""
+        replies = [answer(daemon, uid, "tcp", "REPORT", lead_in + letter(code), f"User: {user}") for code in GUESSES]
+        right, wrong = (re.search(rb"(\S+) points, .*\((\w+)\)", reply) for reply in replies)
+        return abs(float(right[1]) - float(wrong[1])), right[2] != wrong[2]
 
-    assert (len(reports(0)), len(reports(STRANGER))) == (2, 1)
+    (roots_gap, _), (gap, rule_differs) = outcome(0), outcome(STRANGER)
+    assert (gap < roots_gap / 3, rule_differs) == (True, False)
 
 
 def test_real_spamc_run_by_another_account_learns_nothing(daemon):

@@ -68,6 +68,7 @@ class _HttpConnection(Connection):
             else:
                 self._advance()
         except SpamdError as error:
+            self._parser.events.clear()
             self.fail(error)
 
     def _advance(self) -> None:
@@ -85,7 +86,7 @@ class _HttpConnection(Connection):
                 self._begin(event)
             elif self._request:
                 self._is_answering = True
-                self.work_on(self._answer(self._request))
+                self.seat.work_on(partial(self._answer, self._request), at_once=bool(self._operation))
 
     def _begin(self, request: Request) -> None:
         """Refuse what can be refused before the body is sent."""
@@ -119,7 +120,6 @@ class _HttpConnection(Connection):
             else:
                 await self._reply(request, *await self._page(request.path))
             self._request, self._is_answering = None, False
-            self.seat.start_clock()
             if not self._parser.events:
                 self.seat.hold(self.transport.get_write_buffer_size())
             if request.keep_alive and not self.transport.is_closing():

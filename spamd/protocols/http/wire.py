@@ -11,6 +11,7 @@ import msgspec
 from spamd.errors import BadInput, SpamdError, TooLarge
 
 LONGEST_HEAD = 65536
+_MOST_AHEAD = 100
 CONTINUE = b"HTTP/1.1 100 Continue\r\n\r\n"
 JSON = {"Content-Type": "application/json", "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _STATUS_LINES = {status.value: f"HTTP/1.1 {status.value} {status.phrase}\r\n" for status in HTTPStatus}
@@ -76,6 +77,8 @@ class Parser:
             self._decline_upgrade(data[upgrade.args[0] :])
         except httptools.HttpParserError:
             raise BadInput("The request is not valid HTTP.") from None
+        if self.events.count(End) > _MOST_AHEAD:
+            raise TooLarge(f"Send at most {_MOST_AHEAD} requests ahead of their replies.")
         self._fruitless = self._fruitless + len(data) if len(self.events) == waiting else 0
         if self._fruitless > LONGEST_HEAD:
             raise TooLarge(f"The request's headers are longer than {LONGEST_HEAD} bytes.")

@@ -23,7 +23,9 @@ from spamd.telemetry import metrics
 from spamd.telemetry.log import log
 
 _CONTENT_GRACE_SECONDS = 7210  # As long as libmilter waits.
+_LONGEST_COMMAND = 8192  # That a mail server sends, apart from content.
 _MOST_PACKETS_AHEAD = 200  # Of our answer to a message. A mail server sends none.
+_BUSY = wire.refusal(BUSY.rstrip())
 _HOLD = wire.packet(b"q", b"spamd: score at or above quarantine_score\0")
 _TOO_MANY_FORGERIES = wire.refusal(b"552 5.3.4 The message has more than %d X-Spam headers" % wire.MOST_FORGERIES)
 
@@ -37,7 +39,7 @@ class _Connection(asyncio.Protocol):
     _seat: Seat
     _negotiation: Negotiation | None = None
     _mail: Mail | None = None
-    _scanning: asyncio.Task[None] | None = None
+    _is_scanning = False
     _client_address = _login = _queue_id = ""
 
     def __init__(self, service: Filter, limiter: ConnectionLimiter, interface: str) -> None:
@@ -56,7 +58,8 @@ class _Connection(asyncio.Protocol):
         if self._mail:
             self._mail.defer()
         self._decoder.drop_content()
-        if not (self._mail and self._seat.hold(len(self._decoder.unfinished))):
+        self._seat.hold(0)
+        if not self._mail or len(self._decoder.unfinished) > _LONGEST_COMMAND:
             self._transport.abort()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
@@ -65,13 +68,13 @@ class _Connection(asyncio.Protocol):
         self._seat = Seat(self._limiter, self, self._transport)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._seat.leave(after=self._scanning)
+        self._seat.leave()
 
     def pause_writing(self) -> None:
         self._transport.pause_reading()
 
     def resume_writing(self) -> None:
-        if not self._scanning:
+        if not self._is_scanning:
             self._transport.resume_reading()
 
     def data_received(self, data: bytes) -> None:
@@ -110,8 +113,8 @@ class _Connection(asyncio.Protocol):
                 mail.size += len(payload)
                 if chunks := self._end(mail, negotiation):
                     self._transport.pause_reading()
-                    self._seat.stop_clock()
-                    self._scanning = asyncio.create_task(self._end_later(mail, negotiation, chunks, list(remaining)))
+                    self._is_scanning, work = True, partial(self._end_later, mail, negotiation, chunks, list(remaining))
+                    self._seat.work_on(work, at_once=self._seat.is_trusted)
                     return
             elif command == wire.RECIPIENT and mail and negotiation:
                 reply = self._add_recipient(mail, payload[:1000], can_refuse=command in negotiation.answered)
@@ -160,7 +163,7 @@ class _Connection(asyncio.Protocol):
             self._transport.close()
         elif command == wire.MAIL:
             self._mail = Mail(Envelope(self._interface, None, wire.mailbox(payload[:1000]), (), self._client_address))
-            if self._login and self._service.callers.is_trusted(self._seat.caller):
+            if self._login and self._seat.is_trusted:
                 self._mail.envelope.login = self._login
             self._mail.is_skipped = bool(self._login) and not self._service.settings.policy.scan_authenticated
         elif command == wire.ABORT:
@@ -203,19 +206,19 @@ class _Connection(asyncio.Protocol):
             self.give_way()
 
     def _end(self, mail: Mail, negotiation: Negotiation) -> list[bytes] | None:
-        """Answer now, or return the chunks of a message that is a report, or too large to scan without a thread."""
+        """Answer now, or return the chunks of a message that has to wait: for the learner, a thread or its turn."""
         self._account()
         mail.envelope.queue_id = self._queue_id
         self._service.callers.confine(mail.envelope, self._seat.caller)
         if mail.is_deferred:
-            self._finish(wire.refusal(BUSY.rstrip()))
+            self._finish(_BUSY)
         elif mail.is_too_large and mail.is_report:
             self._finish(wire.refusal(forwards.refusal(self._interface, too_large(self._service))))
         elif mail.is_too_large or (mail.is_skipped and not mail.is_report):
             self._answer(mail, negotiation, None)
         else:
             mail.body.insert(0, mail.head(negotiation))
-            if mail.is_report or mail.size + 4 * len(mail.headers) > INLINE_BYTES:
+            if mail.is_report or mail.size + 4 * len(mail.headers) > INLINE_BYTES or not self._seat.is_trusted:
                 return mail.body
             self._answer(mail, negotiation, self._service.scan_now(b"".join(mail.body), mail.envelope))
         return None
@@ -223,10 +226,9 @@ class _Connection(asyncio.Protocol):
     async def _end_later(self, mail: Mail, negotiation: Negotiation, chunks: list[bytes], later: list[Packet]) -> None:
         try:
             raw = await assemble(chunks)
-            reply = await self._take_report(mail, raw) if mail.is_report else None
+            reply = _BUSY if mail.is_deferred else await self._take_report(mail, raw) if mail.is_report else None
             verdict = None if reply or mail.is_skipped else await self._service.scan(raw, mail.envelope)
-            self._scanning = None
-            self._seat.start_clock()
+            self._is_scanning = False
             if not self._transport.is_closing():
                 if reply:
                     self._finish(reply)

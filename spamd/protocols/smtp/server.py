@@ -61,10 +61,6 @@ class _Connection(LeanSMTP):
     def busy(self) -> bool:
         return self._delivery is not None
 
-    @property
-    def _is_trusted(self) -> bool:
-        return self._service.callers.is_trusted(self._seat.caller)
-
     def dismiss(self, reply: bytes = _CLOSING) -> None:
         if not self._client.is_closing():
             self._client.write(reply)
@@ -139,7 +135,7 @@ class _Connection(LeanSMTP):
         settings = self._service.settings
         self._seat.stop_clock()
         has_dsn = "DSN" in await self._relay.extensions(settings)
-        await self._greet(hostname, _extensions(settings.max_message_bytes, self._is_trusted, has_dsn))
+        await self._greet(hostname, _extensions(settings.max_message_bytes, self._seat.is_trusted, has_dsn))
 
     smtp_LHLO = smtp_EHLO
 
@@ -154,11 +150,12 @@ class _Connection(LeanSMTP):
         """Scan one line of text and relay nothing, so that `spamd doctor` can try this listener."""
         body = (arg or "").encode(errors="surrogateescape")
         envelope = self._service.callers.confine(Envelope(self._interface), self._seat.caller)
-        verdict = self._service.scan_now(b"Subject: XSCAN\r\n\r\n" + body, envelope)
+        async with self._seat.turn(at_once=False):
+            verdict = self._service.scan_now(b"Subject: XSCAN\r\n\r\n" + body, envelope)
         await self._say(f"250 2.0.0 {verdict.rule}\r\n".encode())
 
     async def smtp_XFORWARD(self, arg: str | None) -> None:
-        if not self._is_trusted:
+        if not self._seat.is_trusted:
             metrics.refusals.add("not_allowed")
             await self._say(b"550 5.7.0 XFORWARD is only for the mail servers in mail_servers\r\n")
         elif self._delivery:
@@ -203,10 +200,10 @@ class _Connection(LeanSMTP):
             return await self._say(refusal)
         await self._say(b"354 End data with <CR><LF>.<CR><LF>\r\n")
         chunks = await self._read_data()
-        self._seat.stop_clock()
         count = len(delivery.recipients)
         try:
-            replies = [self._refusal] * count if self._refusal else await delivery.finish(await assemble(chunks))
+            async with self._seat.turn(at_once=self._seat.is_trusted):
+                replies = [self._refusal] * count if self._refusal else await delivery.finish(await assemble(chunks))
         except Exception as error:
             replies = [self._fault(error)] * count
         self._end_delivery()
@@ -247,7 +244,8 @@ class _Connection(LeanSMTP):
         if self._client.get_write_buffer_size() > _MOST_UNSENT_BYTES:
             await self._writer.drain()
         elif not self._replies % _REPLIES_PER_TURN:
-            await asyncio.sleep(0)  # Commands that were sent in one go must not hold up other clients.
+            async with self._seat.turn(at_once=self._seat.is_trusted):
+                await asyncio.sleep(0)  # Commands that were sent in one go must not hold up other clients.
 
     def _end_delivery(self) -> None:
         if self._delivery:

@@ -115,16 +115,13 @@ class _SpamcConnection(Connection):
     def _start(self, request: Request) -> None:
         self._is_complete = True
         is_small = self._received <= min(INLINE_BYTES, self.service.settings.max_message_bytes)
-        if (
-            is_small
-            and request.verb in wire.UNEXPLAINED_SCANS
-            and b"compress" not in request.headers
-            and not request.mailbox
-        ):
+        is_plain = request.verb in wire.UNEXPLAINED_SCANS and b"compress" not in request.headers and not request.mailbox
+        is_trusted = self.seat.is_trusted
+        if is_small and is_plain and is_trusted:  # It waits for nothing, so it needs no task.
             raw = b"".join(self.chunks)
             self._answer_scan(request, raw, self.service.scan_now(raw, self._envelope(request, raw)))
         else:
-            self.work_on(self._answer(request))
+            self.seat.work_on(partial(self._answer, request), at_once=is_trusted)
 
     async def _answer(self, request: Request) -> None:
         try:
@@ -156,7 +153,7 @@ class _SpamcConnection(Connection):
             await asyncio.sleep(0)  # Other clients go in between.
         self._check_fits(size)
         self.reserve(size)
-        inflate = partial(zlib.decompress, body, bufsize=size + 1)
+        inflate = partial(zlib.decompress, body, bufsize=size)
         return (inflate() if size <= INLINE_BYTES else await asyncio.to_thread(inflate)), size
 
     def _envelope(self, request: Request, raw: bytes) -> Envelope:
