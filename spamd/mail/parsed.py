@@ -3,6 +3,7 @@
 from spamd.mail.headers.parsing import message_head, subject_and_sender
 from spamd.mail.mime import Tree
 from spamd.mail.stopwatch import Stopwatch
+from spamd.telemetry.faults import attempt
 
 
 class Parsed:
@@ -12,5 +13,6 @@ class Parsed:
         self.stopwatch = Stopwatch()
         self.head = message_head(raw)
         # `heading` is the two again, as stored checksums cover them.
-        (self.subject, self.sender), self.heading = zip(*subject_and_sender(self.head, subject_tag), strict=True)
+        decoded = attempt(subject_and_sender, self.head, subject_tag, otherwise=(("", ""), ("", "")))
+        (self.subject, self.sender), self.heading = zip(*decoded, strict=True)
         self.tree = Tree(raw, self.head)

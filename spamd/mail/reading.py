@@ -44,11 +44,12 @@ def read(
     parsed = parsed or Parsed(raw, subject_tag)
     head, subject, sender = parsed.head, parsed.subject, parsed.sender
     body = read_body(raw, head.body_start, parsed.tree, parsed.stopwatch)
+    headers = attempt(evidence_headers, head, subject_tag, otherwise=b"")
     return Reading(
         subject=subject,
         sender=sender,
         title=fold(subject, SUBJECT_BYTES) + b"\n" + fold(sender, SENDER_BYTES),
-        headers=fold_lines(evidence_headers(head, subject_tag).decode(errors="replace"), HEADERS_BYTES),
+        headers=fold_lines(headers.decode(errors="replace"), HEADERS_BYTES),
         text=body.text,
         links=body.links,
         attachments=body.attachments,

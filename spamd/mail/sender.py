@@ -9,12 +9,15 @@ from spamd.mail.domains import linked_domain, named_domains, registered_domain
 from spamd.mail.headers.addresses import Mailboxes, domain_of, parse_mailboxes, split_name
 from spamd.mail.headers.authentication import UNCHECKED, Authentication, authentication
 from spamd.mail.headers.parsing import Head, unfolded
+from spamd.telemetry.faults import attempt
 
 _FROM_BYTES = 16 << 10
 _FROM_ADDRESSES = 3
 _MOST_LINKS = 20
 _LINK_TEXT_CHARACTERS = 200
 _Item = TypeVar("_Item")
+_Links = tuple[tuple[str, ...], tuple[str, str] | None]
+_NO_LINKS: _Links = (), None
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -43,17 +46,15 @@ def origin_of(
     raw: bytes,
     head: Head,
     authserv_ids: Collection[str],
-    sender: str = "",
-    anchors: Sequence[tuple[str, str]] = (),
-    links: bytes = b"",
+    sender: str,
+    anchors: Sequence[tuple[str, str]],
+    links: bytes,
 ) -> Origin:
     """`anchors` are the target and text of each link in HTML. Without any, the lines of `links` are the targets."""
     author = _author(head)
     shown = author.addresses[-1] if author.addresses else ""
     address = shown if author.is_certain else ""
-    checks = authentication(head.block(raw), authserv_ids) if authserv_ids else UNCHECKED
-    anchors = anchors[:_MOST_LINKS]
-    targets = [target for target, _ in anchors] or links.decode().splitlines()
+    checks = attempt(authentication, head.block(raw), authserv_ids, otherwise=UNCHECKED) if authserv_ids else UNCHECKED
     return Origin(
         author.addresses,
         address,
@@ -61,8 +62,7 @@ def origin_of(
         checks.voucher(domain_of(address)),
         registered_domain(domain_of(shown)),
         _claimed_address(sender, shown),
-        tuple(dict.fromkeys(filter(None, map(linked_domain, targets)))),
-        _disguised_link(anchors),
+        *attempt(_links, anchors[:_MOST_LINKS], links, otherwise=_NO_LINKS),
     )
 
 
@@ -75,6 +75,11 @@ def _claimed_address(sender: str, actual: str) -> str:
     return next(
         (claim for claim in claims if claim != actual and claim in name.lower() and named_domains(domain_of(claim))), ""
     )
+
+
+def _links(anchors: Sequence[tuple[str, str]], links: bytes) -> _Links:
+    targets = [target for target, _ in anchors] or links.decode().splitlines()
+    return tuple(dict.fromkeys(filter(None, map(linked_domain, targets)))), _disguised_link(anchors)
 
 
 def _disguised_link(anchors: Sequence[tuple[str, str]]) -> tuple[str, str] | None:

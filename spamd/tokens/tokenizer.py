@@ -14,6 +14,7 @@ from msgspec.structs import astuple
 from numpy.typing import NDArray
 
 from spamd.mail.reading import Reading
+from spamd.telemetry.faults import attempt
 from spamd.tokens.traits import traits_of
 
 # The first four hold words and pairs of words. The last two hold byte n-grams, which need no word segmenter.
@@ -83,7 +84,7 @@ class Tokenizer:
         first[:1] = True
         np.not_equal(values[1:], values[:-1], first[1:])
         values = values.compress(first)
-        return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist(), traits_of(reading))
+        return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist(), attempt(traits_of, reading, otherwise=0))
 
     def locate(self, reading: Reading) -> Occurrences:
         source, values, edges, words, sections, spelling, title = astuple(self._hash(reading))

@@ -74,5 +74,6 @@ def test_an_allow_entry_that_can_never_match_is_pointed_out(start_daemon):
     daemon = start_daemon()
     assert b"No allow entry" not in daemon.cli("config").stderr
     assert b"policy.authserv_ids" in daemon.cli("allow", "add", "partner.example").stderr
+    assert b"No allow entry can match" in daemon.cli("doctor").stdout
     daemon.configure(policy={"recipients": {"sales": {"allow": ["partner.example"]}}})
     assert b"No allow entry can match" in daemon.cli("config").stderr

@@ -11,7 +11,7 @@ from pathlib import Path
 import atheris
 
 with atheris.instrument_imports(include=["spamd"]):
-    from tests.fuzz.properties import SEEDS, WORDS
+    from tests.fuzz.properties import SEEDS, SYNTAX, WORDS
 
 
 def main(name="", *options):
@@ -23,7 +23,8 @@ def main(name="", *options):
     for number, seed in enumerate(SEEDS[properties[name]]):
         (folder / f"seed{number}").write_bytes(seed)
     words = folder.with_name("words")
-    words.write_text("".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in WORDS))
+    dictionary = WORDS + SYNTAX.get(properties[name], [])
+    words.write_text("".join('"' + "".join(f"\\x{byte:02x}" for byte in word) + '"\n' for word in dictionary))
     corpus = [] if any(map(os.path.isfile, options)) else [str(folder)]
     atheris.Setup([name, f"-dict={words}", "-timeout=5", *options, *corpus], properties[name])
     atheris.Fuzz()

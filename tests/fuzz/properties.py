@@ -15,6 +15,7 @@ from spamd.mail.identity import identify
 from spamd.protocols.milter import wire as milter_wire
 from spamd.protocols.smtp import wire as smtp_wire
 from spamd.protocols.spamc import wire as spamc_wire
+from tests.fuzz.whole_scan import HEADER_PLACES, HEADER_WORDS, HTML_PLACES, HTML_WORDS, whole_scan
 from tests.peers.milter import packet
 from tests.peers.smtp import stuffed
 from tests.protocols.hook_mail import AWKWARD, FORGED, HAM
@@ -202,5 +203,7 @@ SEEDS = {
     ],
     rewriting: _MESSAGES,
     reader: _MESSAGES,
+    whole_scan: [*_MESSAGES, *map(b"a".join, HEADER_PLACES + HTML_PLACES)],
 }
 WORDS = [b"\r", b"\n", b"\r\n", b".", b"\0", b" ", b"\t", b":", b"X-Spam-Flag: NO", b"Subject:", b"From ", b"\xff", BOM]
+SYNTAX = {reader: HEADER_WORDS + HTML_WORDS, whole_scan: HEADER_WORDS + HTML_WORDS}  # More words for some.

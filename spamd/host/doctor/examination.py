@@ -5,7 +5,15 @@ from pathlib import Path
 
 import spamd
 from spamd.errors import ConfigError, NotAllowed, SpamdError
-from spamd.host.doctor import dovecot_checks, host_checks, model_checks, postfix_checks, probes, switch_checks
+from spamd.host.doctor import (
+    dovecot_checks,
+    host_checks,
+    list_checks,
+    model_checks,
+    postfix_checks,
+    probes,
+    switch_checks,
+)
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import SERVICE, Installation
 from spamd.host.setup.servers import Servers
@@ -32,6 +40,7 @@ def examine(config: str | None, directories: Mapping[str, str | None]) -> Iterat
         "exim": switch_checks.exim_hook(host, servers.exim),
         "dovecot": dovecot_checks.check(host, servers),
         "dkim": switch_checks.authentication(host),
+        "lists": list_checks.allow_list(host.settings),
         "trial": switch_checks.trial(host, servers),
     }.items():
         try:

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
+from spamd.errors import SpamdError
 from spamd.filter.list_entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
 from spamd.host.doctor.findings import Finding
-from spamd.protocols.spamc.client import Client, NotRunning
+from spamd.protocols.spamc.client import Client
 from spamd.settings.schema import Settings
 
 
@@ -17,5 +18,5 @@ def allow_list(settings: Settings) -> Iterator[Finding]:
 def _stored_entries(settings: Settings) -> int:
     try:
         return int(Client(settings).call("allow/list", all=1, limit=0)["total"])
-    except NotRunning:
+    except SpamdError:  # The check of the daemon reports that.
         return 0
