@@ -76,6 +76,7 @@ class Installation(NamedTuple):
         for key, value in wanted.items():
             section, _, name = key.rpartition(".")
             (nested.setdefault(section, {}) if section else nested)[name] = value
+        reload = reload and not self.settings.feedback.server
         commands = [self.command(f"config {changes}"), *([f"systemctl reload {SERVICE}"] if reload else [])]
         return Step(note, commands, edits=[self.config or SYSTEM_FILE], settings=nested)
 

@@ -37,10 +37,10 @@ def settle_addresses(settings: Settings, base: str) -> None:
                 raise BadSetting(key, f"{quoted(text)} is also the address of {other}. Give each its own.")
         taken[key] = address
     _settle_relay(settings, taken)
-    _settle_server(settings.feedback, base)
+    settle_server(settings.feedback, base)
 
 
-def _settle_server(feedback: Feedback, base: str) -> None:
+def settle_server(feedback: Feedback, base: str) -> None:
     if feedback.secret_file is not None:
         feedback.secret_file = _absolute("feedback.secret_file", feedback.secret_file, base)
     if feedback.server is None:

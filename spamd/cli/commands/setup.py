@@ -10,7 +10,7 @@ import click
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json, warn
 from spamd.host.installation import Installation, plain
-from spamd.host.setup import dovecot, exim, prometheus, systemd, trial
+from spamd.host.setup import dovecot, exim, prometheus, remote_dovecot, systemd, trial
 from spamd.host.setup.postfix import config as postfix
 from spamd.host.setup.postfix import hooks, neighbours, removal
 from spamd.host.setup.servers import Servers
@@ -107,26 +107,34 @@ def _dovecot(
     servers = Servers.find(host, dovecot=directory)
     if remove:
         return dovecot.removal(servers.dovecot)
+    users = dovecot.user_steps(
+        host, accounts or servers.dovecot.mail_accounts(), domains or servers.postfix.local_domains()
+    )
+    version = version or dovecot.installed_version()
+    if host.settings.feedback.server:  # A trial is the daemon's affair, on its own host.
+        return [*users, *trial.sweeping(host, directory), *dovecot.steps(host, servers.dovecot, version)]
     is_connected = servers.dovecot.is_connected or servers.has_hook(host.settings)
     # Until a mail server is connected, only another filter's flag can reach these scripts.
     host, opening = trial.opening(
         host, servers.other_filters(host.settings), is_connected=is_connected, needs_model=False
     )
     return [
-        *dovecot.user_steps(
-            host, accounts or servers.dovecot.mail_accounts(), domains or servers.postfix.local_domains()
-        ),
+        *users,
         *opening,
         *trial.sweeping(host, directory),
-        *dovecot.steps(host, servers.dovecot, version or dovecot.installed_version()),
+        *dovecot.steps(host, servers.dovecot, version),
         *trial.closing(host),
     ]
 
 
+@click.option("--server", metavar="URL", help="For a Dovecot host with no daemon: the daemon's HTTP port elsewhere.")
 @_peer("systemd", systemd.DIRECTORY)
-def _systemd(host: Installation, directory: str, remove: bool) -> list[Step]:
+def _systemd(host: Installation, directory: str, remove: bool, server: str | None) -> list[Step]:
     """Run the daemon as a hardened service. Start with this one."""
-    return systemd.removal(host, directory) if remove else systemd.steps(host, directory)
+    if remove:
+        return systemd.removal(host, directory)
+    host, opening = remote_dovecot.opening(host, server) if server else (host, [])
+    return [*opening, *systemd.steps(host, directory)]
 
 
 @_peer("prometheus", prometheus.DIRECTORY)

@@ -1,5 +1,6 @@
 """spamd sweep"""
 
+import os
 import sys
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -9,6 +10,7 @@ import click
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json, progress, warn
 from spamd.errors import BadInput
+from spamd.host.installation import setup_folder
 from spamd.host.sweep.run import Outcome, Sweep
 from spamd.mailboxes.dovecot import Dovecot
 from spamd.mailboxes.filing import Mailbox
@@ -23,7 +25,7 @@ from spamd.wording import count_of, printable
 @click.argument("roots", metavar="[ROOT]...", nargs=-1)
 @click.option("--user", "users", metavar="NAME", multiple=True, help="Only this user's mailbox. Repeatable.")
 @click.option("--dry-run", is_flag=True, help="Count what would be sent to the daemon, but teach nothing.")
-@click.option("--dovecot-config", metavar="FILE", help="Dovecot's settings, if they are not in the usual place.")
+@click.option("--dovecot-config", metavar="FILE", help="Dovecot's settings. Default: those that set-up connected.")
 @json_option
 @config_option
 def command(
@@ -45,6 +47,8 @@ def command(
     settings = load(config)
     client = RemoteClient(settings) if settings.feedback.server else Client(settings)
     sweep = Sweep(client, lambda text: warn(printable(text)), _progress)
+    if not dovecot_config and os.path.isdir(noted := setup_folder(settings) / "dovecot"):
+        dovecot_config = str(noted.resolve() / "dovecot.conf")
     mailboxes = _maildirs(roots, users, sweep.fail) if roots else _through_dovecot(dovecot_config, users)
     if not (mailboxes or sweep.outcome.failed):
         warn("Found no mailboxes." + (" ROOT should hold USER/Maildir or DOMAIN/USER/Maildir." if roots else ""))

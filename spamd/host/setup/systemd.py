@@ -1,4 +1,4 @@
-"""Run the daemon as a system service, with a timer for the reports that were kept while it was down."""
+"""Run the daemon as a system service, with timers for the sweep and for reports that had to wait."""
 
 import os
 import sys
@@ -8,15 +8,17 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from spamd.errors import ConfigError
-from spamd.host.installation import ACCOUNT, SERVICE, Installation, plain, spool_folder
+from spamd.host.installation import ACCOUNT, SERVICE, Installation, plain, setup_folder, spool_folder
+from spamd.host.setup import remote_dovecot
 from spamd.host.setup.steps import File, Step, template
 from spamd.settings.schema import Address, Settings, parse_address
 
 DIRECTORY = "/etc/systemd/system"
 STATE_DIR, SOCKET = "/var/lib/spamd", "/run/spamd/spamd.sock"
 _HIDDEN = ("/home", "/root", "/run/user")  # By ProtectHome.
-_UNITS = [f"{SERVICE}{suffix}" for suffix in (".service", "-spool.service", "-spool.timer")]
-_STARTED = " ".join([SERVICE, *(name for name in _UNITS if name.endswith(".timer"))])
+_JOBS = [f"{SERVICE}-{job}.{kind}" for job in ("spool", "sweep") for kind in ("service", "timer")]
+_UNITS = [f"{SERVICE}.service", *_JOBS]
+_NO_NETWORK = "RestrictAddressFamilies=AF_UNIX\nIPAddressDeny=any\nPrivateNetwork=yes"
 
 
 def steps(host: Installation, directory: str) -> list[Step]:
@@ -42,33 +44,43 @@ def steps(host: Installation, directory: str) -> list[Step]:
         if "state_dir" in wanted and os.path.isdir(old_state):
             note += f" To keep the lessons in {old_state}, use `spamd backup` first and `spamd restore` afterwards."
         found.append(host.settings_step(note, wanted, reload=False))
+    if host.settings.feedback.server:
+        note = "No daemon runs here. These timers send it users' reports, and sweep the mailboxes each night."
+        return [*found, _units_step(note, host, directory, _JOBS, []), *remote_dovecot.closing(host)]
     folders, sandbox = _folders(host.settings)
     if folders:
         found.append(Step("Folders that systemd does not make.", folders))
+    note = (
+        "The service, a timer that sweeps the mailboxes each night, and one that teaches the reports kept while it "
+        "is down. To use port 783, set listen.spamc to 127.0.0.1:783 and run this again."
+    )
+    return [
+        *found,
+        _units_step(note, host, directory, _UNITS, sandbox),
+        Step("Next: `spamd setup postfix` or `spamd setup exim`, then `spamd setup dovecot`."),
+    ]
+
+
+def _units_step(note: str, host: Installation, directory: str, names: list[str], sandbox: list[str]) -> Step:
     values = {
         "service": SERVICE,
         "account": ACCOUNT,
         "serve": host.command("serve"),
         "flush": host.command("spool"),
+        "sweep": host.command("sweep"),
+        "setup": plain(str(setup_folder(host.settings))),
+        "network": "RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6" if host.settings.feedback.server else _NO_NETWORK,
         "spool": plain(str(spool_folder(host.settings))),
         "folders": "\n".join(sandbox),
         "capabilities": "CAP_NET_BIND_SERVICE" if _has_low_port(host.settings) else "",
         "sandbox": template("sandbox").strip(),
     }
-    return [
-        *found,
-        Step(
-            "The service, and a timer that teaches the reports kept while it is down. To use port 783, "
-            "set listen.spamc to 127.0.0.1:783 and run this again.",
-            [
-                "systemctl daemon-reload",
-                f"systemctl enable {_STARTED}",
-                f"systemctl restart {_STARTED}",
-            ],
-            [File(f"{directory}/{name}", template(name, **values)) for name in _UNITS],
-        ),
-        Step("Next: `spamd setup postfix` or `spamd setup exim`, then `spamd setup dovecot`."),
-    ]
+    started = " ".join(name.removesuffix(".service") for name in names if name.endswith(".timer") or name not in _JOBS)
+    return Step(
+        note,
+        ["systemctl daemon-reload", f"systemctl enable {started}", f"systemctl restart {started}"],
+        [File(f"{directory}/{name}", template(name, **values)) for name in names],
+    )
 
 
 def removal(host: Installation, directory: str) -> list[Step]:

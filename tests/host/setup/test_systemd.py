@@ -44,13 +44,14 @@ def calls_in(group):
 
 
 @pytest.mark.parametrize(("port", "capability"), [(7830, ""), (783, "CAP_NET_BIND_SERVICE")])
-def test_the_units_verify_and_have_an_exposure_of_at_most_2(home, port, capability):
+def test_the_units_verify_and_have_a_low_exposure(home, port, capability):
     daemon = Daemon(home)
     daemon.config.write_text(f"listen:\n  spamc: 127.0.0.1:{port}\n")
     units = write_units(daemon, home)
     analyze("verify", "--recursive-errors=no", *(home / name for name in units))
     for name in "spamd-bayes.service", "spamd-bayes-spool.service":
         analyze("security", "--offline=true", "--threshold=20", home / name)
+    analyze("security", "--offline=true", "--threshold=30", home / "spamd-bayes-sweep.service")
     unit = units["spamd-bayes.service"]
     assert values(unit, "AmbientCapabilities") == values(unit, "CapabilityBoundingSet") == [capability]
     assert values(unit, "StateDirectory") == values(unit, "RuntimeDirectory") == ["spamd"]

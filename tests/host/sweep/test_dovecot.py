@@ -2,12 +2,18 @@
 
 import json
 import os
+import re
+import shutil
+import subprocess
 
 import pytest
 
 from spamd.mailboxes.dovecot import users_with_folders
 from tests.cli.commands import as_json
+from tests.daemon_process import SPAMD, Daemon
+from tests.host.setup.test_systemd import calls_in, values, write_units
 from tests.host.sweep.filed_mail import note, observed
+from tests.peers import require
 from tests.peers.dovecot_stores import STORES, DovecotStores
 
 FILINGS = [
@@ -66,6 +72,28 @@ def test_as_a_root_its_compressed_maildirs_are_read_and_the_other_stores_named(d
     )
     assert run.stderr.count(b"encrypted by Dovecot") == 1 and run.stderr.count(b"Leave ROOT out") == 2
     assert observed(daemon, "lz4") == observed(daemon, "zstd") == observed(daemon, "plain") != {}
+
+
+def test_the_timers_sandbox_allows_all_that_a_sweep_does(dovecot, home):
+    with Daemon(home / "spamd", socket=str(home / "spamd.sock"), max_message_bytes=20_000) as daemon:
+        unit = write_units(daemon, home)["spamd-bayes-sweep.service"]
+        (home / "spamd/state-setup").mkdir()
+        (home / "spamd/state-setup/dovecot").symlink_to(dovecot.config)
+        for path in daemon.state, daemon.state / "token", daemon.socket:  # As under the daemon's own account.
+            shutil.chown(path, "daemon", "daemon")
+        kept = ",+".join(values(unit, "CapabilityBoundingSet")[0].lower().replace("cap_", "").split())
+        confined = [require("setpriv"), "--no-new-privs", f"--bounding-set=-all,+{kept}"]
+        traced = [require("strace"), "-f", "-qq", "-o", home / "trace"]
+        arguments = values(unit, "ExecStart")[0].split()[-3:]
+        subprocess.run(
+            [*traced, *confined, *SPAMD, *arguments, "--user", "encrypted"], check=True, env={"PATH": "/usr/bin"}
+        )
+        assert observed(daemon, "encrypted") == WANTED
+        assert list((home / "spamd/state-sweep").iterdir())
+    trace = (home / "trace").read_text(errors="replace")
+    group, extra = values(unit, "SystemCallFilter")
+    assert set(re.findall(r"^\d+ +(\w+)\(", trace, re.M)) - calls_in(group) <= {extra}
+    assert not re.search(r"PROT_WRITE\|PROT_EXEC|mprotect\(.*PROT_EXEC", trace)
 
 
 def test_dovecots_complaint_is_passed_on(site, dovecot, home):
