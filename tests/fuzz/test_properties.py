@@ -35,3 +35,8 @@ def test_rewriting_copes_with_stray_byte_order_marks(data):
     head, _ = rewrite(data, OURS)
     assert header_values(head.removeprefix(BOM), "x-spam-status") == [b"Ours,\tfolded"]
     assert header_values(head.removeprefix(BOM), "x-spam-a") == []
+
+
+def test_an_envelope_line_that_never_ends_takes_no_longer_than_any_other():
+    for _ in range(10):  # At a minute each, these would meet the suite's timeout.
+        whole_scan(b"X-Envelope-From: <" + b"a" * 300_000)

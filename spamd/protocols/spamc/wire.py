@@ -24,7 +24,7 @@ _BARE_VERBS = (b"PING", b"SKIP")
 _REQUEST_LINE = re.compile(rb"([A-Z_]+) SPAMC/(\d{1,3})\.(\d{1,3})\r?\n")
 _END_OF_HEAD = re.compile(rb"\n\r?\n")
 # Exim and Haraka put the envelope before the message. Lower down, the same headers are the sender's.
-_ENVELOPE = re.compile(rb"(?:From .*\n)?(?:X-Envelope-From: <?([^>\r\n]*).*\n)?(?:(?<=\n)X-Envelope-To: (.*))?")
+_ENVELOPE = re.compile(rb"(?:From .*+\n)?(?:X-Envelope-From: <?+([^>\r\n]*+).*+\n)?(?:(?<=\n)X-Envelope-To: (.*+))?")
 
 
 class ProtocolError(BadInput):
