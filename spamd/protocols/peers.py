@@ -1,21 +1,24 @@
 """Ask the kernel which account is on the other end of a connection."""
 
 import asyncio
+import re
 import socket
 import struct
 from contextlib import suppress
 from functools import cache, lru_cache
 from ipaddress import ip_address
+from pathlib import Path
 
 from spamd.filter.callers import Caller
 from spamd.telemetry.log import log
 
 _CREDENTIALS = struct.Struct("iII")
 # sock_diag(7): a netlink header and an inet_diag_req_v2 that names one socket, answered by an inet_diag_msg.
-_NETLINK_SOCK_DIAG, _BY_FAMILY, _REQUEST = 4, 20, 1
-_HEADER, _PORTS, _REST = struct.Struct("IHH8xBB2xi"), struct.Struct("!HH"), struct.Struct("!16s16s4xq")
+_NETLINK_SOCK_DIAG, _BY_FAMILY, _ONE, _ALL = 4, 20, 0x1, 0x301
+_HEADER, _ENDS = struct.Struct("IHH8xBB2xi"), struct.Struct("!HH16s16s4xq")
 _ANY_STATE = _ANY_COOKIE = -1
-_ANSWER = struct.Struct("4xH8x2x6xH56xII")  # Its type, the far port (0 for a listener), the uid and the inode.
+_ANSWER = struct.Struct("4xH10x6xH56xII")  # Its type, the far port (0 for a listener), the uid and the inode.
+_NO_ERROR = bytes(4)
 
 
 def peer_uid(transport: asyncio.BaseTransport) -> int:
@@ -32,38 +35,52 @@ def caller_of(transport: asyncio.BaseTransport) -> Caller:
         if isinstance(ours, str):
             return Caller(peer_uid(transport), "", True)
         if theirs and ours:
-            if question := _question_about(theirs[0], ours[0]):
-                return Caller(_owner(theirs[1], ours[1], *question), theirs[0], True)
-            return Caller(None, theirs[0], False)
+            (source, is_loopback), (target, _) = _parsed(theirs[0]), _parsed(ours[0])
+            return Caller(_owner(theirs[1], ours[1], source, target) if is_loopback else None, theirs[0], is_loopback)
     return Caller(None, "unknown", False)
 
 
 @lru_cache(maxsize=256)
-def _question_about(*ends: str) -> tuple[bytes, bytes] | None:
-    """What comes before and after the two ports, or None if the caller is not on loopback."""
-    source, target = (getattr(address, "ipv4_mapped", None) or address for address in map(ip_address, ends))
-    if not source.is_loopback:
-        return None
-    family, size = socket.AF_INET if source.version == 4 else socket.AF_INET6, _HEADER.size + _PORTS.size + _REST.size
-    header = _HEADER.pack(size, _BY_FAMILY, _REQUEST, family, socket.IPPROTO_TCP, _ANY_STATE)
-    return header, _REST.pack(source.packed, target.packed, _ANY_COOKIE)
+def _parsed(text: str) -> tuple[bytes, bool]:
+    """The address in binary, and whether it is loopback."""
+    address = ip_address(text)
+    address = getattr(address, "ipv4_mapped", None) or address
+    return address.packed, address.is_loopback
 
 
-def _owner(their_port: int, our_port: int, before: bytes, after: bytes) -> int | None:
+def _owner(their_port: int, our_port: int, source: bytes, target: bytes) -> int | None:
+    """A socket that its owner has closed shows as root's, but has no inode."""
     if not (kernel := _kernel()):
-        return None
-    kernel.send(before + _PORTS.pack(their_port, our_port) + after)
+        return _listed_owner(their_port, our_port, source, target)
+    family = socket.AF_INET if len(source) == 4 else socket.AF_INET6
+    kernel.send(_header(_ONE, family, _ANY_STATE) + _ENDS.pack(their_port, our_port, source, target, _ANY_COOKIE))
     kind, far_port, uid, inode = _ANSWER.unpack_from(kernel.recv(512).ljust(_ANSWER.size, b"\0"))
-    # A socket that its owner has closed shows as root's, but has no inode.
     return uid if kind == _BY_FAMILY and far_port and inode else None
+
+
+def _listed_owner(their_port: int, our_port: int, source: bytes, target: bytes) -> int | None:
+    """Far slower, but without it a sandbox that forbids netlink would make a guest of the mail server."""
+    theirs, ours = ("".join(f"{word:08X}" for word in memoryview(end).cast("I")) for end in (source, target))
+    row = re.compile(rf"{theirs}:{their_port:04X} \w*{ours}:{our_port:04X} (?:\S+ +){{4}}(\d+) +\d+ [1-9]")
+    for table in "tcp", "tcp6":
+        with suppress(OSError):
+            if found := row.search(Path("/proc/self/net", table).read_text()):
+                return int(found[1])
+    return None
+
+
+@cache
+def _header(flags: int, family: int, states: int) -> bytes:
+    return _HEADER.pack(_HEADER.size + _ENDS.size, _BY_FAMILY, flags, family, socket.IPPROTO_TCP, states)
 
 
 @cache
 def _kernel() -> socket.socket | None:
     """Opened after the fork, so each worker has its own. The kernel answers before `send` returns."""
-    try:
-        return socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK, _NETLINK_SOCK_DIAG)
-    except OSError as error:
-        remedy = "apply `spamd setup systemd` again, or list 127.0.0.1 in mail_servers.networks"
-        log("accounts_unknown", cause=error.strerror, outcome="callers over TCP are guests", remedy=remedy)
-        return None
+    with suppress(OSError):
+        kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK, _NETLINK_SOCK_DIAG)
+        kernel.send(_header(_ALL, socket.AF_INET, 0) + bytes(_ENDS.size))  # No socket is in none of the states.
+        if kernel.recv(512)[16:20] == _NO_ERROR:
+            return kernel
+    log("no_netlink", outcome="connections over loopback are slower", remedy="apply `spamd setup systemd` again")
+    return None

@@ -9,6 +9,7 @@ from unittest.mock import Mock
 
 import pytest
 
+from spamd.protocols import peers
 from spamd.protocols.peers import caller_of
 from tests.daemon_process import Daemon, wait_until
 from tests.peers import require
@@ -113,7 +114,9 @@ def test_real_spamc_run_by_another_account_learns_nothing(daemon):
 @pytest.mark.parametrize(
     ("listening", "dialled"), [("127.0.0.1",) * 2, ("::1",) * 2, ("::ffff:127.0.0.1", "127.0.0.1")]
 )
-def test_the_kernel_names_the_account_until_it_hangs_up(listening, dialled):
+@pytest.mark.parametrize("has_netlink", [True, False])
+def test_the_kernel_names_the_account_until_it_hangs_up(monkeypatch, listening, dialled, has_netlink):
+    monkeypatch.setattr(peers, "_listed_owner" if has_netlink else "_kernel", lambda *_: None)
     with socket.socket(socket.AF_INET6 if ":" in listening else socket.AF_INET) as server:
         try:
             server.bind((listening, 0))

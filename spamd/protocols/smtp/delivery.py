@@ -156,6 +156,7 @@ class Delivery:
     def _failed(self, error: RelayError) -> bytes:
         self._hop = None
         metrics.errors.add("relay")
-        health.note_turned_away()
+        if not self._envelope.is_guest:  # A guest could provoke the next hop, to get this node taken out of service.
+            health.note_turned_away()
         log("relay_failed", relay=self._service.settings.relay, queue_id=self._envelope.queue_id or "-", cause=error)
         return _RELAY_FAILED
