@@ -12,7 +12,7 @@ from spamd.bayes.classifier import still_needed
 from spamd.filter.service import Filter
 from spamd.filter.verdict import UNSURE_SCORE
 from spamd.settings.schema import SPAM_SCORE
-from spamd.telemetry import last_sweep, metrics, timeline
+from spamd.telemetry import health, last_sweep, metrics, timeline
 from spamd.wording import lessons_needed
 
 _MOST_LAG_SECONDS = 30
@@ -58,6 +58,7 @@ class Condition(Struct, frozen=True):
     day: timeline.Span
     sweep: last_sweep.LastSweep | None = None
     unswept_seconds: float = 0
+    is_turning_mail_away: bool = False
 
 
 def overview(service: Filter) -> dict[str, Any]:
@@ -76,6 +77,7 @@ def overview(service: Filter) -> dict[str, Any]:
         day=spans["day"],
         sweep=sweep,
         unswept_seconds=now - sweep.time if sweep else 0,
+        is_turning_mail_away=health.is_turning_mail_away(),
     )
     return {
         "version": __version__,
@@ -138,6 +140,9 @@ def _faults(condition: Condition) -> Iterator[Advice]:
     elif condition.lag_seconds > _MOST_LAG_SECONDS:
         lag = f"This node has not been level with the shared journal for {condition.lag_seconds:,.0f} seconds."
         yield Advice("problem", f"{lag} It still scans, but cannot learn.", "Check PostgreSQL.")
+    if condition.is_turning_mail_away and not condition.hour.total("relay"):
+        remedy = "See which client is so busy, or raise `limits` in the settings."
+        yield Advice("problem", "A listener is full, so mail is being deferred.", remedy)
     for cause, (finding, remedy) in _FAILURES.items():
         if condition.hour.total(cause):
             yield Advice("problem", finding, remedy)

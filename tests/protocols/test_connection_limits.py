@@ -177,6 +177,7 @@ def test_healthz_says_when_mail_is_turned_away(start_daemon):
         assert daemon.request("GET", "/healthz")[0] == 200
         assert not is_served(daemon, "milter")
         assert daemon.request("GET", "/healthz") == (503, b'{"status":"turning mail away"}')
+        assert "A listener is full" in daemon.call("/v1/status")["advice"][0]["finding"]
 
 
 def test_a_trickle_does_not_put_off_the_deadline(impatient):
