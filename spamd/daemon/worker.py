@@ -78,3 +78,4 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
         server.close()
     await asyncio.sleep(0.01)  # Until the last of them are known to the limiter.
     await asyncio.gather(*(limiter.drain(DRAIN_SECONDS) for limiter in limiters.values()))
+    service.recent.flush()

@@ -4,6 +4,7 @@ import asyncio
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from time import monotonic_ns
 from typing import TypeVar
 
 from spamd.errors import BadInput
@@ -17,10 +18,13 @@ from spamd.record.users import replace_user
 from spamd.settings.schema import Settings
 from spamd.store.lesson import Label
 from spamd.telemetry import metrics
+from spamd.telemetry.faults import attempt
 from spamd.tokens.sketch import link_hosts
 
 _LONGEST_NAME = 320
 _SETTLE_SECONDS = 3
+# An entry takes a third less time to make in a run of them than between scans, which push its code out of the caches.
+_BATCH_SECONDS, _BATCH_MESSAGES, _BATCH_BYTES = 0.03, 24, 1 << 20
 T = TypeVar("T")
 
 
@@ -37,7 +41,11 @@ def _decision(verdict: Verdict) -> Decision:
 
 class Recent:
     def __init__(self, trays: Trays, worker: int) -> None:
-        self._trays, self._worker = trays, worker
+        self._trays, self._tray, self._worker = trays, trays.each[worker], worker
+        self._held: list[tuple[int, int, Message, Envelope, Verdict]] = []
+        self._held_bytes = 0
+        self._timer: asyncio.TimerHandle | None = None
+        self._tray.held_since = 0  # What a dead predecessor held is gone.
         self._thread = ThreadPoolExecutor(1)  # Its own, so that no large message waits for a search.
 
     def configure(self, settings: Settings, judge: Judge) -> None:
@@ -47,12 +55,31 @@ class Recent:
         """A verdict at delivery joins the message's earlier scan, as that mailbox's own."""
         if not self._settings.recent_verdicts:
             return
+        moment = monotonic_ns()
+        if not self._held:
+            self._tray.held_since = moment
+            self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.flush)
+        self._held.append((moment, new_id(self._worker), message, envelope, verdict))
+        self._held_bytes += len(message.raw)
+        if len(self._held) >= _BATCH_MESSAGES or self._held_bytes >= _BATCH_BYTES:
+            self.flush()
+
+    def flush(self) -> None:
+        if self._timer:
+            self._timer.cancel()
+        held, self._held, self._held_bytes = self._held, [], 0
+        for moment, entry_id, message, envelope, verdict in held:
+            if entry := attempt(self._entry, entry_id, message, envelope, verdict, otherwise=None):
+                self._leave(moment, entry)
+        self._tray.held_since = 0
+
+    def _entry(self, entry_id: int, message: Message, envelope: Envelope, verdict: Verdict) -> Entry:
         reading = message.reading
         decision = _decision(verdict)
         names = [envelope.user] if envelope.user else envelope.recipients
         users = [_text(user) for user in dict.fromkeys(map(self._judge.names.user, names)) if user]
-        entry = Entry(
-            new_id(self._worker),
+        return Entry(
+            entry_id,
             envelope.interface,
             _text(envelope.queue_id),
             _text(envelope.sender),
@@ -69,7 +96,6 @@ class Recent:
             link_hosts(reading),
             message.sample(personal=False),
         )
-        self._leave(entry)
 
     def note_report(
         self,
@@ -80,10 +106,11 @@ class Recent:
         entry_id: int | None = None,
     ) -> None:
         """A single message was taught, or with no label, that was taken back. `now` is its verdict just before."""
-        self._leave(Report(identity, teacher, label, _decision(now).is_spam if now else None, entry_id))
+        self._leave(monotonic_ns(), Report(identity, teacher, label, _decision(now).is_spam if now else None, entry_id))
 
     async def settle(self, seconds: float = _SETTLE_SECONDS) -> None:
         """Let the record, and the count of corrections, catch up with all that any worker has answered."""
+        self.flush()
         await self._trays.settle(seconds)
 
     async def ask(self, question: Callable[[sqlite3.Connection], T]) -> T:
@@ -109,6 +136,6 @@ class Recent:
         """Return how many verdicts were theirs."""
         return await self.ask(lambda db: replace_user(db, user, None, self._judge.names.user))
 
-    def _leave(self, note: Note) -> None:
-        if not self._trays.each[self._worker].put(note):
+    def _leave(self, moment: int, note: Note) -> None:
+        if not self._tray.put(moment, note):
             metrics.errors.add("record")

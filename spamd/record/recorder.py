@@ -70,7 +70,6 @@ class Recorder:
 
     def _add(self, db: sqlite3.Connection, notes: list[Note], now: float) -> None:
         entries = [note for note in notes if isinstance(note, Entry)] if self._settings.recent_verdicts else []
-        entries.sort(key=lambda entry: entry.id)
         with db:
             if notes:
                 db.execute("BEGIN IMMEDIATE")  # A user may be erased between our reading a row and our writing it.

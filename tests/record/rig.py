@@ -16,6 +16,8 @@ from spamd.settings.schema import Settings
 
 
 class Rig:
+    _loop = asyncio.new_event_loop()
+
     def __init__(self, folder, **settings):
         self.settings = msgspec.convert({"state_dir": str(folder), **settings}, Settings)
         self.path, self.trays = database.record_path(self.settings), Trays(1)
@@ -25,15 +27,24 @@ class Rig:
 
     def scan(self, raw, *recipients, label="ham", interface="milter", user=None):
         verdict = Verdict(label, 9.0 if label == "spam" else -9.0, 0.0, f"LOOKS_{label.upper()}")
-        self.recent.add(self.judge.read(raw), Envelope(interface, user, recipients=recipients), verdict)
+
+        async def add():
+            self.recent.add(self.judge.read(raw), Envelope(interface, user, recipients=recipients), verdict)
+            self.recent.flush()
+
+        self._loop.run_until_complete(add())
+
+    def run(self, call):
+        """Await a call that waits for the recorder, which has no process of its own here."""
+        self._loop.call_later(0.001, self.write)
+        return self._loop.run_until_complete(call)
 
     def write(self, days_later=0):
         with self.trays.emptying() as notes:
             self.recorder.write(notes, time.time() + days_later * 86400)
 
     def entries(self, *words):
-        self.write()
-        return asyncio.run(self.recent.ask(lambda db: list(database.load(db, matching(db, Query(), list(words))))))
+        return self.run(self.recent.ask(lambda db: list(database.load(db, matching(db, Query(), list(words))))))
 
     def on_disk(self):
         return b"".join(file.read_bytes() for file in self.path.parent.iterdir())

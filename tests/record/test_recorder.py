@@ -1,6 +1,5 @@
 """What the record keeps, and for how long."""
 
-import asyncio
 import shutil
 from types import SimpleNamespace
 
@@ -108,8 +107,8 @@ def test_a_user_is_renamed_and_erased_and_others_keep_their_mail(tmp_path):
     rig.scan(ham(4), interface="delivery", user="treasurer")
     rig.scan(ham(5), interface="http", user="cashier")
     rig.write()
-    assert asyncio.run(rig.recent.rename("cashier", "treasurer")) == 1
+    assert rig.run(rig.recent.rename("cashier", "treasurer")) == 1
     assert b"cashier" not in rig.on_disk()
-    assert asyncio.run(rig.recent.erase("treasurer")) == 4
+    assert rig.run(rig.recent.erase("treasurer")) == 4
     assert [entry.recipients for entry in rig.entries()] == [["treasurer@other.example"], ["sales@example.org"]]
     assert b"treasurer" not in rig.on_disk().lower().replace(b"treasurer@other.example", b"")

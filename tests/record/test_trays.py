@@ -1,15 +1,16 @@
 import os
 import random
+from time import monotonic_ns
 
 from spamd.record.notes import Report
-from spamd.record.trays import Tray, _decode
+from spamd.record.trays import Tray, Trays
 
 
 def test_a_full_tray_refuses_and_an_emptied_one_takes_as_much_again():
     tray, note = Tray(1000), Report(b"x" * 90, "sales", "ham")
     for _ in range(3):
-        taken = sum(tray.put(note) for _ in range(20))
-        assert (taken, list(map(_decode, tray.take()))) == (9, [note] * 9)
+        taken = sum(tray.put(7, note) for _ in range(20))
+        assert (taken, tray.take()) == (8, [(7, note)] * 8)
 
 
 def test_every_note_arrives_once_whole_and_in_order_while_another_process_writes():
@@ -17,7 +18,7 @@ def test_every_note_arrives_once_whole_and_in_order_while_another_process_writes
     notes = [Report(dice.randbytes(dice.randrange(300)), str(n), None) for n in range(20_000)]
     if not (worker := os.fork()):
         for note in notes:
-            while not tray.put(note):
+            while not tray.put(7, note):
                 os.sched_yield()
         os._exit(0)
     arrived = []
@@ -25,4 +26,16 @@ def test_every_note_arrives_once_whole_and_in_order_while_another_process_writes
         arrived += tray.take()
         os.sched_yield()
     os.waitpid(worker, 0)
-    assert list(map(_decode, arrived)) == notes
+    assert [note for _, note in arrived] == notes
+
+
+def test_a_note_waits_for_an_earlier_one_that_another_worker_still_holds():
+    trays, (first, second) = Trays(2), (Report(b"", name, None) for name in ("first", "second"))
+    trays.each[1].held_since = moment = monotonic_ns()
+    trays.each[0].put(monotonic_ns(), second)
+    with trays.emptying() as notes:
+        assert notes == []
+    trays.each[1].put(moment, first)
+    trays.each[1].held_since = 0
+    with trays.emptying() as notes:
+        assert notes == [first, second]

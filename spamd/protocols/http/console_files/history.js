@@ -7,7 +7,7 @@ const PAGE = 50;
 const PREVIEWED = 5;
 const panel = new Panel("history");
 const notice = panel.section.querySelector(".notice");
-const { user, ids, last } = panel.form.elements;
+const { user, ids } = panel.form.elements;
 let shown;
 
 export function show(state, limit = PAGE) {
@@ -17,7 +17,6 @@ export function show(state, limit = PAGE) {
   ids.parentElement.hidden = !state.ids;
   return panel.load(async () => {
     if (state.who === "user" && !state.user) return [empty("Which user?", "Type a login or an address.")];
-    if (!last.validity.valid) throw new Error("“Only the latest” must be a whole number from 1 to 1,000,000.");
     const selection = {
       user: state.who === "user" ? state.user : "",
       site: state.who === "site" ? 1 : "",

@@ -22,7 +22,7 @@ export class Panel {
     const turn = ++this.#latest;
     if (!this.result.hasChildNodes()) this.result.append(element("p.loading.muted", {}, "Loading…"));
     this.result.ariaBusy = this.result.inert = !quietly;
-    const { nodes, failure } = await build().then((nodes) => ({ nodes }), (failure) => ({ failure }));
+    const { nodes, failure } = await this.#checked(build).then((nodes) => ({ nodes }), (failure) => ({ failure }));
     if (turn !== this.#latest) return;
     this.result.ariaBusy = this.result.inert = false;
     this.say(failure);
@@ -33,6 +33,13 @@ export class Panel {
     if (!quietly) return;
     all("details").forEach((details, index) => (details.open = unfolded[index]));
     all(FOCUSABLE)[focused]?.focus({ preventScroll: true });
+  }
+
+  /** A half-filled time reads as none, and would look like a filter without being one. */
+  async #checked(build) {
+    const field = this.form?.querySelector("[data-address]:invalid");
+    if (field) throw new Error(`${field.labels[0].firstChild.textContent.trim()}: ${field.validationMessage}`);
+    return build();
   }
 
   /** Drop what is shown, and any answer that is still on its way. */

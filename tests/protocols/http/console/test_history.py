@@ -89,3 +89,7 @@ def test_reload_and_back_show_the_filters_that_are_applied(page, site):
     go(page, "Recent")
     expect(field(page, "Search")).to_have_value("")
     expect(rows(page)).to_have_count(2)
+    field(page, "Since").press_sequentially("0102")
+    field(page, "Search").fill("porter")
+    expect(page.get_by_text("Since: ")).to_be_visible()
+    expect(rows(page)).to_have_count(0)
