@@ -3,12 +3,13 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, get_args
 
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
-from spamd.filter.users import UserNames, domain_named
+from spamd.filter.users import UserNames
 from spamd.filter.verdict import Action, Envelope, Verdict
 from spamd.mail.headers.addresses import ascii_domain, with_parents
 from spamd.mail.memo import Memo
@@ -43,7 +44,7 @@ class Recipient(Struct, frozen=True, gc=False):
 class Recipients:
     def __init__(self, settings: Settings, names: UserNames) -> None:
         self._names, self._policy, self._most = names, settings.policy, settings.limits.recipients
-        self._login_domain = next(map(domain_named, settings.users.domains), "")
+        self._login_domain = next(iter(settings.users.domains), "").lower().strip("@.")
         self.sections = _by_scope(settings.policy.recipients, names)
         self._known = Memo(self._resolve, entries=4096, longest=_LONGEST_ADDRESS)
 
@@ -52,11 +53,13 @@ class Recipients:
         return self._known[(name or "")[-_LONGEST_ADDRESS:]]
 
     def of(self, envelope: Envelope) -> Sequence[Recipient]:
-        """Past `limits.recipients`, only their settings are used: a user's lessons and lists take time to look up."""
+        """Those past `limits.recipients` count as one stranger, who may be the postmaster."""
         if (first := self.named(envelope.user)).user or not envelope.recipients:
             return (first,)
-        everyone = list(dict.fromkeys(map(self.named, envelope.recipients)))
-        return everyone[: self._most] + _anonymous(everyone[self._most :])
+        everyone = list(dict.fromkeys(map(self.named, envelope.recipients[: self._most])))
+        if len(envelope.recipients) > self._most:
+            everyone.append(replace(first, treatment=replace(first.treatment, reject_score=None)))
+        return everyone
 
     def _resolve(self, name: str) -> Recipient:
         user = self._names.user(name)
@@ -64,7 +67,7 @@ class Recipients:
         domains = [address.rpartition("@")[2] if "@" in address else self._login_domain for address in addresses]
         if addresses and "@" in addresses[0] and "@" not in addresses[1]:
             domains.pop()  # The address says which of the login's domains this mail came to.
-        parents = [f"@{parent}" for domain in domains if domain for parent in with_parents(ascii_domain(domain))]
+        parents = [f"@{parent}" for domain in domains if domain for parent in with_parents(domain)]
         scopes = tuple(dict.fromkeys([*addresses, *parents, SITE]))
         values: dict[str, Any] = {}
         for section in [*(each for scope in scopes for each in self.sections.get(scope, ())), self._policy]:
@@ -85,13 +88,9 @@ def within_time(recipients: Sequence[Recipient]) -> Iterator[Recipient]:
         deadline = time.thread_time() + _LOOKUP_SECONDS
         for place in range(1, len(recipients)):
             if time.thread_time() > deadline:
-                yield from _anonymous(recipients[place:])
+                yield from (Recipient(None, (SITE,), each) for each in {rest.treatment for rest in recipients[place:]})
                 return
             yield recipients[place]
-
-
-def _anonymous(recipients: Sequence[Recipient]) -> list[Recipient]:
-    return [Recipient(None, (SITE,), treatment) for treatment in {each.treatment for each in recipients}]
 
 
 def shared_verdict(verdicts: list[Verdict]) -> Verdict:
@@ -110,7 +109,8 @@ def _by_scope(sections: dict[str, RecipientPolicy], names: UserNames) -> dict[st
     for key, section in sections.items():
         is_domain = key.strip().startswith(_DOMAIN_MARKS)
         if is_domain or ("@" not in key and "." in key):
-            found.setdefault(f"@{domain_named(key)}", []).append(section)
+            for domain in _spellings(key.strip().lower().strip("*@.")):
+                found.setdefault(f"@{domain}", []).append(section)
         if not is_domain:
             found.setdefault(names.address(key), []).append(section)
     # A user's other addresses share what is set for one of them, unless the user's own name says otherwise.
@@ -118,3 +118,11 @@ def _by_scope(sections: dict[str, RecipientPolicy], names: UserNames) -> dict[st
         if (user := names.user(key)) and user != names.address(key) and not key.strip().startswith(_DOMAIN_MARKS):
             found.setdefault(user, []).append(section)
     return found
+
+
+def _spellings(domain: str) -> set[str]:
+    """An envelope may have either form of an international domain."""
+    spellings = {domain, ascii_domain(domain)}
+    with suppress(UnicodeError):
+        spellings.add(domain.encode().decode("idna"))
+    return spellings

@@ -3,16 +3,10 @@
 import re
 
 from spamd.errors import BadInput
-from spamd.mail.headers.addresses import ascii_domain
 from spamd.settings.schema import Users
 from spamd.store.lesson import SITE
 
 _LONGEST_NAME = 320
-
-
-def domain_named(text: str) -> str:
-    """For a domain as people write it in the settings, such as @example.org or *.example.org."""
-    return ascii_domain(text.strip().lstrip("*@."))
 
 
 class UserNames:

@@ -23,6 +23,7 @@ POLICY = {
         "@off.example": {"enabled": False},
         "keen@off.example": {"enabled": True},
         "lax@b.example": {"required_score": 500},
+        "xn--bcher-kva.example": {"required_score": 9},
         "example": {"enabled": False},
     },
 }
@@ -51,6 +52,7 @@ def verdict(judge, raw, *recipients, **envelope):
         ("ops", (7, 50, 20, True)),
         ("sales@a.example", (8.1, 9, None, True)),
         ("info@b.example", (8.1, 9, 90, True)),
+        ("x@Bücher.example", (9, 50, 90, True)),
         ("x@off.example", (6, 50, 90, False)),
         ("keen@off.example", (6, 50, 90, True)),
         ("PostMaster+x@b.example", (6, 50, None, True)),
@@ -95,11 +97,17 @@ def test_the_reported_required_score_is_that_of_the_recipient_who_decided(judge)
     assert (found.label, found.required_score) == ("unsure", 500)
 
 
-def test_of_a_crowd_of_recipients_all_keep_their_settings_but_few_are_looked_up(judge):
+def test_of_a_crowd_of_recipients_few_are_looked_up_and_none_is_refused(judge):
     crowd = [f"user{n}@b.example" for n in range(20_000)]
     assert len(judge.recipients.of(Envelope("spamc", recipients=crowd))) == 1001
-    assert verdict(judge, TEST_SPAM, *crowd).action == "reject"
-    assert verdict(judge, TEST_SPAM, *crowd, "abuse@b.example").action == "quarantine"
+    assert verdict(judge, TEST_SPAM, *crowd[:1000]).action == "reject"
+    assert verdict(judge, TEST_SPAM, *crowd).action == "quarantine"
+
+
+def test_when_the_time_for_lookups_is_up_the_other_recipients_keep_only_their_settings(judge, monkeypatch):
+    monkeypatch.setattr("spamd.filter.recipients._LOOKUP_SECONDS", -1)
+    assert verdict(judge, OFFER, "x@b.example", "x@a.example", client_address="192.0.2.1").rule == "DENIED"
+    assert verdict(judge, OFFER, "x@b.example", "x@off.example").rule == "OFF_FOR_SOME"
 
 
 @pytest.mark.parametrize(

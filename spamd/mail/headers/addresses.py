@@ -10,7 +10,7 @@ from spamd.mail.headers.comments import masked
 from spamd.mail.memo import Memo
 
 MOST_ADDRESSES = 100
-_LONGEST_DOMAIN = 253
+_LONGEST_CONVERTED = 64  # IDNA takes quadratic time, and no real domain that needs it is longer.
 _MOST_LABELS = 10
 
 _ATOM = r'[^\x00-\x20\x7f()<>\[\]:;@\\,"]'
@@ -56,7 +56,7 @@ def domain_of(address: str) -> str:
 def ascii_domain(domain: str) -> str:
     """One spelling for each domain: lower case, without a closing dot, and as DNS has it."""
     domain = domain.lower().rstrip(".")
-    if not domain.isascii() and len(domain) <= _LONGEST_DOMAIN:
+    if not domain.isascii() and len(domain) <= _LONGEST_CONVERTED:
         with suppress(UnicodeError):
             return domain.encode("idna").decode()
     return domain

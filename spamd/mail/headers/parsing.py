@@ -46,7 +46,6 @@ _HEADER_START = re.compile(rb"\n(?![ \t])(?:(%b)|(?s:.*))" % _NAME)
 _FIRST_HEADER_START = re.compile(rb"%b|(?=[ \t])" % _NAME)
 _LATER_HEADER_START = re.compile(rb"\n(%b)" % _NAME)
 _OTHER_CHARSET = re.compile(rb"=\?(?!(?i:utf-8)\?)")
-_FOLD = re.compile(rb"\n[ \t]")
 _ESSENTIAL_HEADER = re.compile(rb"\n(?:from|subject|content-type|content-transfer-encoding):", re.I)
 
 # Stored heading keys and fingerprints depend on this.
@@ -112,7 +111,7 @@ def unfolded(name: bytes, value: bytes) -> bytes:
         value = original_lines(name + b":" + value)[len(name) + 1 :]
     value = value.strip()
     if _LF in value or _CR in value:
-        return _FOLD.sub(b" ", value.replace(b"\r", b"")).partition(b"\n")[0]
+        return value.replace(b"\r", b"").replace(b"\n ", b" ").replace(b"\n\t", b" ").partition(b"\n")[0]
     return value
 
 
