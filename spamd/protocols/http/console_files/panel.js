@@ -60,7 +60,7 @@ export class Panel {
 export function showMore(panel, shown, reload) {
   async function click() {
     await reload();
-    panel.result.querySelectorAll("table.list tbody tr")[shown]?.querySelector("a").focus();
+    panel.result.querySelectorAll("table.list tbody tr")[shown]?.querySelector("a, button")?.focus();
   }
   return element("button.more", { click }, "Show more");
 }

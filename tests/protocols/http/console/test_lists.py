@@ -1,0 +1,43 @@
+"""Editing the allow and deny lists in a real browser."""
+
+from playwright.sync_api import expect
+
+from tests.peers.chromium import sign_in
+
+expect.set_options(timeout=30_000)
+OFFER = b"From: x@offers.example\n\nhello\n"
+USER = "<img/src=x/onerror=alert(1)>x"
+
+
+def test_entries_are_added_found_and_removed_and_scans_follow(page, start_daemon):
+    daemon = start_daemon(policy={"deny": ["fixed.example"]})
+    daemon.call("/v1/deny/import", "".join(f"bulk{n}.example\n" for n in range(150)).encode())
+    sign_in(page, daemon)
+    page.get_by_role("link", name="Lists").click()
+    view = page.locator("[data-view=lists]")
+    rows, entry, add = view.locator("tbody tr"), view.get_by_label("Address or domain"), view.locator("[name=add]")
+    expect(rows).to_have_count(100)
+    view.get_by_role("button", name="Show more").click()
+    expect(rows.last).to_contain_text("In the settings")
+
+    entry.fill("nonsense")
+    add.click()
+    expect(view.get_by_role("alert")).to_contain_text("is not an address")
+    entry.fill("*@Offers.example")
+    add.click()
+    expect(view.get_by_role("status")).to_have_text("offers.example was added to the deny list for everyone.")
+    assert daemon.call("/v1/check", OFFER)["rule"] == "DENIED"
+
+    view.get_by_label("Search").fill("offers")
+    expect(rows).to_have_count(1)
+    view.get_by_role("button", name="Remove offers.example").click()
+    expect(view.get_by_text("No entries match")).to_be_visible()
+    assert daemon.call("/v1/check", OFFER)["rule"] == "NOT_READY"
+
+    view.get_by_label("List").select_option("allow")
+    expect(view.get_by_text("No allow entry can match")).to_be_visible()
+    entry.fill("offers.example")
+    view.get_by_label("For one user").fill(USER)
+    add.click()
+    expect(rows).to_contain_text([USER[1:]])
+    assert daemon.call("/v1/allow/list?all=1")["total"] == 1
