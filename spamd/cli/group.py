@@ -4,8 +4,10 @@ import os
 from importlib import import_module
 
 import click
+from click.shell_completion import CompletionItem
 
 from spamd import __version__
+from spamd.cli import completion
 
 _COMMANDS = {
     "Filter": {
@@ -26,7 +28,7 @@ _COMMANDS = {
     },
     "Lists": {"allow": "Edit the senders who are never spam.", "deny": "Edit the senders who are always spam."},
     "Look after": {
-        "setup": "Connect a mail server.",
+        "setup": "Connect a mail server, go live after a trial, or disconnect.",
         "config": "Check the settings, and print them with their meanings.",
         "doctor": "Find faults in the installation.",
         "spool": "Teach the reports that were kept while the daemon was away.",
@@ -50,6 +52,12 @@ class _LazyGroup(click.Group):
         command.name = cmd_name
         return command
 
+    def shell_complete(self, ctx: click.Context, incomplete: str) -> list[CompletionItem]:
+        """From the table, since importing every command would take a second."""
+        commands = [(name, summary) for section in _COMMANDS.values() for name, summary in section.items()]
+        found = [CompletionItem(name, help=summary) for name, summary in commands if name.startswith(incomplete)]
+        return found + click.Command.shell_complete(self, ctx, incomplete)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, section in _COMMANDS.items():
             with formatter.section(title):
@@ -67,6 +75,9 @@ def _spamd() -> None:
 
 def run(arguments: list[str]) -> int:
     """Click's own `main` would exit with 1, which means spam."""
+    if os.environ.get(completion.VARIABLE):
+        completion.complete(_spamd)
+        return os.EX_OK
     try:
         with _spamd.make_context("spamd", arguments) as context:
             _spamd.invoke(context)
