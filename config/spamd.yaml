@@ -51,7 +51,7 @@ policy:
   # Sender addresses or domains that are always spam.
   deny: []
   # Score and record mail, but act on nothing, and leave X-Spam-* headers alone.
-  shadow: false
+  # shadow: false
   # Policy for an address, a user or a domain, as NAME: {enabled: false}. It may also set
   # required_score, quarantine_score, reject_score, allow and deny. The most specific wins, key by
   # key.

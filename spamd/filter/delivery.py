@@ -16,6 +16,7 @@ from spamd.mail.headers.fields import header_values
 from spamd.settings.schema import Policy
 
 INTERFACE = "delivery"
+_OUR_STATUS = re.compile(rb"\stests=[A-Z_]+\s+autolearn=no(\s+version=|$)")
 _CLIENT = re.compile(rb"\sclient=(([\w.:]{1,45})/\w+)")
 
 
@@ -49,6 +50,9 @@ def answer(raw: bytes, verdict: Verdict | None, policy: Policy) -> str:
     is_flagged = any(value.upper() == b"YES" for value in header_values(raw, "x-spam-flag"))
     if verdict is None or is_flagged == (verdict.label == "spam"):
         return "keep"
+    is_ours = any(map(_OUR_STATUS.search, header_values(raw, "x-spam-status")))
+    if is_flagged and not is_ours and verdict.rule.startswith(("LOOKS_", "NOT_READY")):
+        return "keep"  # Another filter had the last word, and only the user's own rules overrule that.
     headers = dict(marks_for(verdict, policy).add)
     values = (" ".join(headers.get(f"X-Spam-{name}", "").split()) for name in ("Flag", "Status", "Level", "Score"))
     return "|".join(["replace", *values])

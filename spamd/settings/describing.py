@@ -31,7 +31,8 @@ def describe(settings: Settings) -> str:
 def example() -> str:
     # Left as a comment, since writing the default out would override $XDG_STATE_HOME.
     body = describe(Settings(state_dir="~/.local/state/spamd")).replace("\nstate_dir:", "\n# state_dir:")
-    return _EXAMPLE_HEAD + body
+    # And this, since it would tell `spamd setup` that no trial is wanted.
+    return _EXAMPLE_HEAD + body.replace("\n  shadow:", "\n  # shadow:")
 
 
 def _lines(section: type[Section], values: dict[str, Any], indent: str) -> Iterator[str]:

@@ -47,3 +47,8 @@ def test_the_command_makes_a_missing_file_that_the_daemon_can_read(tmp_path):
     subprocess.run([*SPAMD, "config", "--set", "workers=3", "--config", path], check=True, umask=0o077)
     assert path.read_text() == "workers: 3\n"
     assert [each.stat().st_mode & 0o777 for each in (path.parent, path)] == [0o755, 0o644]
+
+
+def test_the_example_leaves_the_trial_to_setup(tmp_path):
+    (tmp_path / "spamd.yaml").write_text(example())
+    assert written_value(str(tmp_path / "spamd.yaml"), "policy.shadow") is None

@@ -57,7 +57,7 @@ def steps(host: Installation, directory: str) -> list[Step]:
     return [
         *found,
         _units_step(note, host, directory, _UNITS, sandbox),
-        Step("Next: `spamd setup postfix` or `spamd setup exim`, then `spamd setup dovecot`."),
+        Step("Next: `spamd setup dovecot`, then `spamd setup postfix` or `spamd setup exim`."),
     ]
 
 

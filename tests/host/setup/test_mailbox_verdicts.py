@@ -142,6 +142,16 @@ def test_nothing_that_a_sender_writes_changes_the_verdict(site, forged):
     assert site.folders(raw, ["office"], ["office"]) == ["Junk"]
 
 
+def test_a_later_filters_flag_yields_only_to_the_users_own_report(site):
+    theirs = (
+        b"X-Spam-Flag: YES\nX-Spam-Status: Yes, score=9.0 required=5.0 tests=URIBL autolearn=no autolearn_force=no\n"
+    )
+    raw = sent_by(b"news@listed.example", ham(next(NUMBERS)))
+    assert site.without_hook(theirs + raw, "office") == "Junk"
+    site.move(raw, "office", "Junk", "INBOX")
+    assert site.without_hook(theirs + raw, "office") == "INBOX"
+
+
 def test_dovecot_lda_gets_the_mailboxs_verdict_too(site):
     site.dovecot.deliver_as_owner("sales", b"X-Spam-Status: No\n" + sent_by(b"a@offers.example", ham(next(NUMBERS))))
     assert site.take("sales")[0] == "Junk"

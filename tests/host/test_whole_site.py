@@ -1,0 +1,125 @@
+"""The commands of docs/switch.md, typed on a stock Debian host."""
+
+import email
+import imaplib
+import json
+import smtplib
+import time
+
+import pytest
+
+from tests.daemon_process import wait_until
+from tests.peers import debian
+from tests.peers.debian import USERS
+from tests.peers.dovecot import Mailboxes
+from tests.sample_mail import GTUBE, ham, spam
+
+LAST_WEEK = imaplib.Time2Internaldate(time.time() - 7 * 86400)
+SET_UP = [f"spamd setup {server} | sh -e" for server in ("systemd", "dovecot", "postfix")]
+
+
+@pytest.fixture
+def host(home):
+    with debian.running(home) as host:
+        yield host
+
+
+def file_old_mail():
+    """What users have done anyway: read their mail, and left spam in Junk."""
+    for place, user in enumerate(USERS, 1):
+        with Mailboxes(143, user) as mailboxes:
+            mailboxes.create("Junk")
+            mailboxes.create("Archive")
+            for number in range(place * 1000, place * 1000 + 40):
+                mailboxes.append("Archive", "\\Seen", LAST_WEEK, ham(number))
+                mailboxes.append("Junk", None, LAST_WEEK, spam(number))
+
+
+def deliver(raw, user):
+    """Send mail from outside. Returns the folder that it lands in, and the message, which is then removed."""
+    with smtplib.SMTP("127.0.0.1", 25, "client.example.org") as session:
+        session.docmd("XCLIENT", "ADDR=192.0.2.7")
+        session.sendmail("sender@example.org", [user], raw.replace(b"\n", b"\r\n"))
+    with Mailboxes(143, user) as mailboxes:
+
+        def arrival():
+            for folder in "INBOX", "Junk":
+                if mailboxes.select(folder)[0] == "OK" and (
+                    found := mailboxes.search(None, "HEADER Received mx")[1][0]
+                ):
+                    message = email.message_from_bytes(mailboxes.fetch(found, "(BODY.PEEK[])")[1][0][1])
+                    mailboxes.store(found, "+FLAGS", "\\Deleted")
+                    mailboxes.expunge()
+                    return folder, message
+            return None
+
+        return wait_until(arrival)
+
+
+def faults(host):
+    report = json.loads(host.run("spamd doctor --json", check=False))
+    return [f"{finding['check']}: {finding['text']}" for finding in report["findings"] if finding["level"] == "fail"]
+
+
+def test_from_setup_to_spam_in_junk_with_nobody_typing_learn(host):
+    host.start_servers()
+    file_old_mail()
+    for command in SET_UP:
+        host.run(command)
+
+    assert [deliver(raw, user)[0] for user in USERS for raw in (spam(1), ham(1))] == ["Junk", "INBOX"] * 3
+    assert faults(host) == []
+    assert {entry["source"] for entry in json.loads(host.run("spamd history --json"))["entries"]} == {"sweep"}
+
+    with Mailboxes(143, "sales@b.example") as mailboxes:
+        mailboxes.put("INBOX", ham(2))
+        mailboxes.move_all("INBOX", "Junk")
+    assert [deliver(ham(2), user)[0] for user in USERS] == ["INBOX", "INBOX", "Junk"]
+    host.run("systemctl start spamd-bayes-sweep; systemctl start spamd-bayes-spool")
+    assert host.errors() == []
+
+    host.run("systemctl stop spamd-bayes; userdel spamd; systemctl restart dovecot")  # The wrong way to leave.
+    assert deliver(ham(3), USERS[0])[0] == "INBOX"
+
+
+def test_install_trial_live_and_back_out_beside_spamassassin(host):
+    def treatment():
+        """Each message's folder and subject, and all that SpamAssassin wrote."""
+        found = [deliver(raw, user) for raw, user in zip(mail, USERS * 2, strict=True)]
+        marks = [
+            [item for item in message.items() if item[0].startswith(("X-Spam-", "Subject"))] for _, message in found
+        ]
+        return [folder for folder, _ in found], marks, [message["X-Spamd-Status"] for _, message in found]
+
+    plain_spam = b"From: rich@crypto.example\nSubject: FREE bonus\nMessage-ID: <1@crypto.example>\n\n" + (
+        b"Act now, this exclusive offer expires at midnight!\nLuxury replica watches at unbeatable discount prices!\n"
+    )
+    mail = [spam(1), ham(1), GTUBE, ham(2) + b"The raffle prize is a fruit basket.\n", ham(3), plain_spam]
+    host.add_spamassassin()
+    host.start_servers()
+    settings = "postconf -n; postconf -M; doveconf -n"
+    before, (folders, marks, _) = host.run(settings), treatment()
+    assert folders[:5] == ["Junk", "INBOX", "Junk", "Junk", "INBOX"] and "SpamAssassin" in str(marks[1])
+
+    for command in SET_UP:
+        host.run(command)
+    untaught = treatment()
+    assert untaught[:2] == (folders, marks) and "NOT_READY" in untaught[2][0]
+    file_old_mail()
+    host.run("systemctl start spamd-bayes-sweep")
+    taught = treatment()
+    assert taught[:2] == (folders, marks)
+    assert [status[:2] for status in taught[2]] == ["Ye", "No", "Ye", "No", "No", "Ye"]
+    comparison = wait_until(lambda: (found := json.loads(host.run("spamd compare --json")))["messages"] and found)
+    assert comparison["filter"] == "SpamAssassin" and faults(host) == []
+
+    host.run("spamd setup live | sh -e")
+    live = treatment()
+    assert live[0] == ["Junk", "INBOX", "Junk", "INBOX", "INBOX", "Junk"] and "SpamAssassin" not in str(live[1])
+    assert "spamass" not in host.run("postconf smtpd_milters") and faults(host) == []
+
+    for server in "postfix", "dovecot", "systemd":
+        host.run(f"spamd setup {server} --remove | sh -e")
+    host.run("userdel spamd; systemctl restart dovecot")
+    assert treatment() == (folders, marks, [None] * 6) and host.run(settings) == before
+    assert host.errors() == []
