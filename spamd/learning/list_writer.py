@@ -15,7 +15,7 @@ from spamd.store.tables import LISTINGS
 
 MOST_ENTRIES = 250_000  # On all allow and deny lists together.
 MOST_EXPIRING = 500_000
-_LEAST_RENEWAL_SECONDS = 7 * 86400  # So that most mail to a known correspondent writes nothing about them.
+_LEAST_RENEWAL = 1 / 50  # Of a lifetime, so that most mail to a known correspondent writes nothing about them.
 _CHANGES_PER_REFILL = 50_000
 
 
@@ -73,7 +73,7 @@ class ListWriter:
         for listing in wanted:
             key = listing.list_name, listing.owner, listing.value
             held = new.get(key) or self._stored(listing)
-            if held and listing.expires < held.expires + _LEAST_RENEWAL_SECONDS:
+            if held and listing.expires - held.expires <= max(0, listing.expires - time.time()) * _LEAST_RENEWAL:
                 outcomes.append("present")
             elif listing.list_name not in EXPIRING and (room := room - 1) < 0:
                 outcomes.append("full")

@@ -65,7 +65,7 @@ def test_a_failed_commit_shows_nothing_to_scans(node):
 def test_a_correspondent_expires_unless_renewed(node):
     gone, renewed = correspondent("gone", -2), correspondent("renewed", -2)
     add(node, gone, renewed)
-    assert add(node, correspondent("renewed", 30), correspondent("renewed", 31)) == ["added", "present"]
+    assert add(node, *(correspondent("renewed", days) for days in (1, 300, 301))) == ["added", "added", "present"]
     assert (is_held(node, gone), is_held(node, renewed)) == (False, True)
     node.restart()
     assert [listing.value for listing in node.writer.lists.of_owner("sales")] == ["renewed"]
