@@ -2,13 +2,15 @@
 
 import glob
 import imaplib
+import os
 import re
 import subprocess
 import tempfile
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime
+from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import IO
@@ -24,7 +26,9 @@ _LATEST_IN_FOLDER = 100_000  # So that a reply fits imaplib's longest line.
 _UIDS_AT_ONCE = 5000  # So that a command fits Dovecot's.
 _LISTED = re.compile(r'\((.*?)\) (?:"\\?(.)"|NIL) (.*)', re.S)
 _NOT_REAL = {"\\noselect", "\\nonexistent", "\\all", "\\flagged", "\\important"}
-_FOLDER_SETTING = re.compile(r"(?:home ?= ?|mail_path = |mail_location = \w+:)(/(?:%\{.*?\}|[^\s:])*)")
+_PATH = r"(/(?:%\{.*?\}|[^\s:])*)"
+# In the order in which they decide where mail is.
+_FOLDER_SETTINGS = (rf"mail_(?:path = |location = \w+:){_PATH}", rf"\bhome ?= ?{_PATH}", rf"mail_home = {_PATH}")
 _VARIABLES = {
     "domain": r"%L?d|%\{(?:user ?\| ?)?domain(?: ?\| ?lower)?\}",
     "name": r"%L?[nu]|%\{(?:user ?\| ?)?user(?:name)?(?: ?\| ?lower)?\}",
@@ -36,18 +40,30 @@ class Dovecot:
         self._options = ["-c", config] if config else []
 
     def mailbox(self, user: str) -> "DovecotMailbox":
-        return DovecotMailbox(user, ["doveadm", *self._options, "exec", "imap", "-u", user])
+        return DovecotMailbox(user, ["doveadm", *self._options, "exec", "imap", "-u", user, *self._overrides])
 
     def users(self) -> list[str]:
         listed = self._run("doveadm", "user", "*")
         if not listed.returncode:
             return sorted(set(listed.stdout.splitlines()))
-        if users := users_with_folders(self._run("doveconf", "-n").stdout):
-            return users
+        cause = _complaint(listed.stderr) or "it gave no cause"
+        if "connect(" in cause:
+            raise TryLater(f"Dovecot is not running, or this is not root ({cause}).")
+        if users := users_with_folders(self._settings):  # A folder may outlive its user.
+            return [user for user in users if self._run("doveadm", "user", "-u", "--", user).returncode != os.EX_NOUSER]
         raise ConfigError(
-            f"Dovecot cannot list its users ({_last_line(listed.stderr)}). Check that it is running, and that its "
-            "userdb can be iterated. Or give the folder that holds the Maildirs, or --user."
+            f"Dovecot cannot list its users ({cause}). Let its userdb be iterated, as with iterate_query for SQL. "
+            "Or give the folder that holds the Maildirs, or --user."
         )
+
+    @cached_property
+    def _settings(self) -> str:
+        return self._run("doveconf", "-n").stdout
+
+    @property
+    def _overrides(self) -> list[str]:
+        """A sweep is not the user's last login."""
+        return ["-o", "plugin/last_login_dict="] if "last_login_dict" in self._settings else []
 
     def _run(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
         try:
@@ -61,18 +77,18 @@ class Dovecot:
 
 def users_with_folders(settings: str) -> list[str]:
     """A static userdb cannot be listed, but a path such as /var/vmail/%d/%n shows who has mail."""
+    templates = (template for setting in _FOLDER_SETTINGS for template in re.findall(setting, settings))
+    template = next((template for template in templates if "%" in template), "")
+    for field, variable in _VARIABLES.items():
+        template = re.sub(variable, f"\0{field}\0", template)
+    pieces = template.split("\0")
+    fixed, fields = pieces[::2], pieces[1::2]
     users = set()
-    for template in _FOLDER_SETTING.findall(settings):
-        for field, variable in _VARIABLES.items():
-            template = re.sub(variable, f"\0{field}\0", template)
-        pieces = template.split("\0")
-        fields = pieces[1::2]
-        pattern = "([^/]+)".join(map(re.escape, pieces[::2]))
-        for path in glob.glob("*".join(map(glob.escape, pieces[::2])) + "/") if "name" in fields else ():
-            if (found := re.match(pattern, path)) and "lost+found" not in path:
-                parts = dict(zip(fields, found.groups(), strict=True))
-                is_whole = "@" in parts["name"] or "domain" not in parts
-                users.add(parts["name"] if is_whole else f"{parts['name']}@{parts['domain']}")
+    for path in glob.glob("*".join(map(glob.escape, fixed)) + "/") if "name" in fields else ():
+        if (found := re.match("([^/]+)".join(map(re.escape, fixed)), path)) and "lost+found" not in path:
+            parts = dict(zip(fields, found.groups(), strict=True))
+            is_whole = "@" in parts["name"] or "domain" not in parts
+            users.add(parts["name"] if is_whole else f"{parts['name']}@{parts['domain']}")
     return sorted(users)
 
 
@@ -85,16 +101,19 @@ class DovecotMailbox:
         with tempfile.TemporaryFile() as log:
             try:
                 with _program(self._command, log) as process:
-                    yield _Session(self.user, _Piped(process))
+                    imap = _Piped(process)
+                    yield _Session(self.user, imap)
+                    if imap.state == "SELECTED":
+                        imap.unselect()
             except (OSError, imaplib.IMAP4.error) as error:
                 log.seek(0)
-                complaints = re.findall(r"(?:Error|Fatal): (.*)", log.read().decode(errors="replace"))
-                raise TryLater(f"Dovecot cannot read the mail of {self.user}: {(complaints or [error])[0]}") from None
+                cause = _complaint(log.read().decode(errors="replace")) or error
+                raise TryLater(f"Dovecot cannot read the mail of {self.user}: {cause}") from None
 
 
 @contextmanager
 def _program(command: list[str], log: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
-    """On pipes, since Dovecot takes a socket for a sign of inetd. It ends when its input does."""
+    """On pipes, since Dovecot takes a socket for a sign of inetd."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log) as process:
         watchdog = threading.Timer(_PATIENCE_SECONDS, process.kill)
         watchdog.daemon = True
@@ -102,9 +121,8 @@ def _program(command: list[str], log: IO[bytes]) -> Iterator[subprocess.Popen[by
         try:
             yield process
         finally:
-            with suppress(OSError):
-                process.communicate()
             watchdog.cancel()
+            process.kill()  # Left to end by itself, it would delete the mail that is due for autoexpunge.
 
 
 class _Piped(imaplib.IMAP4_stream):
@@ -131,7 +149,7 @@ class _Session:
                 latest = f"{max(1, count - _LATEST_IN_FOLDER + 1)}:*"
                 flags: dict[int, tuple[str, ...]] = dict.fromkeys(self._search(latest), ())
                 for flag in FLAGS:
-                    for uid in self._search(f"{latest} {flag[1:] if flag[0] == chr(92) else f'KEYWORD {flag}'}"):
+                    for uid in self._search(f"{latest} {_search_key(flag)}"):
                         flags[uid] = (*flags.get(uid, ()), flag)
                 filings = {marks: filing_of(place, marks) for marks in set(flags.values())}
                 for uid, marks in flags.items():
@@ -191,5 +209,10 @@ class _Session:
                 yield {message.name: message for message in in_folder[start : start + _UIDS_AT_ONCE]}
 
 
-def _last_line(text: str) -> str:
-    return (text.strip().splitlines() or ["it gave no cause"])[-1]
+def _search_key(flag: str) -> str:
+    return flag[1:] if flag.startswith("\\") else f"KEYWORD {flag}"
+
+
+def _complaint(log: str) -> str | None:
+    found = re.search("(?:Error|Fatal): (.*)", log)
+    return found[1] if found else None

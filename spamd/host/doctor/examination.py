@@ -12,6 +12,7 @@ from spamd.host.doctor import (
     model_checks,
     postfix_checks,
     probes,
+    sweep_checks,
     switch_checks,
 )
 from spamd.host.doctor.findings import Finding
@@ -33,7 +34,7 @@ def examine(config: str | None, directories: Mapping[str, str | None]) -> Iterat
     servers = Servers.find(host, **directories)
     for name, findings in {
         "permissions": host_checks.permissions(host),
-        "daemon": _daemon(host, servers),
+        "daemon": sweep_checks.remote_daemon(host) if host.settings.feedback.server else _daemon(host, servers),
         "relay": probes.relay(host.settings),
         "spool": host_checks.spool(host),
         "postfix": postfix_checks.check(host, servers.postfix),
@@ -78,4 +79,5 @@ def _daemon(host: Installation, servers: Servers) -> Iterator[Finding]:
     yield from probes.listeners(settings)
     yield from dovecot_checks.hooks(host, servers.dovecot)
     yield from model_checks.training(status)
+    yield from sweep_checks.last(host, status, has_dovecot=servers.dovecot.is_connected)
     yield from model_checks.users(settings)

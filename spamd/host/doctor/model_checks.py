@@ -46,10 +46,6 @@ def training(status: dict[str, Any]) -> Iterator[Finding]:
         if advice["level"] != "fine":
             commands = [f"`{command}`" for command in advice["commands"] if command != "spamd doctor"]
             yield Finding("warn", "model", advice["finding"], f"{advice['remedy']} {' or '.join(commands)}".strip())
-    if sweep := status.get("sweep"):
-        found = "{ham:,} ham and {spam:,} spam in {mailboxes:,} mailboxes".format_map(sweep)
-        ended = time.strftime("%F %R", time.localtime(sweep["time"]))
-        yield Finding("ok", "sweep", f"The last sweep, at {ended}, found {found}.")
     if last := status["last_feedback"]:
         yield Finding("ok", "feedback", f"The last lesson came at {time.strftime('%F %R', time.localtime(last))}.")
     else:

@@ -9,7 +9,7 @@ import yaml
 from tests.cli.commands import as_json
 from tests.daemon_process import Daemon
 from tests.host.setup.test_systemd import analyze, values
-from tests.host.setup_output import GROUP, printed
+from tests.host.setup_output import GROUP, findings, printed
 from tests.host.sweep.filed_mail import note, observed
 from tests.peers import require
 from tests.peers.dovecot_stores import DovecotStores
@@ -49,6 +49,8 @@ def test_it_files_reports_and_sweeps_with_a_secret_that_only_root_holds(home):
         assert as_json(host, "spool")["taught"] == 1
         [report] = central.call("/v1/history?kind=report")["entries"]
         assert (report["user"], report["label"], report["subject"]) == ("mdbox", "spam", "kept")
+        assert "takes this host's reports" in findings(host, "ok")["daemon"] and findings(host, "fail") == {}
+    assert "Cannot connect" in findings(host, "fail")["daemon"]
 
     run_setup(host, "dovecot", "--remove")
     run_setup(host, "systemd", "--directory", units, "--remove")

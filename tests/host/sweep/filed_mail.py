@@ -15,7 +15,8 @@ def note(subject):
 
 
 def put(folder, raw, flags="S", days_old=5):
-    (folder / "cur").mkdir(parents=True, exist_ok=True)
+    for part in "cur", "tmp":
+        (folder / part).mkdir(parents=True, exist_ok=True)
     path = folder / "cur" / f"{next(_NUMBERS)}.M1.host:2,{flags}"
     path.write_bytes(raw)
     os.utime(path, (arrived := time.time() - days_old * 86400, arrived))

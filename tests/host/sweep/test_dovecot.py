@@ -10,10 +10,11 @@ import pytest
 
 from spamd.mailboxes.dovecot import users_with_folders
 from tests.cli.commands import as_json
-from tests.daemon_process import SPAMD, Daemon
+from tests.daemon_process import SPAMD, Daemon, wait_until
 from tests.host.setup.test_systemd import calls_in, values, write_units
-from tests.host.sweep.filed_mail import note, observed
+from tests.host.sweep.filed_mail import note, observed, put
 from tests.peers import require
+from tests.peers.dovecot import Dovecot
 from tests.peers.dovecot_stores import STORES, DovecotStores
 
 FILINGS = [
@@ -28,6 +29,19 @@ FILINGS = [
     ("Corbeille", r"\Seen", None),
     ("Shared/News", r"\Seen", None),
 ]
+STATIC = """
+auth_username_format = %Lu
+mail_home = {home}/mail/%d/%n
+mail_plugins = last_login
+plugin {{
+  last_login_dict = file:{home}/mail/logins
+}}
+namespace inbox {{
+  mailbox Junk {{
+    autoexpunge_max_mails = 1
+  }}
+}}
+"""
 WANTED = {str(number): label for number, (*_, label) in enumerate(FILINGS) if label}
 
 
@@ -94,6 +108,24 @@ def test_the_timers_sandbox_allows_all_that_a_sweep_does(dovecot, home):
     group, extra = values(unit, "SystemCallFilter")
     assert set(re.findall(r"^\d+ +(\w+)\(", trace, re.M)) - calls_in(group) <= {extra}
     assert not re.search(r"PROT_WRITE\|PROT_EXEC|mprotect\(.*PROT_EXEC", trace)
+
+
+def test_a_static_userdb_is_swept_with_no_login_recorded_and_nothing_expunged(site, home):
+    dovecot = Dovecot(home / "dovecot", STATIC.format(home=home / "dovecot"))
+    file, mail = dovecot.config / "dovecot.conf", dovecot.home / "mail"
+    file.write_text(file.read_text().replace("static\n  args = password=test", f"passwd-file\n  args = {home}/users"))
+    (home / "users").write_text("static@a.example:{PLAIN}test\n")
+    junk = [put(mail / "a.example/static/Maildir/Junk", note(subject)) for subject in "ab"]
+    put(mail / "a.example/departed/Maildir", note("c"))
+    subprocess.run(["chown", "-R", "nobody", mail], check=True)
+    assert b"not running" in site.cli("sweep", "--dovecot-config", file).stderr
+    with dovecot:
+        assert as_json(site, "sweep", "--dovecot-config", file)["mailboxes"] == 1
+        assert observed(site, "static@a.example") == {"a": "spam", "b": "spam"}
+        assert all(path.exists() for path in junk) and not (mail / "logins").exists()
+        with dovecot.login("static@a.example") as mailboxes:
+            mailboxes.select("Junk")
+        wait_until(lambda: (mail / "logins").exists() and not all(path.exists() for path in junk))
 
 
 def test_dovecots_complaint_is_passed_on(site, dovecot, home):
