@@ -7,6 +7,7 @@ import time
 import msgspec
 import numpy as np
 
+from spamd.daemon.sockets import BACKLOG
 from spamd.errors import ConfigError
 from spamd.learning.shared_memory import Memory, shared_array
 from spamd.record.trays import Trays
@@ -26,7 +27,7 @@ class Shared:
         # The supervisor holds this, so requests wait in its queue while a learner is replaced.
         self.learner_socket = socket.socket(socket.AF_UNIX)
         self.learner_socket.bind("")
-        self.learner_socket.listen(socket.SOMAXCONN)
+        self.learner_socket.listen(BACKLOG)
 
     def beat(self, slot: int) -> None:
         self.beats[slot] = time.monotonic()

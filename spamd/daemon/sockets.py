@@ -10,6 +10,8 @@ from msgspec.structs import asdict
 from spamd.errors import ConfigError
 from spamd.settings.schema import Address, Settings, parse_address
 
+BACKLOG = 4096  # Not socket.SOMAXCONN, which is 128 in a Python built against old headers.
+
 
 def bind_all(settings: Settings) -> dict[str, socket.socket]:
     sockets = {}
@@ -20,7 +22,7 @@ def bind_all(settings: Settings) -> dict[str, socket.socket]:
             address = parse_address(text)
             sockets[interface] = _bind_tcp(address, interface) if isinstance(address, Address) else _bind_unix(address)
             if interface != "http":  # The workers open that one, last.
-                sockets[interface].listen(socket.SOMAXCONN)
+                sockets[interface].listen(BACKLOG)
         except OSError as error:
             key = interface if interface == "socket" else f"listen.{interface}"
             raise ConfigError(

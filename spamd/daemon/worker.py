@@ -12,6 +12,7 @@ from importlib import import_module
 from typing import Any, cast
 
 from spamd.daemon.shared import Shared
+from spamd.daemon.sockets import BACKLOG
 from spamd.filter.recent import Recent
 from spamd.filter.service import Filter
 from spamd.learning.learner_client import LearnerClient
@@ -66,7 +67,7 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     for interface in sorted(sockets, key="http".__eq__):  # An open HTTP port promises that the rest are serving.
         factory = listener(interface)(service, limiters[interface], interface)
         # uvloop would unlink a Unix socket that `create_unix_server` gave it, though other workers still serve it.
-        servers.append(await loop.create_server(factory, sock=sockets[interface], backlog=socket.SOMAXCONN))
+        servers.append(await loop.create_server(factory, sock=sockets[interface], backlog=BACKLOG))
     while not stopping.is_set():
         shared.beat(slot)
         for limiter in limiters.values():

@@ -15,7 +15,7 @@ from spamd.telemetry import metrics
 
 _MOST_WAITING_BYTES = 256 << 10
 _BATCH_SECONDS = 0.05
-_UNBATCHED_WRITES = 10  # In that time. A quiet daemon writes each line at once.
+_UNBATCHED_PER_SECOND = 200  # A quiet daemon writes each line at once.
 
 _is_plain = re.compile(r"[!#-~]+").fullmatch
 
@@ -43,9 +43,9 @@ class _Output:
         if self._is_flush_due:
             return
         if (now := time.monotonic()) > self._period_end:
-            self._period_end, self._writes = now + _BATCH_SECONDS, 0
+            self._period_end, self._writes = now + 1, 0
         self._writes += 1
-        if self._writes <= _UNBATCHED_WRITES or not self._loop:
+        if self._writes <= _UNBATCHED_PER_SECOND or not self._loop:
             self.flush()
         else:
             self._flush_later()

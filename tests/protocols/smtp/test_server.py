@@ -225,7 +225,7 @@ def test_xforward_names_the_client_for_one_message(sink, client):
     assert client.codes(b"XFORWARD ADDR=IPV6:2001:DB8::1", b"XFORWARD IDENT=7F+300D") == [250, 250]
     assert client.send(HAM) == client.send(HAM) == [250]
     assert [b"tests=ALLOWED" in message.data for message in sink.messages] == [True, False]
-    assert "interface=smtp queue_id=7F00D verdict=ham" in sink.daemon.log.read_text()
+    wait_until(lambda: "interface=smtp queue_id=7F00D verdict=ham" in sink.daemon.log.read_text())
 
 
 def session_from(address, networks, commands):
