@@ -2,6 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 
+MAIL_KINDS = {
+    "plain": "plain-text mail",
+    "html": "HTML mail, such as newsletters and receipts",
+    "notice": "short notices, such as sign-in codes and password resets",
+}
+
 
 def printable(text: str) -> str:
     """Spell out the characters that could drive a terminal, break a line or reverse its direction."""

@@ -1,4 +1,4 @@
-"""The two-class multinomial naive Bayes that scores mail, and how much each lesson should weigh.
+"""The two-class multinomial naive Bayes that scores mail, and how sure it must be to call a message spam.
 
 docs/classifier.md gives the reasons for these constants.
 """
@@ -12,65 +12,65 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.bayes import traits as trait
 from spamd.bayes.table import CountTable
+from spamd.bayes.traits import Kind
+from spamd.bayes.weighting import HAM, SPAM, UNIT
 
-HAM, SPAM = 0, 1
-UNIT = 1024  # The weight of a full lesson. Weights are integers, so that sums are exact in any order.
 LESSONS_TO_BE_READY = 20
-LEAST_WEIGHT = 1
+TOTALS_SHAPE = (2, 1 + trait.TALLY_SIZE)
+THRESHOLD = 1.4  # The log-odds at which mail is spam, before any caution.
+FORGED_LOG_ODDS = 1.0  # Short of the threshold, since mailing lists break DMARC too.
 
-_FIELD_GAINS = (1.15, 0.85, 0.4, 1.55, 0.85, 0.9)  # In the order of the tokenizer's fields.
-_GAIN = 1.7
-_SHORT_FIELD = 35
-_LENGTH_POWER = 0.59
+_FIELD_GAINS = (1.6, 0.75, 0.25, 2.05, 0.9, 1.05)  # In the order of the tokenizer's fields.
+_TEXT = 3
+_GAIN = 1.65
+_SHORT_FIELD = 29
+_LENGTH_POWER = 0.61
 _FIELDS_POWER = 0.75
-_ALPHA = 0.6 * UNIT
-_TOTALS_POWER = 0.92
-_TOTALS_SMOOTHING = 50 * UNIT
+_ALPHA = 0.35 * UNIT
+_TOTALS_POWER = 0.98
+_TOTALS_SMOOTHING = 100 * UNIT
+_PRIOR = 0.55  # Ham is learned to a wider margin than spam, and this takes some of that back.
 
-_TRAITS = 8
-_TRAITS_GAIN = 0.3
+_SHAPE_GAIN, _SENDER_GAIN, _VOUCHER_GAIN = 0.25, 0.2, 0.3
 _MOST_TRAIT_LOG_ODDS = 6.0
-_TRAIT_COLUMNS = np.array([[1, *(traits >> bit & 1 for bit in range(_TRAITS))] for traits in range(1 << _TRAITS)])
-TOTALS_SHAPE = (2, 2 + _TRAITS)
 
-_THRESHOLD = 1.4
-_HARMLESS_SPAM_PER_HAM = 2
-
-
-class Weighting(NamedTuple):
-    """How much to learn from a message, given what it scores now.
-
-    Most if it is near the border, next to nothing if the model is rightly sure, and little if the model
-    flatly contradicts the label, which is then more often wrong than the model.
-    """
-
-    margins: tuple[float, float]  # The log-odds, on its own side, past which ham or spam needs no more weight.
-    doubt_beyond: float  # The log-odds, on the other side, past which the label is doubted.
-    least_trust: float
-
-    def weight(self, log_odds: float, label: int) -> int:
-        agreement = log_odds if label == SPAM else -log_odds
-        need = _logistic((self.margins[label] - agreement) / 0.55)
-        trust = self.least_trust + (1 - self.least_trust) * _logistic((agreement + self.doubt_beyond) / 0.25)
-        return int(UNIT * need * trust)
+_FEW_HAM_CAUTION = 5.0  # Over the square root of the ham lessons.
+_KIND_CAUTION: dict[Kind, float] = {"plain": 3.5, "html": 3.5, "notice": 5.0}
+_OWN_LINKS_CAUTION = 1.0
+_OWN_LINKS = trait.answer("own_links", True)
+# A kind is half known when it has one ham lesson for this many of spam, with its spam counted within these bounds.
+_SPAM_PER_HAM, _SPAM_ASSUMED, _MOST_SPAM = 10, 50, 1000
+# A text is a known spam's if at most the first share of its tokens is new to spam, and is its own from the second.
+_COPIED, _ORIGINAL = 0.05, 0.25
+_NEGLIGIBLE = 0.02
 
 
-NEW_LESSON = Weighting((3.35, 1.65), doubt_beyond=1.5, least_trust=0.08)
-REHEARSAL = Weighting((4.05, 2.35), doubt_beyond=0.1, least_trust=0.03)
+class Assessment(NamedTuple):
+    log_odds: float
+    threshold: float
+    fields: list[float]  # These four add up to `log_odds`.
+    shape: float
+    sender: float
+    prior: float
+    unfamiliar: Kind | None  # Its kind, if the lack of good mail of that kind has at least doubled the threshold.
 
 
 class _Estimates(NamedTuple):
     totals: bytes  # What these were worked out from.
     alphas: NDArray[np.float32]
     offset: float  # log P(token | spam) / P(token | ham) is the ratio of its smoothed counts, less this.
-    traits: dict[int, float]  # Filled as needed.
+    ham: list[int]  # The tallies of traits.
+    spam: list[int]
+    is_ready: bool
+    traits: dict[int, tuple[float, float]]  # Filled as needed.
 
 
 class Classifier:
     """Scores and learns over arrays that the caller owns, which may be shared between processes.
 
-    `totals` has a row for each class: the weight of all its tokens, its lessons, and how many had each trait.
+    `totals` has a row for each class: the weight of all its tokens, then the tally of its lessons' traits.
     """
 
     def __init__(self, counts: NDArray[np.uint32], totals: NDArray[np.int64]) -> None:
@@ -78,63 +78,82 @@ class Classifier:
         self._slot_mask = np.array(len(counts) - 1, np.intp)
         self._known: _Estimates | None = None
 
-    def add(self, hashes: NDArray[np.uint32], label: int, weight: int) -> None:
+    def add(self, hashes: NDArray[np.uint32], label: int, weight: int, traits: int = 0) -> None:
         self.table.add(hashes & self._slot_mask, label, weight)
+        if voucher := traits >> trait.VOUCHER_SHIFT:
+            self.table.add(self._slot_mask[None] & voucher, label, weight)
         self.totals[label, 0] += weight * math.isqrt(len(hashes))
 
     def add_traits(self, traits: int, label: int, lessons: int) -> None:
-        self.totals[label, 1:] += lessons * _TRAIT_COLUMNS[traits]
+        self.totals[label, 1:] += lessons * trait.tally_of(traits & trait.COUNTED)
 
-    def log_odds(self, hashes: NDArray[np.uint32], bounds: Sequence[int], traits: int) -> float:
-        return sum(self.field_log_odds(hashes, bounds)) + self.trait_log_odds(traits)
+    def evidence(self, hashes: NDArray[np.uint32], bounds: Sequence[int], traits: int) -> float:
+        """The log-odds with no prior, by which lessons are weighed."""
+        known = self._estimates()
+        logs = self.table.smoothed_logs(hashes & self._slot_mask, known.alphas)
+        return sum(_field_log_odds(logs, bounds, known.offset)) + sum(self._trait_log_odds(traits, known))
 
-    def field_log_odds(self, hashes: NDArray[np.uint32], bounds: Sequence[int]) -> list[float]:
-        ratios, offset = self._log_ratios(hashes)
-        sizes = list(map(sub, bounds[1:], bounds))
-        # reduceat cannot express an empty field, so those are left out.
-        sums = iter(np.add.reduceat(ratios, list(compress(bounds, sizes))).tolist())
-        return [
-            scale * (next(sums) - size * offset) if size else 0.0
-            for size, scale in zip(sizes, _field_scales(sizes), strict=True)
-        ]
+    def assess(self, hashes: NDArray[np.uint32], bounds: Sequence[int], traits: int) -> Assessment:
+        known, kind = self._estimates(), trait.kind_of_mail(traits)
+        logs = self.table.smoothed_logs(hashes & self._slot_mask, known.alphas)
+        fields, (shape, sender) = _field_log_odds(logs, bounds, known.offset), self._trait_log_odds(traits, known)
+        prior, caution = _PRIOR * known.is_ready, 0.0
+        if (ignorance := _ignorance(kind, known)) > _NEGLIGIBLE:
+            caution = _KIND_CAUTION[kind] + _OWN_LINKS_CAUTION * bool(traits & _OWN_LINKS)
+            caution *= ignorance * _originality(logs[SPAM, bounds[_TEXT] : bounds[_TEXT + 1]], known)
+        threshold = THRESHOLD + _FEW_HAM_CAUTION / math.sqrt(known.ham[-1] + 1) + caution
+        unfamiliar = kind if caution >= THRESHOLD else None
+        return Assessment(sum(fields) + shape + sender + prior, threshold, fields, shape, sender, prior, unfamiliar)
+
+    def unfamiliar_kinds(self) -> list[Kind]:
+        """Those of which the model has seen next to no good mail."""
+        known = self._estimates()
+        return [kind for kind in trait.KINDS if _ignorance(kind, known) * _KIND_CAUTION[kind] >= THRESHOLD]
 
     def token_log_odds(self, hashes: NDArray[np.uint32], bounds: Sequence[int]) -> NDArray[np.float64]:
-        """Each token's part of `field_log_odds`."""
-        ratios, offset = self._log_ratios(hashes)
+        """Each token's part of its field's log-odds."""
+        known = self._estimates()
+        logs = self.table.smoothed_logs(hashes & self._slot_mask, known.alphas)
         sizes = list(map(sub, bounds[1:], bounds))
         scales: NDArray[np.float64] = np.repeat(_field_scales(sizes), sizes)
-        return scales * (ratios.astype(np.float64) - offset)
+        parts: NDArray[np.float64] = scales * ((logs[SPAM] - logs[HAM]).astype(np.float64) - known.offset)
+        return parts
 
-    def trait_log_odds(self, traits: int) -> float:
-        """A Bernoulli model with add-one smoothing, in which a trait's absence is evidence too."""
-        known = self._estimates().traits
-        if traits not in known:
-            (_, hams, *ham), (_, spams, *spam) = self.totals.tolist()
-            odds = ((hams + 2) / (spams + 2)) ** _TRAITS
-            for bit in range(_TRAITS):
-                alike = (ham[bit], spam[bit]) if traits >> bit & 1 else (hams - ham[bit], spams - spam[bit])
-                odds *= max(1, alike[SPAM] + 1) / max(
-                    1, alike[HAM] + 1
-                )  # The learner may be halfway through an update.
-            bounded = max(-_MOST_TRAIT_LOG_ODDS, min(_MOST_TRAIT_LOG_ODDS, math.log(odds)))
-            known[traits] = _TRAITS_GAIN * bounded if is_ready(hams, spams) else 0.0
-        return known[traits]
-
-    def _log_ratios(self, hashes: NDArray[np.uint32]) -> tuple[NDArray[np.float32], float]:
-        _, alphas, offset, _ = self._estimates()
-        logs = self.table.smoothed_logs(hashes & self._slot_mask, alphas)
-        return logs[SPAM] - logs[HAM], offset
+    def _trait_log_odds(self, traits: int, known: _Estimates) -> tuple[float, float]:
+        """For the message's shape, and for its sender."""
+        forged = FORGED_LOG_ODDS if traits & trait.FORGED else 0.0
+        if not known.is_ready:
+            return 0.0, forged
+        if not (found := known.traits.get(counted := traits & trait.COUNTED)):
+            found = known.traits[counted] = (
+                _SHAPE_GAIN * _bounded(trait.shape_log_odds(counted, known.ham, known.spam)),
+                _SENDER_GAIN * _bounded(trait.sender_log_odds(counted, known.ham, known.spam)) + forged,
+            )
+        if voucher := traits >> trait.VOUCHER_SHIFT:
+            [ham], [spam] = self.table.smoothed_logs(self._slot_mask[None] & voucher, known.alphas).tolist()
+            return found[0], found[1] + _VOUCHER_GAIN * (spam - ham - known.offset)
+        return found
 
     def _estimates(self) -> _Estimates:
         known, totals = self._known, self.totals.tobytes()
         if not known or known.totals != totals:
             # Smoothing in proportion to each class's total keeps a token that neither has seen neutral.
-            ham, spam = self.totals[:, 0].tolist()
-            offset = _TOTALS_POWER * math.log((spam + _TOTALS_SMOOTHING) / (ham + _TOTALS_SMOOTHING))
+            (ham_weight, *ham), (spam_weight, *spam) = self.totals.tolist()
+            offset = _TOTALS_POWER * math.log((spam_weight + _TOTALS_SMOOTHING) / (ham_weight + _TOTALS_SMOOTHING))
             lean = math.exp(offset / 2)
             alphas = np.array([[_ALPHA / lean], [_ALPHA * lean]], np.float32)
-            known = self._known = _Estimates(totals, alphas, offset, {})
+            known = self._known = _Estimates(totals, alphas, offset, ham, spam, is_ready(ham[-1], spam[-1]), {})
         return known
+
+
+def _field_log_odds(logs: NDArray[np.float32], bounds: Sequence[int], offset: float) -> list[float]:
+    sizes = list(map(sub, bounds[1:], bounds))
+    # reduceat cannot express an empty field, so those are left out.
+    sums = iter(np.add.reduceat(logs[SPAM] - logs[HAM], list(compress(bounds, sizes))).tolist())
+    return [
+        scale * (next(sums) - size * offset) if size else 0.0
+        for size, scale in zip(sizes, _field_scales(sizes), strict=True)
+    ]
 
 
 def _field_scales(sizes: list[int]) -> list[float]:
@@ -148,8 +167,21 @@ def _field_scales(sizes: list[int]) -> list[float]:
     return [overall * scale for scale in scales]
 
 
-def _logistic(x: float) -> float:
-    return 0.5 + 0.5 * math.tanh(x / 2)
+def _bounded(log_odds: float) -> float:
+    return max(-_MOST_TRAIT_LOG_ODDS, min(_MOST_TRAIT_LOG_ODDS, log_odds))
+
+
+def _ignorance(kind: Kind, known: _Estimates) -> float:
+    """From 1, with no good mail of this kind, to 0. Until then, all that the kind has in common looks like spam."""
+    spam = _SPAM_ASSUMED + min(_MOST_SPAM, trait.lessons_of_kind(known.spam, kind))
+    return 1 / (1 + (_SPAM_PER_HAM * trait.lessons_of_kind(known.ham, kind) / spam) ** 3)
+
+
+def _originality(spam_logs: NDArray[np.float32], known: _Estimates) -> float:
+    """From 0, for a text whose words and pairs have all been seen in spam, to 1."""
+    unseen = int(np.count_nonzero(spam_logs < math.log(float(known.alphas[SPAM, 0]) + 0.5)))
+    share = (unseen + 2) / (len(spam_logs) + 4)
+    return max(0.0, min(1.0, (share - _COPIED) / (_ORIGINAL - _COPIED)))
 
 
 def still_needed(lessons: int) -> int:
@@ -159,9 +191,3 @@ def still_needed(lessons: int) -> int:
 
 def is_ready(ham_lessons: int, spam_lessons: int) -> bool:
     return min(ham_lessons, spam_lessons) >= LESSONS_TO_BE_READY
-
-
-def spam_threshold(ham_lessons: int, spam_lessons: int) -> float:
-    """The log-odds at which mail is spam. A model that has seen little ham finds unfamiliar ham spammy."""
-    surplus = (spam_lessons + 1) / (ham_lessons + 1) / _HARMLESS_SPAM_PER_HAM
-    return _THRESHOLD * (1 + math.log(surplus)) if surplus > 1 else _THRESHOLD

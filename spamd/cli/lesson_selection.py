@@ -89,9 +89,10 @@ def table(history: dict[str, Any]) -> str:
     for entry in history["entries"]:
         when = f"{datetime.fromtimestamp(entry['time']):%Y-%m-%d %H:%M:%S}"
         user, source = printable(entry["user"] or "(site)"), printable(entry["source"])
+        state = "personal" if entry["personal"] else entry["state"]
         rows.append(
             (
-                *(str(entry["id"]), when, entry["label"], source, f"{entry['weight']:.3f}", entry["state"], user),
+                *(str(entry["id"]), when, entry["label"], source, f"{entry['weight']:.3f}", state, user),
                 *(_shortened(entry["sender"]), _shortened(entry["subject"]), printable(entry["message_id"] or "-")),
             )
         )

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from itertools import chain, islice
+from itertools import chain, islice, zip_longest
 from typing import Any
 
 from spamd.cli.output import warn
@@ -53,6 +53,7 @@ def answers(client: Client, operation: str, items: Iterator[Item], user: str | N
 
 def _paired(batch: list[Item], reply: Pending | None) -> Iterator[tuple[Item, Answer]]:
     result = reply.json() if reply else {}
-    results = chain(result.get("verdicts", ()), ({"outcome": outcome} for outcome in result.get("outcomes", ())))
+    lessons = zip_longest(result.get("outcomes", ()), result.get("personal", ()), fillvalue=False)
+    results = chain(result.get("verdicts", ()), ({"outcome": each, "personal": own} for each, own in lessons))
     for item in batch:
         yield item, {} if item.problem else next(results)

@@ -14,6 +14,7 @@ class Tally:
         self.counts = dict.fromkeys((*outcomes, "unreadable"), 0)
         self._as_json = as_json
         self._last: Answer = {}
+        self._personal = 0
 
     def run(self, answers: Iterable[tuple[Item, Answer]], total_bytes: Callable[[], int] | None) -> None:
         """Print the counts, even of a run that is cut short. With no `total_bytes`, no progress is shown."""
@@ -23,6 +24,7 @@ class Tally:
                     if item.problem:
                         warn(f"{printable(item.origin)}: {item.problem}; skipped.")
                     self.counts[self._last.get("outcome", "unreadable")] += 1
+                    self._personal += self._last.get("personal", False)
                     advance(item.size)
         except BaseException:
             if any(self.counts.values()):
@@ -39,8 +41,10 @@ class Tally:
     def _print(self) -> None:
         receipt = self._last if sum(self.counts.values()) == 1 and "readable" not in self.counts else {}
         if self._as_json:
-            print_json(self.counts | receipt)
+            print_json(self.counts | ({"personal": self._personal} if self._personal else {}) | receipt)
             return
         if "before" in receipt:
             print(score_change(receipt))
         print(", ".join(f"{count} {outcome}" for outcome, count in self.counts.items()))
+        if self._personal:
+            print(f"{self._personal} personal: for this user alone, since one user can move the site only so far.")

@@ -86,7 +86,7 @@ def replay(mail: Mail, settings: Settings, on_message: Callable[[int], None]) ->
                 problems.append(f"{item.origin}: {item.problem}")
         else:
             verdict = scratch.score(item.raw)
-            rows.append((is_spam, verdict.score, verdict.log_odds, scratch.judge.scale().ready))
+            rows.append((is_spam, verdict.score, verdict.log_odds, scratch.judge.is_ready()))
             outcomes[scratch.learn(item.raw, is_spam)] += 1
         on_message(1)
     if absent := [name for is_spam, name in enumerate(("ham", "spam")) if all(row[0] != is_spam for row in rows)]:

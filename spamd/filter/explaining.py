@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from spamd.bayes.classifier import THRESHOLD
 from spamd.filter.judge import Judge, Message
 from spamd.filter.verdict import Clue, Explanation, Verdict
 from spamd.settings.schema import SPAM_SCORE
@@ -13,6 +14,7 @@ from spamd.tokens.clues import SECTIONS, Words, weigh_words
 from spamd.tokens.tokenizer import FIELDS
 
 _CLUES, _BRIEF_CLUES = 15, 5
+_USUAL_RATE = SPAM_SCORE / THRESHOLD  # Points for each of the log-odds.
 _PHRASE_WORDS = 4
 _FAINTEST = 0.0005
 _PHRASES, _LEAST_PHRASE_POINTS = 3, 0.05
@@ -28,7 +30,8 @@ def explain(judge: Judge, message: Message, verdict: Verdict, *, brief: bool = F
     passages = [
         (words.text(i, i + 1), weight) for i, weight in zip(shown, words.weights[shown].round(4).tolist(), strict=True)
     ]
-    clues = _clues(words, _BRIEF_CLUES if brief else _CLUES, SPAM_SCORE / judge.scale().threshold)
+    rate = verdict.site.points_per_log_odds if verdict.site else 0
+    clues = _clues(words, _BRIEF_CLUES if brief else _CLUES, rate or _USUAL_RATE)
     return Explanation(verdict, shares(verdict), clues, reading.subject, reading.sender, passages)
 
 
@@ -42,7 +45,7 @@ def shares(verdict: Verdict) -> dict[str, float]:
     """Points by field or rule. They add up to the score."""
     points: dict[str, float] = defaultdict(float)
     if site := verdict.site:
-        for field, log_odds in zip([*FIELDS, "structure"], site.parts, strict=True):
+        for field, log_odds in zip([*FIELDS, "structure", "sender", "prior"], site.parts, strict=True):
             points["text" if field == "spelling" else field] += site.points_per_log_odds * log_odds
         if abs(personal := site.points_per_log_odds * (verdict.log_odds - sum(site.parts))) >= 0.005:
             points["personal"] = personal
@@ -50,6 +53,8 @@ def shares(verdict: Verdict) -> dict[str, float]:
     # What is left is a rule's doing, or else rounding.
     by_rule = not (points and verdict.rule.startswith(("LOOKS_", "NOT_READY")))
     owner = verdict.rule.lower() if by_rule else max(points, key=lambda name: abs(points[name]))
+    if verdict.rule == "NOT_READY" and verdict.score:  # Only a failed DMARC check gives points so early.
+        owner = "sender"
     points[owner] = round(points.get(owner, 0.0) + verdict.score - sum(points.values()), 2) + 0.0
     return points
 
@@ -57,7 +62,7 @@ def shares(verdict: Verdict) -> dict[str, float]:
 def typical_phrases(judge: Judge, message: Message, leaning: int) -> list[str]:
     """The runs of plain words that lean furthest to spam (1) or to ham (-1). No two share a telling word."""
     words = _weighed(judge, message)
-    points = (words.weights * leaning * judge.scale().points(1)).tolist()
+    points = (words.weights * leaning * _USUAL_RATE).tolist()
     plain = {i: text for i, text in _prose(words, message.reading.title) if points[i] > _FAINTEST}
     runs = []
     for first in plain:

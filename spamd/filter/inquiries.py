@@ -66,7 +66,6 @@ async def about_lesson(service: Filter, lesson_id: int) -> dict[str, Any]:
 def _sample(service: Filter, lesson_id: int) -> Sample:
     with closing(SqliteJournal(journal_path(service.settings))) as journal:
         [(lesson, tokens)] = journal.records([lesson_id])
+    known = lesson.identity, lesson.fingerprint, lesson.heading, lesson.sketch
     shown = lesson.sender, lesson.subject, lesson.message_id
-    return Sample(
-        service.memory.key[:], lesson.identity, lesson.fingerprint, lesson.heading, lesson.sketch, tokens, *shown
-    )
+    return Sample(service.memory.key[:], *known, tokens, *shown, lesson.sender_traits)

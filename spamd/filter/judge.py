@@ -7,12 +7,15 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from spamd.bayes.classifier import SPAM, is_ready, spam_threshold
+from spamd.bayes.classifier import FORGED_LOG_ODDS, THRESHOLD, Assessment, is_ready
+from spamd.bayes.traits import FORGED, SHAPE
+from spamd.bayes.weighting import SPAM
 from spamd.filter.lists import SenderLists
 from spamd.filter.personal import personal_log_odds
 from spamd.filter.recipients import Recipient, Recipients, shared_verdict, within_time
 from spamd.filter.users import UserNames
 from spamd.filter.verdict import UNSURE_SCORE, Envelope, SiteScore, Verdict, VerdictLabel
+from spamd.learning.sender_traits import sender_traits
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.mail.identity import Identity, heading_key, identify
 from spamd.mail.parsed import Parsed
@@ -26,6 +29,7 @@ from spamd.tokens.tokenizer import Tokenizer, Tokens
 
 _FIXED_SCORES = {"GTUBE": 1000.0, "DENIED": 100.0, "ALLOWED": -100.0}
 _ALWAYS_SPAM = {"GTUBE", "DENIED", "REPORTED_SPAM"}  # However high the required score is.
+_FORGED_POINTS = round(SPAM_SCORE * FORGED_LOG_ODDS / THRESHOLD, 1)  # They count before there are any lessons.
 _SITE_OWNER = owner_code(SITE)
 
 
@@ -41,7 +45,8 @@ class Message:
         self.raw, self._subject_tag, self._key, self.tokenizer = raw, subject_tag, key, tokenizer
         self.parsed = Parsed(raw, subject_tag)
         self.reading: Reading = read(raw, subject_tag, self.parsed, authserv_ids)
-        self.tokens: Tokens = tokenizer.tokenize(self.reading)
+        values, bounds, traits = tokens = tokenizer.tokenize(self.reading)
+        self.tokens = Tokens(values, bounds, traits | attempt(sender_traits, self.reading, tokens, key, otherwise=0))
 
     # Not cached_property, whose one lock for all instances would make small messages wait for a large one.
     @property
@@ -56,18 +61,21 @@ class Message:
 
     def sample(self, *, personal: bool = True) -> Sample:
         identity, sketched = self.identity, self.sketch if personal else b""
-        heading, tokens = heading_key(self.reading), packing.pack(self.tokens)
+        values, bounds, traits = self.tokens
+        heading, tokens = heading_key(self.reading), packing.pack(Tokens(values, bounds, traits & SHAPE))
         message_id = self.parsed.head.value(b"message-id").decode(errors="replace")
-        shown = [text[:SHOWN_CHARACTERS] for text in (self.reading.sender, self.reading.subject, message_id)]
-        return Sample(self._key, identity.message, identity.fingerprint, heading, sketched, tokens, *shown)
-
-
-class Scale(Struct):
-    threshold: float  # The log-odds that are worth SPAM_SCORE points.
-    ready: bool
-
-    def points(self, log_odds: float) -> float:
-        return SPAM_SCORE * log_odds / self.threshold if self.ready else 0.0
+        return Sample(
+            self._key,
+            identity.message,
+            identity.fingerprint,
+            heading,
+            sketched,
+            tokens,
+            self.reading.sender[:SHOWN_CHARACTERS],
+            self.reading.subject[:SHOWN_CHARACTERS],
+            message_id[:SHOWN_CHARACTERS],
+            traits & ~SHAPE,
+        )
 
 
 def _rounded(points: float) -> float:
@@ -78,9 +86,8 @@ class _Scan(Struct):
     """What is worked out once for all of a message's recipients."""
 
     message: Message
-    site: float  # The site's log-odds.
+    site: Assessment
     site_score: SiteScore
-    scale: Scale
     namesakes: NDArray[np.intp] | None  # The lessons with the same subject and sender.
     is_guest: bool
 
@@ -100,17 +107,19 @@ class Judge:
             self._keyed = key, Tokenizer(key)
         return Message(raw, self.policy.subject_tag, *self._keyed, self._authserv_ids)
 
-    def scale(self) -> Scale:
-        ham, spam = self.memory.taught
-        return Scale(spam_threshold(ham, spam), is_ready(ham, spam))
+    def is_ready(self, user: str | None = None) -> bool:
+        """A model that rests on one user's word judges no other user's mail."""
+        sole = self.memory.sole_teachers
+        if user and (sole[0] or sole[1]) and set(sole) - {0, owner_code(user)}:
+            return False
+        return is_ready(*self.memory.taught)
 
     def verdict(self, message: Message, envelope: Envelope) -> Verdict:
-        classifier, (values, bounds, traits) = self.memory.classifier, message.tokens
-        parts = [*classifier.field_log_odds(values, bounds), classifier.trait_log_odds(traits)]
-        site, scale = sum(parts), self.scale()
-        site_score = SiteScore(_rounded(scale.points(site)), parts, scale.points(1))
+        site = self.memory.classifier.assess(*message.tokens)
+        parts, rate = [*site.fields, site.shape, site.sender, site.prior], SPAM_SCORE / site.threshold
+        site_score = SiteScore(_rounded(rate * site.log_odds), parts, rate, site.unfamiliar or "")
         namesakes = self.memory.index.with_heading(heading_key(message.reading))
-        scan = _Scan(message, site, site_score, scale, namesakes, envelope.is_guest)
+        scan = _Scan(message, site, site_score, namesakes, envelope.is_guest)
         origin, verdicts, known = message.reading.origin, [], dict[str, str]()
         for recipient in within_time(self.recipients.of(envelope)):
             listed = attempt(self.lists.rule, origin, envelope, recipient, known, otherwise="")
@@ -122,26 +131,33 @@ class Judge:
         required = treatment.required_score
         if not treatment.enabled:
             return Verdict("unsure", 0.0, 0.0, "SWITCHED_OFF", "deliver", required, recipient.user)
-        score, log_odds, rule = self._score(scan, recipient.user, listed)
+        site = scan.site_score
+        if not self.is_ready(recipient.user):
+            site = SiteScore(_FORGED_POINTS if scan.message.tokens.traits & FORGED else 0.0, site.parts, 0.0)
+        score, log_odds, rule = self._score(scan, site, recipient, listed)
         score = _rounded(score)
         if rule in _ALWAYS_SPAM:
             score = max(score, required)
         label: VerdictLabel = "ham" if score < UNSURE_SCORE else "unsure" if score < required else "spam"
         action = treatment.action(score) if label == "spam" and not self.policy.shadow else "deliver"
         rule = rule or f"LOOKS_{label.upper()}"
-        return Verdict(label, score, log_odds, rule, action, required, recipient.user, scan.site_score)
+        return Verdict(label, score, log_odds, rule, action, required, recipient.user, site)
 
-    def _personal(self, message: Message, user: str, site: float) -> float:
+    def _personal(self, message: Message, user: str, site: Assessment) -> float:
         rows = self.memory.index.of_owner(owner_code(user))
         if rows is None:
             return 0.0
-        return personal_log_odds(self.memory.index, rows, message.sketch, site, self.scale().threshold)
+        is_vouched = bool(message.reading.origin.vouched)
+        return personal_log_odds(self.memory.index, rows, message.sketch, site, is_vouched=is_vouched)
 
-    def _score(self, scan: _Scan, user: str | None, listed: str | None) -> tuple[float, float, str]:
+    def _score(
+        self, scan: _Scan, site: SiteScore, recipient: Recipient, listed: str | None
+    ) -> tuple[float, float, str]:
         """Return one user's points and log-odds, and the rule if one overrides the classifier."""
-        index, message, log_odds, scale = self.memory.index, scan.message, scan.site, scan.scale
+        index, message, user, log_odds = self.memory.index, scan.message, recipient.user, scan.site.log_odds
         if user:
-            log_odds += attempt(self._personal, message, user, log_odds, otherwise=0.0)
+            log_odds += attempt(self._personal, message, user, scan.site, otherwise=0.0)
+        points = site.points_per_log_odds * log_odds if site.points_per_log_odds else site.score
         if message.reading.gtube:
             return _FIXED_SCORES["GTUBE"], log_odds, "GTUBE"
         reported = None
@@ -152,13 +168,12 @@ class Judge:
             if reported is None and not listed:
                 reported = index.reported_label(candidates, fingerprint, _SITE_OWNER)
                 # The rule would confirm a guess at someone's good mail, so a guest sees it only where it saves that.
-                if scan.is_guest and reported != SPAM and scale.points(log_odds) < UNSURE_SCORE:
+                if scan.is_guest and reported != SPAM and points < recipient.treatment.required_score:
                     reported = None
-        points = scale.points(log_odds)
         if reported == SPAM:
             return points, log_odds, "REPORTED_SPAM"
         if reported is not None:
             return min(points, -SPAM_SCORE), log_odds, "REPORTED_HAM"
         if listed:
             return _FIXED_SCORES[listed], log_odds, listed
-        return points, log_odds, "" if scale.ready else "NOT_READY"
+        return points, log_odds, "" if site.points_per_log_odds else "NOT_READY"

@@ -9,14 +9,15 @@ from itertools import chain
 
 from msgspec import Struct
 
+from spamd.bayes.traits import FORGED
 from spamd.filter.explaining import shares, typical_phrases
 from spamd.filter.judge import Judge, Message
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.learning.history import Entry as Lesson
-from spamd.wording import count_of, listed
+from spamd.wording import MAIL_KINDS, count_of, listed
 
 RULES = {
-    "NOT_READY": "spamd had too few lessons to give points. `spamd status` says what it needs.",
+    "NOT_READY": "spamd had too few lessons, or only one other user's, to judge it. `spamd status` says what it needs.",
     "SWITCHED_OFF": "The filter is switched off for its recipients.",
     "OFF_FOR_SOME": "The filter is switched off for some of its recipients, who share one copy with the rest.",
     "GTUBE": "It holds the GTUBE test string, which is always spam.",
@@ -27,8 +28,8 @@ RULES = {
 }
 _LABELS = {"ham": "good mail", "unsure": "unsure", "spam": "spam"}
 _ACTIONS = {"quarantine": "held in the mail server's queue", "reject": "refused"}
-_SOURCES = {"text": "its wording", "title": "its subject and sender", "links": "its links"}
-_ROUTINE = ("headers", "structure")
+_SOURCES = {"text": "its wording", "title": "its subject and sender", "links": "its links", "sender": "who sent it"}
+_ROUTINE = ("headers", "structure", "prior")
 _MOST_NAMED = 3
 _LEAST_POINTS = 0.05
 
@@ -102,8 +103,9 @@ def standing(lesson: Lesson) -> str:
         return "A later lesson about the same message has replaced this one."
     if lesson.state == "evicted":
         return "This lesson has made room for newer ones, and no longer counts."
-    if lesson.user and not lesson.weight:
-        return f"This lesson counts for {lesson.user}, and adds next to nothing to the site's shared model."
+    if lesson.personal:
+        scope = "is only kept" if lesson.kind == "observation" else f"counts for {lesson.user} alone"
+        return f"This lesson {scope}, since it takes more than one person's word to move the site that far."
     return f"In the site's shared model this lesson weighs {lesson.weight:g}, where one that surprised spamd weighs 1."
 
 
@@ -121,6 +123,16 @@ def _site(case: Case) -> Iterator[str]:
         yield f"The site's shared model alone {'gave' if case.is_past else 'gives'} it {verdict.site.score:.1f} points."
     elif verdict.user:
         yield f"The site's shared model {'gave' if case.is_past else 'gives'} it the same score."
+
+
+def _unfamiliar(case: Case) -> Iterator[str]:
+    if case.verdict.site and (kind := case.verdict.site.unfamiliar):
+        yield (
+            f"spamd {'had' if case.is_past else 'has'} seen next to no good mail of this kind ({MAIL_KINDS[kind]}), "
+            "so such mail is spam only if it closely resembles known spam."
+        )
+    if case.knows_origin and case.message.tokens.traits & FORGED:
+        yield "Its sender's domain asks for mail that fails DMARC to be refused or held, which counts against it."
 
 
 def _sender(case: Case) -> Iterator[str]:
@@ -162,7 +174,7 @@ def _phrases(case: Case) -> Iterator[str]:
     message, where = case.message, "Phrases in it"
     if not message.raw:
         message, where = case.judge.read(f"Subject: {message.reading.subject}\n\n".encode()), "Words in its subject"
-    if case.judge.scale().ready:
+    if case.judge.is_ready(case.verdict.user):
         leanings = {"spam": (1,), "ham": (-1,), "unsure": (1, -1)}[case.verdict.label]
         for leaning in leanings:
             if phrases := typical_phrases(case.judge, message, leaning):
@@ -188,4 +200,4 @@ def _some(names: Sequence[str]) -> str:
     return listed([*names[:_MOST_NAMED], count_of(more, "other")] if more > 0 else names)
 
 
-_TELLERS = (_verdict, _rule, _reports, _personal, _site, _sender, _links, _phrases, _parts)
+_TELLERS = (_verdict, _rule, _reports, _personal, _site, _unfamiliar, _sender, _links, _phrases, _parts)

@@ -14,17 +14,19 @@ from spamd.tokens.tokenizer import HASH_BITS, Tokens, unpack
 _NOTHING = Parsed(b"", "")
 
 
-def _as_tokenized(packed: bytes) -> Tokens:
+def _as_tokenized(kept: Sample) -> Tokens:
     """Put each hash's field back above it, where a sketch looks for it."""
-    values, bounds, traits = unpack(packed)
+    values, bounds, traits = unpack(kept.tokens)
     fields = np.arange(len(bounds) - 1, dtype=np.uint32).repeat(np.diff(bounds))
-    return Tokens((values % (1 << HASH_BITS) | fields << HASH_BITS).astype(np.uint32), bounds, traits)
+    return Tokens(
+        (values % (1 << HASH_BITS) | fields << HASH_BITS).astype(np.uint32), bounds, traits | kept.sender_traits
+    )
 
 
 class Recalled(Message):
     def __init__(self, kept: Sample, sender: str, subject: str) -> None:
         self._kept, self.raw, self.parsed = kept, b"", _NOTHING
-        self.reading, self.tokens = Reading(subject, sender), _as_tokenized(kept.tokens)
+        self.reading, self.tokens = Reading(subject, sender, heading=kept.heading), _as_tokenized(kept)
         self._identity, self._sketch = Identity(kept.identity, kept.fingerprint), kept.sketch
 
     @classmethod

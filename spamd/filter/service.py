@@ -5,7 +5,7 @@ import time
 from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from functools import partial
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -25,7 +25,7 @@ from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.learning import requests
 from spamd.learning.history import History, Selection
 from spamd.learning.learner_client import LearnerClient
-from spamd.learning.requests import Receipt, Status
+from spamd.learning.requests import Learned, Receipt, Status
 from spamd.learning.shared_memory import Memory
 from spamd.learning.users import Holdings
 from spamd.mail.identity import identify
@@ -159,16 +159,16 @@ class Filter:
         envelope = Envelope(source, teacher or None)
         sample = await _off_loop_if_large(lambda _: message.sample(personal=bool(teacher)), message.raw)
         before = self.judge.verdict(message, envelope)
-        [outcome] = await self._learn_samples([sample], label, teacher, source)
-        if outcome != "duplicate":
+        [learned] = await self._learn_samples([sample], label, teacher, source)
+        if learned.outcome != "duplicate":
             self.recent.note_report(sample.identity, teacher, label, before, entry_id)
         after = self.judge.verdict(message, envelope)
-        return Receipt(outcome, before.log_odds, after.log_odds, before.score, after.score)
+        return Receipt(learned.outcome, before.log_odds, after.log_odds, before.score, after.score, learned.personal)
 
     async def learn_batch(
         self, raws: Sequence[bytes], label: Label, teacher: str, source: str, *, observed: bool = False
-    ) -> list[Any]:
-        """Teach part of a bulk import in one commit. Returns the outcomes; none counts as a correction."""
+    ) -> list[Learned]:
+        """Teach part of a bulk import in one commit. None of it counts as a correction."""
         for number, raw in enumerate(raws, 1):
             require_mail(raw, f"Message {number}")
         personal = bool(teacher)
@@ -181,9 +181,9 @@ class Filter:
 
     async def _learn_samples(
         self, samples: list[Sample], label: Label, teacher: str, source: str, *, observed: bool = False
-    ) -> list[Any]:
+    ) -> list[Learned]:
         request = requests.Learn(samples, LABELS.index(label), teacher, source, observed)
-        return await self.learner.ask(request, list[str])
+        return await self.learner.ask(request, list[Learned])
 
     async def forget(self, raws: Sequence[bytes], teacher: str) -> list[str]:
         tag = self.settings.policy.subject_tag

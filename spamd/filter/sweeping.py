@@ -42,7 +42,8 @@ async def observe(
         raws = await _observed_otherwise(service, raws, label, user)
     outcomes = {}
     if raws and label:
-        outcomes = dict(zip(raws, await service.learn_batch(raws, label, user, "sweep", observed=True), strict=True))
+        learned = await service.learn_batch(raws, label, user, "sweep", observed=True)
+        outcomes = {raw: each.outcome for raw, each in zip(raws, learned, strict=True)}
     return [raw if isinstance(raw, Observed) else Observed(outcomes.pop(raw, "duplicate")) for raw in opened]
 
 

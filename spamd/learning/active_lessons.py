@@ -3,80 +3,111 @@
 from bisect import bisect_left, insort
 from collections import Counter
 
-from spamd.bayes.classifier import UNIT
-from spamd.store.lesson import SITE, Lesson, unpack_numbers
+from spamd.bayes.classifier import LESSONS_TO_BE_READY
+from spamd.bayes.weighting import SPAM, UNIT
+from spamd.learning.rounds import Rounds
+from spamd.store.lesson import SITE, Lesson, is_trapped, unpack_numbers
 
-# The administrator's lessons count a tenth when the heaviest contributor is chosen, so a flood displaces few.
-_SITE_PRIVILEGE = 10
+_FROM_OTHERS = LESSONS_TO_BE_READY // 2
 
 
 def _discard(ids: list[int], lesson_id: int) -> None:
     del ids[bisect_left(ids, lesson_id)]
 
 
-class ActiveLessons:
-    """A lesson is active unless its user has relabelled the message since, or another lesson evicted it.
+def _file(lists: dict[str, list[int]], lesson: Lesson, wanted: bool) -> None:
+    ids = lists.setdefault(lesson.teacher, [])
+    (insort if wanted else _discard)(ids, lesson.id)
+    if not ids:
+        del lists[lesson.teacher]
 
-    So removing a lesson brings back whatever it replaced. Only active lessons hold weight or give top-ups.
+
+def _overrules(label: int, lesson: Lesson) -> bool:
+    return lesson.kind == "observation" and lesson.label != label
+
+
+class ActiveLessons:
+    """A lesson is active unless a later or weightier one about its message has replaced it, or another evicted it.
+
+    So removing a lesson brings back whatever it replaced. An active lesson either teaches the site or is personal.
+    Only those that teach hold weight or give top-ups. The pairs below are by label, and their ids are oldest first.
     """
 
     def __init__(self) -> None:
         self.by_id: dict[int, Lesson] = {}
-        self.active: set[int] = set()
-        self.sizes = [0, 0]  # Active lessons by label.
-        self.teaching: tuple[list[int], list[int]] = ([], [])  # Those with weight of their own, oldest first.
-        self.changed: set[int] = set()  # Whose activity or weight may differ; the model empties this.
+        self.retired: set[int] = set()  # All that are not active.
+        self.sizes = [0, 0]  # Of the active ones.
+        self.observations: tuple[list[int], list[int]] = ([], [])
+        self.reports: tuple[dict[str, list[int]], dict[str, list[int]]] = ({}, {})  # By user, the site included.
+        self.teaching: tuple[list[int], list[int]] = ([], [])
+        self.personal: tuple[dict[str, list[int]], dict[str, list[int]]] = ({}, {})
+        self.unseconded: list[int] = []  # Spam that the site takes for ham, on one user's word.
+        self.rounds = Rounds()
+        self.changed: dict[int, Lesson] = {}  # Whose activity or weight may differ; the model empties this.
         self._newest = 0
-        self._versions: dict[tuple[bytes, str], list[int]] = {}
+        self._about: dict[bytes, tuple[int, ...]] = {}  # Everyone's lessons, by message.
         self._evictors: dict[int, list[int]] = {}
-        self._received: Counter[int] = Counter()
-        self._disputes: Counter[tuple[str, int]] = Counter()
-        self._by_teacher: tuple[dict[str, list[int]], dict[str, list[int]]] = ({}, {})
+        self._received: dict[int, int] = {}
+        self._personal: set[int] = set()
+        self._taught: tuple[Counter[str], Counter[str]] = (Counter(), Counter())
+        self._trapped = [0, 0]
 
     def add(self, lesson: Lesson) -> None:
         self.by_id[lesson.id] = lesson
+        self.retired.add(lesson.id)
         self._newest = max(self._newest, lesson.id)
-        versions = self._versions.setdefault((lesson.identity, lesson.teacher), [])
-        affected = [*versions[-1:], lesson.id]
-        insort(versions, lesson.id)
-        if lesson.evicts:
-            for evicted in unpack_numbers(lesson.evicts):
-                self._evictors.setdefault(evicted, []).append(lesson.id)
-                affected.append(evicted)
-        self._review(affected)
+        self._about[lesson.identity] = tuple(sorted((*self._about.get(lesson.identity, ()), lesson.id)))
+        evicted_ids = unpack_numbers(lesson.evicts) if lesson.evicts else []
+        for evicted in evicted_ids:
+            self._evictors.setdefault(evicted, []).append(lesson.id)
+        self._review(evicted_ids + self._rivals(lesson))
 
     def remove(self, lesson: Lesson) -> None:
-        if lesson.id in self.active:
+        if self.is_active(lesson.id):
             self._set_active(lesson, False)
         del self.by_id[lesson.id]
-        versions = self._versions[lesson.identity, lesson.teacher]
-        _discard(versions, lesson.id)
-        if not versions:
-            del self._versions[lesson.identity, lesson.teacher]
+        self.retired.remove(lesson.id)
+        if remaining := tuple(i for i in self._about.pop(lesson.identity) if i != lesson.id):
+            self._about[lesson.identity] = remaining
         evicted_ids = unpack_numbers(lesson.evicts)
         for evicted in evicted_ids:
             self._evictors[evicted].remove(lesson.id)
             if not self._evictors[evicted]:
                 del self._evictors[evicted]
-        self._review(versions[-1:] + evicted_ids)
+        self._review(self._rivals(lesson) + evicted_ids)
 
     def add_top_ups(self, lesson: Lesson) -> None:
-        """Replace an active lesson by its finished form, which differs only in having top-ups."""
+        """Replace a lesson that teaches by its finished form, which differs only in having top-ups."""
         self.by_id[lesson.id] = lesson
         self._give(lesson, 1)
 
     def versions(self, identity: bytes, teacher: str) -> list[Lesson]:
         """Every lesson that a user has given on a message, oldest first."""
-        return [self.by_id[lesson_id] for lesson_id in self._versions.get((identity, teacher), ())]
+        return [x for x in map(self.by_id.__getitem__, self._about.get(identity, ())) if x.teacher == teacher]
 
     def current(self, identity: bytes, teacher: str) -> Lesson | None:
-        versions = self._versions.get((identity, teacher))
-        return self.by_id[versions[-1]] if versions and versions[-1] in self.active else None
+        return next((x for x in self.versions(identity, teacher) if x.id not in self.retired), None)
+
+    def replaced_by(self, new: Lesson) -> list[Lesson]:
+        """The active lessons that adding this one would replace."""
+        about = (self.by_id[i] for i in self._about.get(new.identity, ()) if i not in self.retired)
+        overrules = new.kind == "administrator"
+        return [x for x in about if x.teacher == new.teacher or (overrules and _overrules(new.label, x))]
+
+    def is_active(self, lesson_id: int) -> bool:
+        return lesson_id in self.by_id and lesson_id not in self.retired
+
+    def is_personal(self, lesson_id: int) -> bool:
+        return lesson_id in self._personal
+
+    def was_evicted(self, lesson_id: int) -> bool:
+        return lesson_id in self._evictors
 
     def weight(self, lesson_id: int) -> int:
-        if lesson_id not in self.active:
+        if not self.is_active(lesson_id) or lesson_id in self._personal:
             return 0
-        return min(UNIT, self.by_id[lesson_id].weight + self._received.get(lesson_id, 0))
+        own = self.by_id[lesson_id].weight
+        return max(own, min(UNIT, own + self._received.get(lesson_id, 0)))
 
     def newest(self) -> int:
         """The highest id, or 0."""
@@ -84,64 +115,95 @@ class ActiveLessons:
             self._newest = max(self.by_id, default=0)
         return self._newest
 
-    def was_evicted(self, lesson_id: int) -> bool:
-        return lesson_id in self._evictors
+    def taught(self, label: int) -> int:
+        """The lessons that count towards readiness. A trap's do not, since anyone can send to one."""
+        return len(self.teaching[label]) - self._trapped[label]
 
-    def size_of(self, teacher: str, label: int) -> int:
-        return len(self._by_teacher[label].get(teacher, ()))
+    def stands_alone(self, teacher: str, label: int) -> bool:
+        """Whether everyone else together has taught less than half of what the site needs."""
+        return self.taught(label) - self._taught[label][teacher] < _FROM_OTHERS
 
-    def strikes(self, teacher: str, label: int) -> int:
-        """By how many a user's disputed reports of one label outnumber the rest."""
-        return 2 * self._disputes[teacher, label] - self.size_of(teacher, label)
+    def sole_teacher(self, label: int) -> str | None:
+        """The user, if there is one, on whose word alone the site knows this label."""
+        if len(teachers := self._taught[label]) > _FROM_OTHERS:
+            return None
+        return next((user for user in teachers if user != SITE and self.stands_alone(user, label)), None)
 
-    def teachers(self) -> set[str]:
-        return {*self._by_teacher[0], *self._by_teacher[1]}
-
-    def to_evict(self, label: int, count: int) -> list[int]:
-        """The oldest lessons of the heaviest contributor."""
-        contributors = self._by_teacher[label]
-        site = contributors.get(SITE, [])
-        heaviest = max((ids for ids in contributors.values() if ids is not site), key=len, default=site)
-        return (heaviest if len(heaviest) * _SITE_PRIVILEGE >= len(site) else site)[:count]
+    def reporters(self) -> set[str]:
+        return {*self.reports[0], *self.reports[1]} - {SITE}
 
     def longest_retired(self, count: int) -> list[Lesson]:
         """Inactive lessons, in an order in which removing them brings nothing back."""
 
-        def retired_by(lesson: Lesson) -> int:
-            versions = self._versions[lesson.identity, lesson.teacher]
-            successor = bisect_left(versions, lesson.id) + 1
-            return min(versions[successor : successor + 1] + self._evictors.get(lesson.id, []))
+        def retired_by(lesson: Lesson) -> tuple[int, int]:
+            return min(self._replacers(lesson) + self._evictors.get(lesson.id, [])), lesson.id
 
-        return sorted((self.by_id[i] for i in self.by_id.keys() - self.active), key=retired_by)[:count]
+        return sorted((self.by_id[i] for i in self.retired), key=retired_by)[:count]
+
+    def _rivals(self, lesson: Lesson) -> list[int]:
+        """The lessons whose activity may depend on this one, and itself."""
+        ids = self._about.get(lesson.identity, ())
+        return [i for i in ids if lesson.teacher in (SITE, self.by_id[i].teacher)]
+
+    def _replacers(self, lesson: Lesson) -> list[int]:
+        """Its user's later lessons about the message. The administrator's also replace contrary observations."""
+        return [
+            other.id
+            for other in map(self.by_id.__getitem__, self._about[lesson.identity])
+            if (other.teacher == lesson.teacher and other.id > lesson.id)
+            or (other.kind == "administrator" and other.id > lesson.id and _overrules(other.label, lesson))
+        ]
 
     def _review(self, ids: list[int]) -> None:
         for lesson_id in ids:
             if lesson := self.by_id.get(lesson_id):
-                active = self._versions[lesson.identity, lesson.teacher][-1] == lesson_id
-                active &= lesson_id not in self._evictors
-                if active != (lesson_id in self.active):
+                active = lesson_id not in self._evictors and not self._replacers(lesson)
+                if active == (lesson_id in self.retired):
                     self._set_active(lesson, active)
 
     def _set_active(self, lesson: Lesson, active: bool) -> None:
-        sign, update = (1, insort) if active else (-1, _discard)
-        (self.active.add if active else self.active.remove)(lesson.id)
-        self.changed.add(lesson.id)
-        self.sizes[lesson.label] += sign
-        if lesson.disputed:
-            self._disputes[lesson.teacher, lesson.label] += sign
+        update = insort if active else _discard
+        (self.retired.remove if active else self.retired.add)(lesson.id)
+        self.changed[lesson.id] = lesson
+        self.sizes[lesson.label] += 1 if active else -1
+        if lesson.kind == "observation":
+            update(self.observations[lesson.label], lesson.id)
+        else:
+            _file(self.reports[lesson.label], lesson, active)
+        if lesson.disputed and not lesson.weight and lesson.label == SPAM and lesson.sketch:
+            update(self.unseconded, lesson.id)
+        # Each lesson is personal first and last, and teaches in between if its round has room.
+        if active:
+            self._set_personal(lesson, True)
         if lesson.weight:
-            update(self.teaching[lesson.label], lesson.id)
-        own = self._by_teacher[lesson.label].setdefault(lesson.teacher, [])
-        update(own, lesson.id)
-        if not own:
-            del self._by_teacher[lesson.label][lesson.teacher]
+            for moved, teaches in (self.rounds.add if active else self.rounds.remove)(lesson):
+                self._set_teaching(self.by_id[moved.id], teaches)
+        if not active:
+            self._set_personal(lesson, False)
+
+    def _set_personal(self, lesson: Lesson, personal: bool) -> None:
+        (self._personal.add if personal else self._personal.remove)(lesson.id)
+        _file(self.personal[lesson.label], lesson, personal)
+
+    def _set_teaching(self, lesson: Lesson, teaches: bool) -> None:
+        sign = 1 if teaches else -1
+        self._set_personal(lesson, not teaches)
+        (insort if teaches else _discard)(self.teaching[lesson.label], lesson.id)
+        self.changed[lesson.id] = lesson
+        if is_trapped(lesson):
+            self._trapped[lesson.label] += sign
+        else:
+            taught = self._taught[lesson.label]
+            taught[lesson.teacher] += sign
+            if not taught[lesson.teacher]:
+                del taught[lesson.teacher]
         self._give(lesson, sign)
 
     def _give(self, lesson: Lesson, sign: int) -> None:
         if lesson.top_ups:
             numbers = unpack_numbers(lesson.top_ups)
             for target, weight in zip(numbers[::2], numbers[1::2], strict=True):
-                self._received[target] += sign * weight
-                self.changed.add(target)
-                if not self._received[target]:
-                    del self._received[target]
+                if received := self._received.pop(target, 0) + sign * weight:
+                    self._received[target] = received
+                if target in self.by_id:
+                    self.changed[target] = self.by_id[target]

@@ -9,7 +9,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from spamd.bayes.classifier import UNIT
+from spamd.bayes.weighting import UNIT
 from spamd.errors import BadInput
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.store.lesson import LABELS, SITE, Kind, Label, Lesson
@@ -44,13 +44,14 @@ class Entry(Struct, frozen=True):
     source: str
     label: Label
     identity: str  # Hexadecimal, as in the log.
-    weight: float  # Held in the site model, from 0 to 1.
+    weight: float  # Held in the site model, where a full lesson has 1.
     state: Literal["active", "relabelled", "evicted"]
     kind: Kind
     sender: str  # These three are empty for lessons from format 1.
     subject: str
     message_id: str
     fingerprint: str  # Hexadecimal. Copies of a message share it, unless it is 0.
+    personal: bool  # It counts for its user alone, and adds nothing to the site's model.
 
 
 class History(Struct, frozen=True):
@@ -141,7 +142,7 @@ def _entry(lessons: ActiveLessons, lesson: Lesson) -> Entry:
         identity=lesson.identity.hex(),
         weight=round(lessons.weight(lesson.id) / UNIT, 3),
         state="active"
-        if lesson.id in lessons.active
+        if lessons.is_active(lesson.id)
         else "evicted"
         if lessons.was_evicted(lesson.id)
         else "relabelled",
@@ -149,5 +150,6 @@ def _entry(lessons: ActiveLessons, lesson: Lesson) -> Entry:
         sender=lesson.sender,
         subject=lesson.subject,
         message_id=lesson.message_id,
+        personal=lessons.is_personal(lesson.id),
         fingerprint=f"{lesson.fingerprint:x}",
     )

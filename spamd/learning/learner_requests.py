@@ -16,6 +16,7 @@ from spamd.learning.requests import (
     GetEntries,
     GetUsers,
     Learn,
+    Learned,
     ListHistory,
     Query,
     RemoveListings,
@@ -29,7 +30,7 @@ from spamd.learning.shared_memory import Memory
 from spamd.learning.writer import Writer
 from spamd.settings.schema import Settings
 from spamd.store import snapshot
-from spamd.store.lesson import LABELS, SITE
+from spamd.store.lesson import LABELS
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import NO_KEY, open_journal, shared_journal, snapshot_path, store_bytes
 from spamd.telemetry import metrics
@@ -153,10 +154,13 @@ class Learner:
             return [self.writer.forget(identity, request.teacher) for identity in request.identities]
         if any(sample.key != self.writer.model.key for sample in request.samples):
             return TryLater("The store has just been replaced. Send the message again.")
-        return [
+        outcomes = [
             self.writer.learn(sample, request.label, request.teacher, request.source, observed=request.observed)
             for sample in request.samples
         ]
+        lessons = self.writer.lessons
+        held = (lessons.current(sample.identity, request.teacher) for sample in request.samples)
+        return [Learned(each, bool(x and lessons.is_personal(x.id))) for each, x in zip(outcomes, held, strict=True)]
 
     def _account(self, request: Update, result: Any, seconds: float) -> None:
         if isinstance(result, History):
@@ -169,7 +173,8 @@ class Learner:
         elif isinstance(request, Learn) and isinstance(result, list):
             label = LABELS[request.label]
             who = f"user={quoted(request.teacher or '-')} source={request.source} ms={seconds * 1000:.2f}"
-            for sample, outcome in zip(request.samples, result, strict=True):
+            for sample, learned in zip(request.samples, result, strict=True):
+                outcome = learned.outcome
                 metrics.feedback.add(label, outcome)
                 write(f"lesson label={label} outcome={outcome} identity={sample.identity.hex()} {who}")
 
@@ -207,8 +212,10 @@ class Learner:
             ready=not any(needs.values()),
             lessons=dict(zip(LABELS, self.writer.lessons.sizes, strict=True)),
             needs=needs,
+            sole_teachers=sorted(filter(None, {self.writer.lessons.sole_teacher(label) for label in (0, 1)})),
+            unfamiliar_kinds=[*self._memory.classifier.unfamiliar_kinds()],
             digest=self.writer.model.digest(),
-            users=len(self.writer.lessons.teachers() - {SITE}),
+            users=len(self.writer.lessons.reporters()),
             last_feedback=last_taught(self.writer.lessons) or None,
             store="postgresql" if self.settings.store else "sqlite",
             store_bytes=store_bytes(self.settings),

@@ -1,18 +1,24 @@
 """Keeps shared memory equal to the sum of the active lessons."""
 
 import hashlib
-from collections import Counter
 from collections.abc import Callable
 
 import msgspec
 import numpy as np
 
 from spamd.bayes.classifier import Classifier
+from spamd.bayes.weighting import HAM, SPAM
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.learning.shared_memory import Memory, owner_code
+from spamd.store.journal import chunks
 from spamd.store.lesson import Lesson
 from spamd.store.snapshot import Snapshot
-from spamd.tokens.tokenizer import unpack
+from spamd.tokens.tokenizer import Tokens, unpack
+
+
+def tokens_of(lesson: Lesson, packed: bytes) -> Tokens:
+    values, bounds, traits = unpack(packed)
+    return Tokens(values, bounds, traits | lesson.sender_traits)
 
 
 class Model:
@@ -28,45 +34,39 @@ class Model:
         self.memory, self.key, self.lessons, self._tokens = memory, key, lessons, tokens
         counts, totals, weights = start or (np.zeros(memory.counts.shape, np.uint32), np.zeros_like(memory.totals), {})
         self.weights: dict[int, int] = weights  # As the counts have them.
-        self.by_teacher: Counter[tuple[str, int]] = Counter()  # Those weights by user and label.
-        self.by_label = [0, 0]
-        self._placed: dict[int, tuple[int, Lesson]] = {}  # Each active lesson, with its row in the index.
         self._digest = ""
+        lessons.changed.clear()
 
         aside = Classifier(counts, totals)
         for lesson in lessons.by_id.values():
-            self._account(lesson, weights.get(lesson.id, 0))
             self._reweigh(lesson, aside)
         memory.key[:] = key
         memory.counts[:], memory.totals[:] = counts, totals
         # Reports must hold while a learner is replaced, so their rows stay where they are.
-        kept, self._free_rows = memory.index.retain(lessons.active)
-        for lesson_id, row in kept.items():
-            self._place(row, lessons.by_id[lesson_id])
-        for lesson_id in lessons.active - kept.keys():
-            self._place(self._new_row(), lessons.by_id[lesson_id])
-        lessons.changed.clear()
+        reports = {i for by_user in lessons.reports for ids in by_user.values() for i in ids}
+        self._rows, self._free_rows = memory.index.retain(reports)
+        for lesson_id in reports:
+            self._place(lessons.by_id[lesson_id])
         self.settle()
 
     def settle(self) -> None:
         """Apply the changes to the lessons. The tokens of removed lessons must still be readable."""
-        lessons = self.lessons
-        for lesson_id in lessons.changed:
-            if lesson_id in self._placed:
-                row, lesson = self._placed[lesson_id]
-                self._reweigh(lesson, self.memory.classifier)
-                if lesson_id not in lessons.active:
-                    self.memory.index.drop(row)
+        lessons, memory = self.lessons, self.memory
+        for lesson in lessons.changed.values():
+            self._reweigh(lesson, memory.classifier)
+            if lesson.id in self._rows:
+                if not lessons.is_active(lesson.id):
+                    memory.index.drop(row := self._rows.pop(lesson.id))
                     self._free_rows.append(row)
-                    del self._placed[lesson_id]
-            elif lesson_id in lessons.active:
-                lesson = lessons.by_id[lesson_id]
-                self._reweigh(lesson, self.memory.classifier)
-                self._place(self._new_row(), lesson)
+            elif lesson.kind != "observation" and lessons.is_active(lesson.id):
+                self._place(lesson)
         if lessons.changed:
             lessons.changed.clear()
             self._digest = ""
-        self.memory.taught[0], self.memory.taught[1] = map(len, lessons.teaching)
+        for label in HAM, SPAM:
+            user = lessons.sole_teacher(label)
+            memory.sole_teachers[label] = 0 if user is None else owner_code(user)
+            memory.taught[label] = lessons.taught(label)
 
     def snapshot(self) -> Snapshot:
         return Snapshot(self.memory.counts, self.memory.totals, self.weights)
@@ -74,12 +74,15 @@ class Model:
     def digest(self) -> str:
         """A hash of all that decides a verdict."""
         if not self._digest:
-            digest = hashlib.sha256(self.key)
+            digest, lessons = hashlib.sha256(self.key), self.lessons
             digest.update(self.memory.counts.data)
             digest.update(self.memory.totals.data)
-            active = (self.lessons.by_id[lesson_id] for lesson_id in sorted(self.lessons.active))
-            reports = [(x.identity, x.teacher, x.label, x.fingerprint, x.sketch, x.weight > 0) for x in active]
-            digest.update(msgspec.msgpack.encode(reports))
+            for active in chunks(lessons.by_id[i] for i in sorted(lessons.by_id) if i not in lessons.retired):
+                said = [
+                    (x.identity, x.teacher, x.kind, x.label, x.fingerprint, x.sketch, lessons.is_personal(x.id))
+                    for x in active
+                ]
+                digest.update(msgspec.msgpack.encode(said))
             self._digest = digest.hexdigest()[:32]
         return self._digest
 
@@ -87,29 +90,19 @@ class Model:
         sample = self.memory.counts[: 1 << 16].view(np.uint64)  # Hashes fall evenly, so a part tells of the whole.
         return int(np.count_nonzero(sample)) / len(sample)
 
-    def _new_row(self) -> int:
-        return self._free_rows.pop() if self._free_rows else len(self._placed)
-
-    def _place(self, row: int, lesson: Lesson) -> None:
-        self.memory.index.put(row, lesson, owner_code(lesson.teacher))
-        self._placed[lesson.id] = row, lesson
+    def _place(self, lesson: Lesson) -> None:
+        if lesson.id not in self._rows:
+            self._rows[lesson.id] = self._free_rows.pop() if self._free_rows else len(self._rows)
+        self.memory.index.put(self._rows[lesson.id], lesson, owner_code(lesson.teacher))
 
     def _reweigh(self, lesson: Lesson, classifier: Classifier) -> None:
         weight = self.lessons.weight(lesson.id)
         if change := weight - self.weights.get(lesson.id, 0):
-            tokens = unpack(self._tokens(lesson))
-            classifier.add(tokens.values, lesson.label, change)
+            tokens = tokens_of(lesson, self._tokens(lesson))
+            classifier.add(tokens.values, lesson.label, change, tokens.traits)
             if weight in (0, change):  # Traits count once for each lesson that has any weight.
                 classifier.add_traits(tokens.traits, lesson.label, 1 if weight else -1)
-            self._account(lesson, change)
             if weight:
                 self.weights[lesson.id] = weight
             else:
                 del self.weights[lesson.id]
-
-    def _account(self, lesson: Lesson, change: int) -> None:
-        key = lesson.teacher, lesson.label
-        self.by_label[lesson.label] += change
-        self.by_teacher[key] += change
-        if not self.by_teacher[key]:
-            del self.by_teacher[key]

@@ -10,18 +10,26 @@ from spamd.store.lesson import Sample
 from spamd.store.listing import Listing
 
 
+class Learned(Struct, frozen=True, array_like=True):
+    outcome: Literal["learned", "relabelled", "duplicate"]
+    personal: bool  # It counts for its user alone, and adds nothing to the site's model.
+
+
 class Receipt(Struct, frozen=True):
     outcome: Literal["learned", "relabelled", "duplicate", "forgotten", "unknown"]
     before: float  # Log-odds for the teaching user.
     after: float
     score_before: float  # Points, as a scan gives them.
     score_after: float
+    personal: bool = False
 
 
 class Status(Struct, frozen=True):
     ready: bool
     lessons: dict[str, int]  # By label.
     needs: dict[str, int]  # Lessons of each label still needed to be ready.
+    sole_teachers: list[str]  # If there are any, mail for every other user is not judged yet.
+    unfamiliar_kinds: list[str]  # Kinds of mail of which it has next to no good examples.
     digest: str
     users: int  # With a personal layer.
     last_feedback: float | None

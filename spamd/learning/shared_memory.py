@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from spamd.bayes.classifier import SPAM, TOTALS_SHAPE, Classifier
+from spamd.bayes.classifier import TOTALS_SHAPE, Classifier
 from spamd.learning.listing_index import ListingIndex
-from spamd.store.lesson import SITE, Lesson
+from spamd.store.lesson import Lesson
 from spamd.store.sqlite import KEY_BYTES
 from spamd.tokens.sketch import SKETCH
 
@@ -55,7 +55,7 @@ class _Column:
 
 
 class LessonIndex:
-    """A row for each active lesson, to find reported messages and each user's personal layer."""
+    """A row for each active lesson that is no observation, to find reported messages and each user's personal layer."""
 
     def __init__(self) -> None:
         self.rows = shared_array(_MOST_LESSONS, _ROW)
@@ -101,12 +101,6 @@ class LessonIndex:
         rows = rows[rows["fingerprint"] == fingerprint]
         return int(rows["label"][rows["id"].argmax()]) if len(rows) else None
 
-    def spam_reporters(self, sketch: bytes) -> set[int]:
-        """The users who have called this sender's mail spam."""
-        sender = np.frombuffer(sketch, SKETCH)["sender"][0]
-        rows = (self.sketches["sender"][: self._extent[0]] == sender).nonzero()[0]
-        return set(self._owners.values[rows[self.rows["label"][rows] == SPAM]].tolist()) - {0, owner_code(SITE)}
-
     def _find(self, column: _Column, value: int) -> NDArray[np.intp] | None:
         if not column.may_hold(value):
             return None
@@ -120,6 +114,7 @@ class Memory:
         self.totals: NDArray[np.int64] = shared_array(TOTALS_SHAPE, np.int64)
         self.classifier = Classifier(self.counts, self.totals)
         self.taught = shared_array(2, np.int64).data  # Lessons that teach the site, by label.
+        self.sole_teachers = shared_array(2, np.int64).data  # Whose word alone that is, by label, or 0.
         self.index = LessonIndex()
         self.listings = ListingIndex()
         self.key = mmap.mmap(-1, KEY_BYTES)

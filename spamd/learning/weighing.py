@@ -1,82 +1,124 @@
-"""Decide a new lesson's weight, within its user's share, and the top-ups that it gives to older ones."""
+"""Decide what a new lesson adds to the site's model, and the top-ups that it gives to older ones."""
 
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 
-from spamd.bayes.classifier import HAM, LEAST_WEIGHT, NEW_LESSON, REHEARSAL, SPAM, UNIT, is_ready
-from spamd.learning.model import Model
-from spamd.learning.shared_memory import owner_code
-from spamd.store.lesson import SITE, Lesson, Sample, pack_numbers
-from spamd.tokens.tokenizer import unpack
+import numpy as np
+from msgspec.structs import replace
+
+from spamd.bayes import weighting
+from spamd.bayes.classifier import still_needed
+from spamd.bayes.weighting import HAM, LEAST_WEIGHT, SPAM, UNIT
+from spamd.learning.model import Model, tokens_of
+from spamd.learning.rounds import HALF_A_ROUND, LEAST_COST
+from spamd.store.lesson import Lesson, is_trapped, pack_numbers
+from spamd.tokens.sketch import SKETCH, nearness, similarity
+from spamd.tokens.tokenizer import Tokens
 
 # The more a lesson moves the model, the more of the older ones are checked.
 _LEAST_REHEARSALS, _REHEARSALS_PER_UNIT = 2, 8
 _LEAST_TOP_UP = UNIT // 50
 
-# A user's lessons of one class may hold the largest of these in the site's model.
-_LEAST_SHARE = 40 * UNIT
-_PART_OF_OTHERS = 0.25
-_FOUNDERS_SHARE = 200 * UNIT  # In place of the least share.
-
-# A report is disputed if a ready model gave the other label more log-odds than this.
-_DISPUTED_BEYOND = 1.0
-_MOST_STRIKES = (12, 4)  # Of ham, and of spam.
+_SAME_CAMPAIGN = 0.55
+_NEWEST_UNSECONDED = 2000
+_CLEARLY_CAUGHT = 1.5  # Past the threshold, so that the campaign's other copies are too.
 
 
 class Weighing:
     def __init__(self, model: Model, tokens: Callable[[Lesson], bytes]) -> None:
-        self._model, self._tokens = model, tokens
+        self._lessons, self._classifier, self._tokens = model.lessons, model.memory.classifier, tokens
 
-    def weigh(self, sample: Sample, label: int, teacher: str, replaced: Lesson | None) -> tuple[int, bool]:
-        """Return the weight, and whether the report is disputed."""
-        classifier, tokens = self._model.memory.classifier, sample.tokens
-        if replaced and (held := self._model.lessons.weight(replaced.id)):
-            # A message's old label must not make the model doubt its new one.
-            hashes = unpack(self._tokens(replaced)).values
-            classifier.add(hashes, replaced.label, -held)
-            log_odds = classifier.log_odds(*unpack(tokens))
-            classifier.add(hashes, replaced.label, held)
-        else:
-            log_odds = classifier.log_odds(*unpack(tokens))
-        weight = min(max(LEAST_WEIGHT, NEW_LESSON.weight(log_odds, label)), self._room(teacher, label))
-        disagreement = log_odds if label == HAM else -log_odds
-        disputed = disagreement > _DISPUTED_BEYOND and is_ready(*self._model.memory.taught)
-        if disputed and label == SPAM and teacher != SITE and not self._is_founder(teacher):
-            # One user's dislike of a newsletter must not take it from the rest.
-            reporters = self._model.memory.index.spam_reporters(sample.sketch)
-            if not reporters - {owner_code(teacher)}:
-                weight = 0
-        return weight, disputed
+    def weigh(self, lesson: Lesson, packed: bytes) -> Lesson:
+        """Return the lesson with its weight and its place in a round."""
+        if not (replaced := self._lessons.replaced_by(lesson)):
+            return self._weighed(lesson, tokens_of(lesson, packed))
+        with ExitStack() as without:  # A message's old label must not make the model doubt its new one.
+            for old in replaced:
+                if held := self._lessons.weight(old.id):
+                    without.enter_context(self._supposing(tokens_of(old, self._tokens(old)), old.label, -held))
+            return self._weighed(lesson, tokens_of(lesson, packed))
 
     def rehearse(self, cause: Lesson) -> bytes:
         """Top up older lessons that the model, having learned `cause`, no longer gets right."""
-        lessons, classifier = self._model.lessons, self._model.memory.classifier
+        lessons = self._lessons
         top_ups: dict[int, int] = {}
-        for turn in range(_LEAST_REHEARSALS + _REHEARSALS_PER_UNIT * cause.weight // UNIT):
-            if not (pool := lessons.teaching[turn % 2]):
-                continue
-            lesson = lessons.by_id[pool[zlib.crc32(cause.identity * (turn + 1)) % len(pool)]]
-            headroom = min(UNIT - lessons.weight(lesson.id), self._room(lesson.teacher, lesson.label))
+        if not all(lessons.teaching):
+            return b""
+        for turn in range(1, 1 + _LEAST_REHEARSALS + _REHEARSALS_PER_UNIT * min(cause.weight, UNIT) // UNIT):
+            pool = lessons.teaching[label := (cause.label + turn) % 2]
+            lesson = lessons.by_id[pool[zlib.crc32(cause.identity * turn) % len(pool)]]
+            rule = (weighting.OBSERVED_AGAIN if lesson.kind == "observation" else weighting.TAUGHT_AGAIN)[label]
+            headroom = rule.most - lessons.weight(lesson.id)
             if lesson.id == cause.id or lesson.id in top_ups or headroom < _LEAST_TOP_UP:
                 continue
-            log_odds = classifier.log_odds(*unpack(self._tokens(lesson)))
-            if (weight := min(REHEARSAL.weight(log_odds, lesson.label), headroom)) >= _LEAST_TOP_UP:
+            agreement = self._agreement(tokens_of(lesson, self._tokens(lesson)), label)
+            if (weight := min(int(UNIT * rule.need(agreement) * rule.trust(agreement)), headroom)) >= _LEAST_TOP_UP:
                 top_ups[lesson.id] = weight
         return pack_numbers(number for pair in top_ups.items() for number in pair)
 
-    def _room(self, teacher: str, label: int) -> int:
-        """How much more weight this user's lessons may hold in the site's model."""
-        if teacher == SITE:
-            return UNIT
-        model = self._model
-        # Someone who mostly contradicts everyone else teaches only their own layer.
-        if model.lessons.strikes(teacher, label) > _MOST_STRIKES[label] and not self._is_founder(teacher):
-            return 0
-        own = model.by_teacher[teacher, label]
-        least = _FOUNDERS_SHARE if self._is_founder(teacher) else _LEAST_SHARE
-        return max(0, max(least, int(_PART_OF_OTHERS * (model.by_label[label] - own))) - own)
+    def _weighed(self, lesson: Lesson, tokens: Tokens) -> Lesson:
+        lessons, label = self._lessons, lesson.label
+        rule = (weighting.OBSERVED if lesson.kind == "observation" else weighting.TAUGHT)[label]
+        need = rule.need(agreement := self._agreement(tokens, label))
+        weight, bounded = max(LEAST_WEIGHT, int(rule.most * need * rule.trust(agreement))), self._is_bounded(lesson)
+        if bounded and label == SPAM:
+            weight = self._seconded(lesson, tokens, weight)
+        pool = lessons.teaching[label]
+        return replace(
+            lesson,
+            sketch=lesson.sketch if lesson.kind == "report" or not (weight or is_trapped(lesson)) else b"",
+            weight=weight,
+            disputed=int(not weight),
+            round=lessons.rounds.next_round(lessons.by_id[pool[-1]].round if pool else 0, lesson.time),
+            # By its need, so that a doubted lesson takes as much room as one that is believed.
+            cost=max(LEAST_COST, int(UNIT * need), weight),
+            bounded=int(bounded),
+        )
 
-    def _is_founder(self, teacher: str) -> bool:
-        """Whether the site would not be ready without this user, so that there is little of others' to protect."""
-        lessons = self._model.lessons
-        return not is_ready(*(lessons.sizes[label] - lessons.size_of(teacher, label) for label in (HAM, SPAM)))
+    def _is_bounded(self, lesson: Lesson) -> bool:
+        """The bound protects other people's mail, so it begins when the site can judge that."""
+        lessons = self._lessons
+        if is_trapped(lesson):
+            return True
+        if lesson.kind == "administrator" or still_needed(lessons.taught(lesson.label)):
+            return False
+        return not any(lessons.stands_alone(lesson.teacher, label) for label in (HAM, SPAM))
+
+    def _seconded(self, lesson: Lesson, tokens: Tokens, weight: int) -> int:
+        """It takes two users to make spam of what the site takes for ham."""
+        site = self._classifier.assess(*tokens)
+        if site.log_odds >= site.threshold:
+            return weight
+        alike = self._unseconded_like(lesson)
+        if not (others := [x for x in alike if x.teacher != lesson.teacher and not is_trapped(lesson)]):
+            return 0 if alike or site.log_odds < 0 else weight
+        if lesson.kind == "report" and any(x.kind == "report" for x in others):
+            for weight in range(UNIT, HALF_A_ROUND + 1, UNIT):
+                with self._supposing(tokens, SPAM, weight):
+                    site = self._classifier.assess(*tokens)
+                if site.log_odds >= site.threshold + _CLEARLY_CAUGHT:
+                    break
+        return weight
+
+    def _unseconded_like(self, lesson: Lesson) -> list[Lesson]:
+        waiting = [self._lessons.by_id[i] for i in self._lessons.unseconded[-_NEWEST_UNSECONDED:]]
+        if not (waiting and lesson.sketch):
+            return []
+        theirs = np.frombuffer(b"".join([x.sketch for x in waiting]), SKETCH)
+        [own] = np.frombuffer(lesson.sketch, SKETCH)
+        same_sender = (theirs["sender"] == own["sender"]) & bool(own["sender"])
+        near = nearness(similarity(theirs["sample"], own["sample"]), same_sender)
+        return [waiting[i] for i in (near > _SAME_CAMPAIGN).nonzero()[0].tolist()]
+
+    def _agreement(self, tokens: Tokens, label: int) -> float:
+        evidence = self._classifier.evidence(*tokens)
+        return evidence if label == SPAM else -evidence
+
+    @contextmanager
+    def _supposing(self, tokens: Tokens, label: int, weight: int) -> Iterator[None]:
+        self._classifier.add(tokens.values, label, weight, tokens.traits)
+        try:
+            yield
+        finally:
+            self._classifier.add(tokens.values, label, -weight, tokens.traits)

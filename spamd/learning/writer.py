@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from spamd.errors import StoreDamaged
 from spamd.learning.active_lessons import ActiveLessons
+from spamd.learning.eviction import to_evict
 from spamd.learning.history import History, Selection, select, summarise
 from spamd.learning.list_writer import ListWriter
 from spamd.learning.model import Model
@@ -20,7 +21,6 @@ from spamd.store.journal import CHUNK, Journal
 from spamd.store.lesson import SITE, Lesson, Record, Sample, kind_of, pack_numbers
 from spamd.store.snapshot import Snapshot
 
-_MOST_EVICTIONS = 8  # For one lesson, after the cap has been lowered.
 _ROWS_PER_CAP = 2.5  # Both classes, and room for the replaced lessons that an undo brings back.
 _LONGEST_ID_STEP = 1 << 20
 
@@ -96,13 +96,8 @@ class Writer:
         self, sample: Sample, label: int, teacher: str, source: str, *, observed: bool = False
     ) -> Literal["learned", "relabelled", "duplicate"]:
         earlier = self.lessons.current(sample.identity, teacher)
-        # A repeated import must change nothing, whatever it contradicts.
-        if earlier and earlier.label == label and (source == "import" or not self._is_overruled(earlier)):
+        if self._is_settled(sample, label, teacher, earlier) if observed else self._is_repeat(label, source, earlier):
             return "duplicate"
-        excess = min(self.lessons.sizes[label] + 1 - self.cap, _MOST_EVICTIONS)
-        evicts = self.lessons.to_evict(label, excess) if excess > 0 else []
-        self.evictions += len(evicts)
-        weight, disputed = self._weighing.weigh(sample, label, teacher, earlier)
         lesson = Lesson(
             id=self.next_id(),
             identity=sample.identity,
@@ -111,28 +106,33 @@ class Writer:
             label=label,
             fingerprint=sample.fingerprint,
             heading=sample.heading,
-            sketch=b"" if teacher == SITE else sample.sketch,
-            weight=weight,
-            disputed=int(disputed),
+            sketch=sample.sketch,
+            weight=0,
+            disputed=0,
             top_ups=b"",
-            evicts=pack_numbers(evicts),
+            evicts=b"",
             tokens_crc=zlib.crc32(sample.tokens),
             time=time.time_ns() // 1000,
             kind=kind_of(teacher, observed=observed),
             sender=sample.sender,
             subject=sample.subject,
             message_id=sample.message_id,
+            sender_traits=sample.sender_traits,
         )
+        lesson = self._weighing.weigh(lesson, sample.tokens)
+        if not (earlier and earlier.label == label) and (evicted := to_evict(self.lessons, lesson, self.cap)):
+            lesson = replace(lesson, evicts=pack_numbers(evicted))
+            self.evictions += len(evicted)
         self.apply([(lesson, sample.tokens)], [])
-        # A lesson past its user's share leaves the site's model wholly alone.
-        if lesson.weight and (top_ups := self._weighing.rehearse(lesson)):
+        if self.lessons.weight(lesson.id) and (top_ups := self._weighing.rehearse(lesson)):
             lesson = replace(lesson, top_ups=top_ups)
             self._change.added[lesson.id] = lesson, sample.tokens
             self.lessons.add_top_ups(lesson)
             self.model.settle()
         if len(self.lessons.by_id) > self.cap * _ROWS_PER_CAP:
             self._purge()
-        return "relabelled" if earlier else "learned"
+        is_confirmed = earlier and earlier.kind == "observation" and earlier.label == label
+        return "relabelled" if earlier and not is_confirmed else "learned"
 
     def forget(self, identity: bytes, teacher: str) -> Literal["forgotten", "unknown"]:
         versions = self.lessons.versions(identity, teacher)
@@ -168,17 +168,32 @@ class Writer:
     def follow(self) -> None:
         """Take in what other nodes have written. A single node has none."""
 
-    def _is_overruled(self, lesson: Lesson) -> bool:
-        """Whether its user has since given another copy of the message the other label."""
-        index = self.memory.index
-        if not lesson.fingerprint or (rows := index.with_heading(lesson.heading)) is None:
+    def _is_repeat(self, label: int, source: str, earlier: Lesson | None) -> bool:
+        """A report is news if its user has since given another copy the other label, but a repeated import never is."""
+        if not earlier or earlier.label != label or earlier.kind == "observation":
             return False
-        return index.reported_label(rows, lesson.fingerprint, owner_code(lesson.teacher)) != lesson.label
+        return source == "import" or self._reported(earlier, earlier.teacher) in (label, None)
+
+    def _is_settled(self, sample: Sample, label: int, teacher: str, earlier: Lesson | None) -> bool:
+        """Whether an observation is nothing new, or its user or the administrator has had their say."""
+        if earlier and (earlier.label == label or earlier.kind != "observation"):
+            return True
+        if self.lessons.current(sample.identity, SITE) not in (None, earlier):
+            return True
+        of_copy = self._reported(sample, teacher)
+        return (self._reported(sample, SITE) if of_copy is None else of_copy) not in (label, None)
+
+    def _reported(self, message: Sample | Lesson, teacher: str) -> int | None:
+        """The label that this user last gave to any copy."""
+        index = self.memory.index
+        if not message.fingerprint or (rows := index.with_heading(message.heading)) is None:
+            return None
+        return index.reported_label(rows, message.fingerprint, owner_code(teacher))
 
     def tokens(self, lesson: Lesson) -> bytes:
         return self._tokens_in_flight.get(lesson.id) or self.journal.tokens(lesson)
 
     def _purge(self) -> None:
         batch = min(CHUNK, self.cap // 10)
-        if len(self.lessons.by_id) - len(self.lessons.active) > 2 * batch:
+        if len(self.lessons.retired) > 2 * batch:
             self.apply([], self.lessons.longest_retired(batch))

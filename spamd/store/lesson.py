@@ -26,6 +26,7 @@ class Sample(msgspec.Struct, frozen=True, array_like=True, gc=False):
     sender: str = ""
     subject: str = ""
     message_id: str = ""
+    sender_traits: int = 0
 
 
 class Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
@@ -38,9 +39,9 @@ class Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
     label: int
     fingerprint: int
     heading: int
-    sketch: bytes  # Empty for the site's lessons.
+    sketch: bytes  # Empty for the site's lessons, and for most observations.
     weight: int  # Its own, before any top-up.
-    disputed: int  # 1 if a ready model firmly gave the other label.
+    disputed: int  # 1 if the site gave the other label. Spam then has no weight until a second user agrees.
     top_ups: bytes  # Numbers, in pairs: a rehearsed lesson's id and the weight added to it.
     evicts: bytes  # Numbers: the ids of lessons that made room for this one.
     tokens_crc: int
@@ -49,6 +50,10 @@ class Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
     sender: str = ""
     subject: str = ""
     message_id: str = ""
+    sender_traits: int = 0  # The traits that its tokens do not hold.
+    round: int = 0  # See learning/rounds.py. With none, it always teaches the site.
+    cost: int = 0  # How much of its round it fills.
+    bounded: int = 0  # 1 if it counts against its user's half of the round.
 
 
 Record = tuple[Lesson, bytes]  # With its packed tokens.
@@ -56,6 +61,10 @@ Record = tuple[Lesson, bytes]  # With its packed tokens.
 
 def kind_of(teacher: str, *, observed: bool = False) -> Kind:
     return "observation" if observed else "administrator" if teacher == SITE else "report"
+
+
+def is_trapped(lesson: Lesson) -> bool:
+    return lesson.source == "trap" and lesson.kind == "observation"
 
 
 def pack_numbers(numbers: Iterable[int]) -> bytes:

@@ -13,7 +13,7 @@ from spamd.atomic_files import replacing
 from spamd.bayes.classifier import TOTALS_SHAPE
 from spamd.planted_links import refuse_links
 
-_MAGIC = b"spamd counts 1\n\0"  # Change this whenever lessons add up to other counts; they are then rebuilt.
+_MAGIC = b"spamd counts 2\n\0"  # Change this whenever lessons add up to other counts; they are then rebuilt.
 _HEADER = struct.Struct("<16s16sqq")  # Magic, hash key, cells, lessons.
 _TOTALS = TOTALS_SHAPE[0] * TOTALS_SHAPE[1]
 _STRIDE = 1 << 20

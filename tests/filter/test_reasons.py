@@ -16,6 +16,7 @@ from tests.sample_mail import GTUBE, ham, spam, train
 PHISH = (
     b'From: "help@bank.example.com" <x@evil.example.net>\nSubject: =?utf-8?q?URGENT:_claim_cash?=\n'
     b"Content-Type: text/html\nContent-Transfer-Encoding: 8bit\n\n<table bgcolor=#f6f6f6><tbody><tr><td>"
+    b"Act now, this exclusive offer expires at midnight! Guaranteed profit: double your bitcoin overnight! "
     b'Send your bank details to receive your cash instantly. <a href="https://login.evil.org/a">www.bank.com</a>'
 )
 

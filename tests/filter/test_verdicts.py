@@ -1,9 +1,8 @@
-import math
 import re
 
 import pytest
 
-from spamd.bayes import Bernoulli
+from spamd.bayes.traits import SHAPE
 from spamd.filter.explaining import explain
 from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Verdict
@@ -42,10 +41,11 @@ def test_odd_mail_is_not_spam_and_can_be_explained_and_learned(make_filter, raw)
 
 def test_a_lopsided_diet_raises_the_bar_for_spam(make_filter):
     trained = make_filter()
-    balanced = trained.judge.scale().threshold
-    for n in range(300):
+    tokens = trained.judge.read(b"Subject: Hello\n\nAre you coming to the harbour festival on Sunday?\n").tokens
+    balanced = trained.judge.memory.classifier.assess(*tokens).threshold
+    for n in range(600):
         trained.learn(spam(n), True)
-    assert trained.judge.scale().threshold > 2 * balanced
+    assert trained.judge.memory.classifier.assess(*tokens).threshold > 2 * balanced
 
 
 def test_policy_acts_only_above_its_scores(make_filter):
@@ -111,15 +111,14 @@ def test_clues_in_japanese_are_phrases_between_punctuation(make_filter):
     assert [text for text, _ in explanation.passages][:2] == ["今すぐ無料で登録。", "現金を受け取る、"]
 
 
-def test_traits_add_the_log_odds_of_the_librarys_bernoulli_model(make_filter):
-    trained, rows = make_filter(each=0), []
+def test_a_shape_that_only_spam_has_counts_against_a_message(make_filter):
+    trained, redirected = make_filter(each=0), b"Reply-To: x@other.example\nTo: "
     for n in range(60):
-        raw = spam(n).replace(b"To: ", b"Reply-To: x@other.example\nCc: ", n % 4 // 2) if n % 2 else ham(n)
-        trained.learn(raw, n % 2)
-        rows.append([trained.judge.read(raw).tokens.traits >> bit & 1 for bit in range(8)])
-    assert rows[:4:3] == [[1, 1, 1, 0, 0, 0, 0, 0], [1, 0, 1, 1, 0, 0, 0, 0]]
-    [[for_ham, for_spam]] = Bernoulli(alpha=1).partial_fit(rows, [0, 1] * 30).predict_proba([rows[3]])
-    assert trained.judge.memory.classifier.trait_log_odds(0b1101) == pytest.approx(0.3 * math.log(for_spam / for_ham))
+        trained.learn(spam(n).replace(b"To: ", redirected, n % 4 // 2) if n % 2 else ham(n), n % 2)
+    usual, odd = (trained.judge.read(ham(99).replace(b"To: ", redirected, times)).tokens for times in (0, 1))
+    assert (usual.traits ^ odd.traits, odd.traits & SHAPE) == (0b1000, 0b1111)
+    assess = trained.judge.memory.classifier.assess
+    assert assess(*odd).shape > 0.3 > 0 > assess(*usual).shape
 
 
 def test_reporting_a_forged_copy_spares_the_genuine_mail(make_filter):

@@ -4,13 +4,15 @@ from collections import Counter
 
 import numpy as np
 
-from spamd.bayes.classifier import UNIT
+from spamd.bayes.traits import VOUCHER_SHIFT
+from spamd.bayes.weighting import UNIT
 from spamd.errors import SpamdError
 from spamd.filter.judge import Judge
 from spamd.filter.verdict import Envelope
 from spamd.learning import requests
 from spamd.learning.history import Selection
 from spamd.learning.learner_requests import Learner
+from spamd.learning.rounds import HALF_A_ROUND
 from spamd.learning.shared_memory import Memory
 from spamd.mail.identity import identify
 from spamd.settings.schema import Feedback, Settings
@@ -46,9 +48,9 @@ class Node:
             raise result
         return result
 
-    def learn_all(self, raws, label, user="", *, observed=False):
+    def learn_all(self, raws, label, user="", *, observed=False, source="test"):
         samples = [self.judge.read(raw).sample() for raw in raws]
-        return self.ask(requests.Learn(samples, LABELS.index(label), user, "test", observed))
+        return [each.outcome for each in self.ask(requests.Learn(samples, LABELS.index(label), user, source, observed))]
 
     def learn(self, raw, label, user=""):
         return self.learn_all([raw], label, user)[0]
@@ -85,16 +87,24 @@ class Node:
     def journal_sum(self):
         """Add up the journal on disk from the definition, with none of the store's bookkeeping."""
         records = list(self.writer.journal.records(self.writer.journal.ids()))
-        latest = {(lesson.identity, lesson.teacher): lesson.id for lesson, _ in records}
-        active = set(latest.values()) - {i for lesson, _ in records for i in unpack_numbers(lesson.evicts)}
-        weights = Counter()
-        for lesson, _ in records:
-            if lesson.id in active:
-                numbers = [lesson.id, lesson.weight, *unpack_numbers(lesson.top_ups)]
-                weights.update(dict(zip(numbers[::2], numbers[1::2], strict=True)))
+        lessons, latest, overruling = [lesson for lesson, _ in records], {}, {}
+        for x in lessons:
+            latest[x.identity, x.teacher] = x.id
+            if x.kind == "administrator":
+                overruling[x.identity, 1 - x.label] = x.id
+        active = set(latest.values()) - {i for x in lessons for i in unpack_numbers(x.evicts)}
+        active -= {x.id for x in lessons if x.kind == "observation" and overruling.get((x.identity, x.label), 0) > x.id}
+        teaching, filled, weights = set(), Counter(), Counter()
+        for x in reversed(lessons):
+            if x.id in active and x.weight:
+                filled[x.round, x.teacher] += x.cost * x.bounded
+                if not x.bounded or filled[x.round, x.teacher] <= HALF_A_ROUND:
+                    teaching.add(x.id)
+                    numbers = [x.id, x.weight, *unpack_numbers(x.top_ups)]
+                    weights.update(dict(zip(numbers[::2], numbers[1::2], strict=True)))
         counts = np.zeros(self.memory.counts.shape, np.int64)
-        for lesson, tokens in records:
-            if lesson.id in active:
-                slots = unpack(tokens).values % len(counts)
-                np.add.at(counts[:, lesson.label], slots, min(UNIT, weights[lesson.id]))
+        for x, tokens in records:
+            if x.id in teaching:
+                slots = np.array([*unpack(tokens).values, *filter(None, [x.sender_traits >> VOUCHER_SHIFT])], np.int64)
+                np.add.at(counts[:, x.label], slots % len(counts), min(max(UNIT, x.weight), weights[x.id]))
         return counts

@@ -1,5 +1,7 @@
 import time
 
+from msgspec.structs import replace
+
 from spamd.learning import requests, users
 from spamd.store.listing import Listing
 from tests.learning.node import Node
@@ -53,7 +55,7 @@ def test_rename_and_erase_reach_every_node_and_every_kind_of_row(postgres, tmp_p
     assert [first.ask(requests.RenameUser("sales", "shop")) for _ in range(2)] == [False, True]
     second.learner.tick()
     assert second.ask(requests.GetUsers()) == {"shop": users.Holdings(9, 1, entries=1, correspondents=1)}
-    assert (second.verdict(spam(1), "shop"), second.digest) == (verdict, first.digest)
+    assert (replace(second.verdict(spam(1), "shop"), user="sales"), second.digest) == (verdict, first.digest)
     assert second.memory.listings.holds("correspondents", "shop", "c0ffee")
     second.ask(requests.EraseUser("shop"))
     first.learner.tick()

@@ -124,13 +124,14 @@ def test_a_failed_commit_changes_nothing(node, monkeypatch):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_counts_always_equal_the_journals_sum(open_node, seed):
-    dice, node = random.Random(seed), open_node(cap=12, slot_bits=12)
+    dice, node = random.Random(seed), open_node(cap=(12, 24, 100)[seed], slot_bits=12)
+    node.train(10 * seed)  # Enough, for some, to bound the users.
     for _ in range(200):
         raw, user = dice.choice([ham, spam])(dice.randrange(15)), dice.choice(["", "", "sales", "support"])
         label, step, digest = dice.choice(["ham", "spam"]), dice.random(), node.digest
         if step < 0.7:
             rows = len(node.writer.lessons.by_id)
-            outcome = node.learn(raw, label, user)
+            [outcome] = node.learn_all([raw], label, user, observed=bool(user) and dice.random() < 0.4)
             if step < 0.1 and len(node.writer.lessons.by_id) == rows + 1:
                 assert (outcome != "duplicate", node.undo(last=1).total, node.digest) == (True, 1, digest)
         elif step < 0.82:

@@ -11,7 +11,7 @@ from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
-from spamd.wording import count_of, lessons_needed
+from spamd.wording import MAIL_KINDS, count_of, lessons_needed, listed, printable
 
 _WIDTH, _BAR_WIDTH = 80, 30
 _SERIES = {"ham": "Ham", "unsure": "Unsure", "spam": "Spam", "lost_ham": "Lost ham", "missed_spam": "Missed spam"}
@@ -39,9 +39,12 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
     lessons = status["lessons"]
     needs = lessons_needed(status["needs"])
     store = "SQLite" if status["store"] == "sqlite" else f"PostgreSQL, lag {status['lag_seconds']:.1f} s"
+    sole = printable(listed(status["sole_teachers"]))
+    only = sole and f", but it rests on the word of {sole}, so it judges no other user's mail"
     mean = status["mean_scan_seconds"]
     facts = {
-        "Model": "ready" if status["ready"] else f"not ready: needs {needs}",
+        "Model": f"ready{only}" if status["ready"] else f"not ready: needs {needs}",
+        "Lacks good": status["ready"] and "; ".join(MAIL_KINDS[kind] for kind in status["unfamiliar_kinds"]),
         "Lessons": f"{lessons['ham']:,} ham, {lessons['spam']:,} spam; {count_of(status['users'], 'user')} teaching",
         "Last lesson": status["last_feedback"] and _moment(status["last_feedback"]),
         "Last sweep": _sweep(status["sweep"]) if status["sweep"] else "never",

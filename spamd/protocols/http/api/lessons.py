@@ -38,7 +38,8 @@ async def _forget(call: Call) -> Any:
 
 
 async def _learn_many(label: Label, call: Call) -> Any:
-    return {"outcomes": await call.service.learn_batch(call.messages(), label, call.teacher(), "import")}
+    learned = await call.service.learn_batch(call.messages(), label, call.teacher(), "import")
+    return {"outcomes": [each.outcome for each in learned], "personal": [each.personal for each in learned]}
 
 
 async def _forget_many(call: Call) -> Any:
