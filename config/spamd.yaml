@@ -40,8 +40,8 @@ recent_verdicts: true
 # How long verdicts can be found.
 recent_days: 14
 
-# Disk for those verdicts, at about 5 kB each. Past this, the oldest go.
-recent_max_bytes: 6000000000
+# Disk for those verdicts, at 5 to 6 kB each. Past this, the oldest go.
+recent_max_bytes: 8000000000
 
 # What happens to scanned mail. By default it is only tagged.
 policy:

@@ -1,5 +1,6 @@
 """Phrases that the daemon, the doctor and the commands all use."""
 
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 MAIL_KINDS = {
@@ -14,6 +15,11 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
+
+
+def searchable(text: str) -> str:
+    """One form for every spelling of the same letters. It has no NUL, at which SQLite's text would end."""
+    return unicodedata.normalize("NFKC", text).casefold().replace("\0", " ")
 
 
 def count_of(number: int, noun: str) -> str:

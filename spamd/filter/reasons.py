@@ -73,9 +73,19 @@ def _rule(case: Case) -> Iterator[str]:
         yield RULES.get(rule, f"The rule {rule} decided.")
 
 
+def _lists(case: Case) -> Iterator[str]:
+    lists, origin = case.judge.lists, case.message.reading.origin
+    recipient = next((each for each in case.judge.recipients.of(case.envelope) if each.user == case.verdict.user), None)
+    if recipient and case.knows_origin:
+        rule = case.verdict.rule if case.verdict.rule in ("ALLOWED", "DENIED") else ""
+        if not case.is_past or lists.rule(origin, case.envelope, recipient, {}) == rule:
+            yield from lists.reasons(origin, case.envelope, recipient)
+
+
 def _reports(case: Case) -> Iterator[str]:
-    """For one user, the others are counted and not named."""
-    latest = list({lesson.user: lesson for lesson in reversed(case.lessons)}.values())
+    """Each user's latest report, or else observation. For one user, the others are counted and not named."""
+    ranked = sorted(case.lessons, key=lambda lesson: (lesson.kind != "observation", lesson.id))
+    latest = list({lesson.user: lesson for lesson in ranked}.values())
     latest.sort(key=lambda lesson: (lesson.user != case.verdict.user, bool(lesson.user), -lesson.id))
     reader = case.verdict.user if case.envelope.user or len(case.envelope.recipients) == 1 else None
     named = [lesson for lesson in latest if not reader or lesson.user in (reader, "")][:_MOST_NAMED]
@@ -200,4 +210,4 @@ def _some(names: Sequence[str]) -> str:
     return listed([*names[:_MOST_NAMED], count_of(more, "other")] if more > 0 else names)
 
 
-_TELLERS = (_verdict, _rule, _reports, _personal, _site, _unfamiliar, _sender, _links, _phrases, _parts)
+_TELLERS = (_verdict, _rule, _lists, _reports, _personal, _site, _unfamiliar, _sender, _links, _phrases, _parts)

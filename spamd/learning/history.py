@@ -1,7 +1,6 @@
 """Choose lessons and describe them, for history and undo alike."""
 
 import time
-import unicodedata
 from collections.abc import Iterable, Iterator
 from itertools import islice
 from math import inf
@@ -13,6 +12,7 @@ from spamd.bayes.weighting import UNIT
 from spamd.errors import BadInput
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.store.lesson import LABELS, SITE, Kind, Label, Lesson
+from spamd.wording import searchable
 
 _Number = Annotated[int, Meta(ge=0, lt=1 << 62)]
 _CLOCK_SKEW_SECONDS = 60  # Between the nodes of a cluster.
@@ -68,7 +68,7 @@ class History(Struct, frozen=True):
 def select(lessons: ActiveLessons, selection: Selection) -> list[Lesson]:
     """Newest first."""
     ids = None if selection.ids is None else set(selection.ids)
-    names, words = {selection.user, *selection.former_names}, _folded(selection.search or "").split()
+    names, words = {selection.user, *selection.former_names}, searchable(selection.search or "").split()
     lowest, highest, previewed = map(int, selection.preview.split("-")) if selection.preview else (0, inf, inf)
     matching = (
         lesson
@@ -100,12 +100,8 @@ def _candidates(lessons: ActiveLessons, selection: Selection) -> Iterable[int]:
     ]
 
 
-def _folded(text: str) -> str:
-    return unicodedata.normalize("NFKC", text).casefold()
-
-
 def _mentions(lesson: Lesson, words: list[str]) -> bool:
-    known = _folded(f"{lesson.sender} {lesson.subject} {lesson.message_id}")
+    known = searchable(f"{lesson.sender} {lesson.subject} {lesson.message_id}")
     return all(word in known for word in words)
 
 

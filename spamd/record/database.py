@@ -1,7 +1,6 @@
 """The record's file, and how an entry lies in it."""
 
 import sqlite3
-import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
@@ -11,6 +10,7 @@ import msgspec
 from spamd.errors import StoreDamaged, TryLater
 from spamd.record.notes import Entry
 from spamd.settings.schema import Settings
+from spamd.wording import searchable
 
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 # Searches read `verdicts` from end to end, so it is narrow. A text index would cost every scan more than all the rest.
@@ -82,11 +82,6 @@ def erase_log(db: sqlite3.Connection, patience_seconds: int) -> None:
 
 def _has_tables(db: sqlite3.Connection) -> bool:
     return bool(db.execute("PRAGMA user_version").fetchone()[0])
-
-
-def searchable(text: str) -> str:
-    # SQLite's text ends at a NUL.
-    return unicodedata.normalize("NFKC", text).casefold().replace("\0", " ")
 
 
 def save(db: sqlite3.Connection, entries: list[Entry]) -> None:

@@ -7,8 +7,9 @@ from typing import Literal
 from msgspec import Struct
 
 from spamd.errors import BadInput
-from spamd.record.database import load, searchable
+from spamd.record.database import load
 from spamd.record.notes import Entry, id_at
+from spamd.wording import searchable
 
 _MOST_TERMS, _LONGEST_QUERY = 50, 2000
 _MOST_COPIES = 50  # Of one message that are looked at. A test may send the same one a million times.

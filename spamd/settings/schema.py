@@ -182,8 +182,8 @@ class Settings(Section):
     recent_verdicts: Annotated[bool, Meta(description="Record verdicts on disk, for `find` and the console.")] = True
     recent_days: Annotated[int, Meta(ge=1, le=3650, description="How long verdicts can be found.")] = 14
     recent_max_bytes: Annotated[
-        int, Meta(ge=1_000_000, description="Disk for those verdicts, at about 5 kB each. Past this, the oldest go.")
-    ] = 6_000_000_000
+        int, Meta(ge=1_000_000, description="Disk for those verdicts, at 5 to 6 kB each. Past this, the oldest go.")
+    ] = 8_000_000_000
     policy: Annotated[Policy, Meta(description="What happens to scanned mail. By default it is only tagged.")] = field(
         default_factory=Policy
     )

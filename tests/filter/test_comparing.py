@@ -5,6 +5,7 @@ import pytest
 
 from spamd.filter.comparing import outcome
 from spamd.record.disagreements import Disagreement
+from tests.host.sweep.filed_mail import put
 from tests.sample_mail import ham, spam, train
 
 SAID_SPAM, SAID_HAM = (b"X-Spam-Status: %b required=5.0 tests=A\n" % s for s in (b"Yes, score=9", b"No, score=0"))
@@ -56,6 +57,21 @@ def test_compare_follows_a_trial(start_daemon):
 
     daemon.call("/v1/undo?user=sales&label=spam", b"")
     assert daemon.call("/v1/compare")["undecided"] == 5
+
+
+def test_the_sweep_settles_disagreements_and_counts_no_correction(start_daemon, home):
+    daemon, maildir = start_daemon(policy={"shadow": True}), home / "mail/sales/Maildir"
+    train(daemon)
+    filed = {SAID_SPAM + ham(1): ".Junk", SAID_HAM + spam(1): ".Junk", SAID_HAM + spam(2): ""}
+    before = daemon.call("/v1/status")["corrections"]
+    for message, folder in filed.items():
+        daemon.call("/v1/check?user=sales", message)
+        put(maildir / folder, b"Received: by mx.example.org\n" + message, "S")
+    assert daemon.cli("sweep", home / "mail").returncode == 0
+    answer = daemon.call("/v1/compare")
+    assert [row["outcome"] for row in answer["verdicts"]] == ["ham", "spam", "left_in_junk"]
+    assert (answer["caught_more"], answer["lost_fewer"]) == (0, -1)
+    assert daemon.call("/v1/status")["corrections"] == before
 
 
 def test_mail_that_rspamd_left_unmarked_is_its_ham(start_daemon):

@@ -4,7 +4,7 @@ from typing import Any
 
 import click
 
-from spamd.cli.lesson_selection import parse_since
+from spamd.cli.lesson_selection import parse_since, parse_until
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
 from spamd.cli.recorded_verdicts import MOST_FOUND, coverage, moment
@@ -19,7 +19,7 @@ _OUTCOMES = {"spam": "Spam", "left_in_junk": "Left in Junk", "ham": "Good mail",
 @click.command()
 @click.option("--filter", type=click.Choice(FILTERS, case_sensitive=False), help="Default: whichever marked most mail.")
 @click.option("--since", metavar="WHEN", type=parse_since, help="From 2h, 3d, 14:30, yesterday, 2025-01-31... on.")
-@click.option("--until", metavar="WHEN", type=parse_since, help="Up to this time.")
+@click.option("--until", metavar="WHEN", type=parse_until, help="Up to that time, or to the end of that day.")
 @click.option("--outcome", type=click.Choice([*_OUTCOMES], case_sensitive=False), help="List only these.")
 @click.option("--limit", metavar="N", type=click.IntRange(0, MOST_FOUND), default=20, help="List N. Default: 20.")
 @json_option
