@@ -98,6 +98,8 @@ feedback:
   traps: []
   # The most that all traps together may teach.
   trap_lessons_per_hour: 100
+  # How long mail from people whom a user wrote to is spared. 0 is off.
+  correspondent_days: 365
   # Ham lessons kept, and as many of spam. Past this, the heaviest contributor's oldest goes.
   lessons_per_class: 50000
 

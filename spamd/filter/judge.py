@@ -1,7 +1,7 @@
 """From a message to its verdict, out of shared memory alone: no disk, no network and no lock."""
 
 import math
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 
 import numpy as np
 from msgspec import Struct
@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from spamd.bayes.classifier import FORGED_LOG_ODDS, THRESHOLD, Assessment, is_ready
 from spamd.bayes.traits import FORGED, SHAPE
 from spamd.bayes.weighting import SPAM
+from spamd.filter.correspondence import Claim, Correspondence
 from spamd.filter.lists import SenderLists
 from spamd.filter.personal import personal_log_odds
 from spamd.filter.recipients import Recipient, Recipients, shared_verdict, within_time
@@ -90,6 +91,7 @@ class _Scan(Struct):
     site_score: SiteScore
     namesakes: NDArray[np.intp] | None  # The lessons with the same subject and sender.
     is_guest: bool
+    claims: Sequence[Claim] = ()  # To be an answer to what a user wrote.
 
 
 class Judge:
@@ -98,6 +100,7 @@ class Judge:
         self.names = UserNames(settings.users)
         self.recipients = Recipients(settings, self.names)
         self.lists = SenderLists(settings.policy, self.recipients.sections, memory.listings)
+        self.correspondence = Correspondence(memory, self.names, settings.feedback.correspondent_days)
         self._authserv_ids = frozenset(name.strip().lower() for name in settings.policy.authserv_ids)
         self._keyed = b"", Tokenizer(b"")
 
@@ -120,6 +123,8 @@ class Judge:
         site_score = SiteScore(_rounded(rate * site.log_odds), parts, rate, site.unfamiliar or "")
         namesakes = self.memory.index.with_heading(heading_key(message.reading))
         scan = _Scan(message, site, site_score, namesakes, envelope.is_guest)
+        if self.correspondence.is_used:
+            scan.claims = attempt(self.correspondence.claims, message.parsed.head, message.reading.origin, otherwise=())
         origin, verdicts, known = message.reading.origin, [], dict[str, str]()
         for recipient in within_time(self.recipients.of(envelope)):
             listed = attempt(self.lists.rule, origin, envelope, recipient, known, otherwise="")
@@ -176,4 +181,6 @@ class Judge:
             return min(points, -SPAM_SCORE), log_odds, "REPORTED_HAM"
         if listed:
             return _FIXED_SCORES[listed], log_odds, listed
+        if user and scan.claims and (known := self.correspondence.rule(scan.claims, user, lambda: message.sketch)):
+            return min(points, -SPAM_SCORE), log_odds, known
         return points, log_odds, "" if site.points_per_log_odds else "NOT_READY"

@@ -23,6 +23,8 @@ RULES = {
     "GTUBE": "It holds the GTUBE test string, which is always spam.",
     "REPORTED_SPAM": "A copy of it was taught as spam, and that outweighs what it says.",
     "REPORTED_HAM": "A copy of it was taught as good mail, and that outweighs what it says.",
+    "REPLY": "It answers a message that this user sent, and that outweighs what it says.",
+    "CORRESPONDENT": "This user has written to its sender, and that outweighs what it says.",
     "ALLOWED": "Its sender is on an allow list, and that outweighs what it says.",
     "DENIED": "Its sender is on a deny list, and that outweighs what it says.",
 }

@@ -19,6 +19,7 @@ from spamd.filter.lists import Networks
 from spamd.filter.probe import probe_text
 from spamd.filter.recalled import Recalled
 from spamd.filter.recent import Recent
+from spamd.filter.sent_mail import SentMail
 from spamd.filter.stored_lists import StoredLists
 from spamd.filter.traps import Traps
 from spamd.filter.verdict import Envelope, Explanation, Verdict
@@ -66,7 +67,7 @@ class Filter:
 
     def __init__(self, settings: Settings, memory: Memory, learner: LearnerClient, recent: Recent, token: str) -> None:
         self.memory, self.recent, self.token, self.learner = memory, recent, token, learner
-        self.listings = StoredLists(learner)
+        self.listings, self.sent = StoredLists(learner), SentMail(learner)
         self._pending_reports, self._probe = 0, probe_text(token).encode()
         self.configure(settings)
 
@@ -78,6 +79,7 @@ class Filter:
         self._traps = Traps(settings.feedback, self.judge.names, self._observe_trapped)
         self.callers = Callers(settings, self.judge.names)
         self.recent.configure(settings, self.judge)
+        self.sent.configure(self.judge)
 
     @property
     def is_healthy(self) -> bool:
@@ -271,6 +273,8 @@ class Filter:
         metrics.score.observe(verdict.score)
         metrics.message_bytes.observe(len(message.raw))
         attempt(self.recent.add, message, envelope, verdict, otherwise=None)
+        if verdict.action != "reject" and (envelope.login or self.judge.correspondence.is_used):
+            attempt(self.sent.notice_scanned, message, envelope, otherwise=None)
         if self.settings.feedback.traps:
             attempt(self._traps.notice, message, envelope, otherwise=None)
         write(

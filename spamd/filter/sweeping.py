@@ -40,10 +40,12 @@ async def observe(
     raws = list(dict.fromkeys(raw for raw in opened if isinstance(raw, bytes)))
     if label and moves_only:
         raws = await _observed_otherwise(service, raws, label, user)
-    outcomes = {}
+    outcomes: dict[bytes, str] = {}
     if raws and label:
         learned = await service.learn_batch(raws, label, user, "sweep", observed=True)
         outcomes = {raw: each.outcome for raw, each in zip(raws, learned, strict=True)}
+    elif raws:
+        outcomes = dict(zip(raws, await service.sent.remember(raws, user), strict=True))
     return [raw if isinstance(raw, Observed) else Observed(outcomes.pop(raw, "duplicate")) for raw in opened]
 
 

@@ -107,6 +107,9 @@ class Feedback(Section):
     ] = field(default_factory=ReportAddresses)
     traps: Annotated[list[str], Meta(description="Addresses that get only spam. Their mail is learned as spam.")] = []
     trap_lessons_per_hour: Annotated[int, Meta(ge=1, description="The most that all traps together may teach.")] = 100
+    correspondent_days: Annotated[
+        int, Meta(ge=0, le=3650, description="How long mail from people whom a user wrote to is spared. 0 is off.")
+    ] = 365
     lessons_per_class: Annotated[
         int,
         Meta(

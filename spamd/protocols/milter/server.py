@@ -258,6 +258,8 @@ class _Connection(asyncio.Protocol):
         if not policy.shadow and mail.has_too_many_forgeries:
             metrics.refusals.add("too_large")
             return self._finish(_TOO_MANY_FORGERIES)
+        if mail.sent_head:
+            self._service.sent.notice(mail.sent_head, mail.envelope)
         verdict = verdict or self._service.unscanned(mail.envelope, "skipped" if mail.is_skipped else "too_large")
         marks = marks_for(verdict, policy)
         # A user's outgoing mail carries no verdict: other sites' filters and readers have no use for ours.

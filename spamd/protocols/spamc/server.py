@@ -130,6 +130,8 @@ class _SpamcConnection(Connection):
                 raw, size = await self._inflate(request, raw)
             if request.verb == b"TELL":
                 await self._tell(request, raw)
+            elif request.verb == b"SENT":
+                self._sent(request, raw)
             elif request.verb == b"CALL":
                 await self._call(request, raw)
             elif request.mailbox and size <= self.service.settings.max_message_bytes:
@@ -195,6 +197,15 @@ class _SpamcConnection(Connection):
             if targets and is_done:
                 done += b"%b: %b\r\n" % (name, b",".join(sorted(targets)))
         self._finish(wire.OK + done + b"\r\n")
+
+    def _sent(self, request: Request, raw: bytes) -> None:
+        """Our own verb, by which Exim passes on the envelope and the headers of a logged-in user's message."""
+        if not self.service.callers.is_trusted(self.seat.caller):
+            raise NotAllowed("Only a mail server in mail_servers may say what a user has sent.")
+        envelope = wire.envelope_of(self.interface, request, raw)
+        envelope.login = envelope.user or ""
+        self.service.sent.notice(raw, envelope)
+        self._finish(wire.OK + b"\r\n")
 
     async def _call(self, request: Request, raw: bytes) -> None:
         """Our own verb: `Operation: NAME?QUERY` does what /v1/NAME does over HTTP. The reply runs until the close."""
