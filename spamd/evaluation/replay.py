@@ -12,6 +12,7 @@ from spamd.bayes.measures import Confusion, Roc
 from spamd.errors import BadInput
 from spamd.evaluation.labelled_mail import Mail
 from spamd.evaluation.scratch import Scratch
+from spamd.mail.report_safe import unwrapped
 from spamd.settings.schema import SPAM_SCORE, Settings
 from spamd.store.sqlite import KEY_BYTES
 
@@ -85,9 +86,9 @@ def replay(mail: Mail, settings: Settings, on_message: Callable[[int], None]) ->
             if len(problems) < _PROBLEMS_KEPT:
                 problems.append(f"{item.origin}: {item.problem}")
         else:
-            verdict = scratch.score(item.raw)
+            verdict = scratch.score(raw := unwrapped(item.raw))
             rows.append((is_spam, verdict.score, verdict.log_odds, scratch.judge.is_ready()))
-            outcomes[scratch.learn(item.raw, is_spam)] += 1
+            outcomes[scratch.learn(raw, is_spam)] += 1
         on_message(1)
     if absent := [name for is_spam, name in enumerate(("ham", "spam")) if all(row[0] != is_spam for row in rows)]:
         raise BadInput("\n".join([f"No {' or '.join(absent)} could be read. An evaluation needs both.", *problems]))

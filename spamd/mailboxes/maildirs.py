@@ -3,6 +3,7 @@
 No link below the root is followed, and only ordinary files of the Maildir's owner are read.
 """
 
+import errno
 import os
 import pwd
 import stat
@@ -19,11 +20,12 @@ from spamd.mailboxes.walking import maildir_flags
 
 _PARTS = ("cur", "new")
 _FLAGS = {"S": "\\seen", "R": "\\answered", "F": "\\flagged", "T": "\\deleted", "D": "\\draft"}
+_GONE = (errno.ENOENT, errno.ELOOP, errno.ENXIO)  # Or a link or a socket has taken its place.
 _DEEPEST = 12
 _KEYWORDS_BYTES = 8192
 
 
-def find_maildirs(root: str, on_problem: Callable[[str], None]) -> Iterator["Maildir"]:
+def find_maildirs(root: str, on_problem: Callable[[str], None], on_link: Callable[[str], None]) -> Iterator["Maildir"]:
     """Yield USER and DOMAIN/USER, each of which either holds `Maildir` or is one."""
     try:
         names = _subfolders(root, "")
@@ -31,6 +33,12 @@ def find_maildirs(root: str, on_problem: Callable[[str], None]) -> Iterator["Mai
         raise BadInput(f"{root}: {error.strerror}.") from None
     if "Maildir" in names or "cur" in names:
         raise BadInput(f"{root} is one user's mail. Give the folder that holds USER/Maildir, and --user USER.")
+
+    def name_links(folder: str) -> None:
+        with suppress(OSError):
+            for entry in os.scandir(folder):
+                if entry.is_symlink() and os.path.isdir(entry):
+                    on_link(entry.path)
 
     def search(path: str, user: str) -> Iterator[Maildir]:
         try:
@@ -43,11 +51,13 @@ def find_maildirs(root: str, on_problem: Callable[[str], None]) -> Iterator["Mai
         elif "mdbox" in inside or "sdbox" in inside or "mailboxes" in inside:
             on_problem(f"{root}/{path} is in Dovecot's own format. Leave ROOT out, so that Dovecot reads it.")
         elif os.path.islink(f"{root}/{path}/Maildir"):
-            on_problem(f"{root}/{path}/Maildir is a link, which is never followed. Leave ROOT out to ask Dovecot.")
+            on_link(f"{root}/{path}/Maildir")
         elif path == user and not _is_home(root, path):
+            name_links(f"{root}/{path}")
             for name in inside:
                 yield from search(f"{path}/{name}", f"{name}@{path}")
 
+    name_links(root)
     for name in names:
         if not name.startswith(".") and name != "lost+found":
             yield from search(name, name)
@@ -82,11 +92,11 @@ class Maildir:
             origin = os.path.join(self.origin, message.folder, message.name)
             try:
                 item = self._read(folder, message.name, origin, max_bytes)
-            except FileNotFoundError:
-                continue
             except OSError as error:
-                item = Item(origin, None, error.strerror, 0)
-            yield message, item
+                if error.errno not in _GONE:
+                    raise
+            else:
+                yield message, item
 
     def _listing(self, path: str, names: list[str]) -> Iterator[Filed]:
         """Subfolders are `.A.B` at the top, or else `A/B`."""

@@ -69,12 +69,17 @@ def _maildirs(roots: Sequence[str], users: Sequence[str], on_problem: Callable[[
     found = {
         maildir.origin: maildir
         for root in roots
-        for maildir in find_maildirs(root, warn if users else on_problem)
+        for maildir in find_maildirs(root, warn if users else on_problem, _name_link)
         if not users or maildir.user.lower() in wanted
     }
     if missing := wanted - {maildir.user.lower() for maildir in found.values()}:
         raise BadInput(f"Found no Maildir of {', '.join(sorted(missing))}. Write USER or USER@DOMAIN, as in ROOT.")
     return list(found.values())
+
+
+def _name_link(path: str) -> None:
+    """No failure, since any user could then make each night's sweep fail."""
+    warn(f"{printable(path)} is a link, which is never followed. With no ROOT, Dovecot finds such mail.")
 
 
 def _through_dovecot(config: str | None, users: Sequence[str]) -> list[Mailbox]:

@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections import Counter
+from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from itertools import groupby
@@ -17,7 +17,7 @@ from spamd.host.sweep.memory import Memory
 from spamd.host.sweep.sample import Sample, Turn
 from spamd.mail.recognising import ENCRYPTED
 from spamd.mailboxes.files import Item
-from spamd.mailboxes.filing import Mailbox
+from spamd.mailboxes.filing import Filed, Mailbox
 from spamd.protocols.batches import AnyClient, Pending, batches, pipelined, send_batch
 from spamd.telemetry.last_sweep import LastSweep
 
@@ -46,7 +46,6 @@ class Sweep:
     def __init__(self, client: AnyClient, warn: Callable[[str], None], progress: Progress) -> None:
         self._client, self._warn, self._progress = client, warn, progress
         self._failed: set[Mailbox] = set()
-        self._bytes: Counter[Mailbox] = Counter()
         self.outcome, self.exit_code = Outcome(), os.EX_OK
 
     def fail(self, cause: str, exit_code: int = os.EX_DATAERR) -> None:
@@ -67,8 +66,8 @@ class Sweep:
                     self._count(turn.topic.kind, 0 if turn.topic.moves_only else len(turn.messages))
             else:
                 self._send(turns, sample, terms)
-                for mailbox in sample.marks.keys() - self._failed:
-                    memory.keep(mailbox, sample.marks[mailbox])
+                for mailbox, marks in sample.marks():
+                    memory.keep(mailbox, marks)
         self.outcome.mailboxes = len(wanted) - len(self._failed)
         if not dry_run:
             found = msgspec.convert(msgspec.structs.asdict(self.outcome), LastSweep)
@@ -91,17 +90,19 @@ class Sweep:
                     with mailbox.open() as opened:
                         sample.add(mailbox, opened, memory.recall(mailbox))
                 except SpamdError as error:
-                    self._give_up(mailbox, str(error), error.exit_code)
+                    self._fail_once(mailbox, str(error), error.exit_code)
                 advance(1)
         self.outcome.messages, self.outcome.too_young = sample.listed, sample.young
         return sample
 
     def _send(self, turns: list[Turn], sample: Sample, terms: SweepTerms) -> None:
         with self._progress("Teaching messages", sum(len(turn.messages) for turn in turns)) as advance:
-            for turn, origins, reply in pipelined(self._requests(turns, sample, terms, advance)):
-                for origin, observed in zip(origins, msgspec.convert(reply.json(), list[Observed]), strict=True):
-                    if observed.problem == ENCRYPTED:
-                        self._give_up(turn.mailbox, f"{turn.mailbox.origin} is {ENCRYPTED}.", os.EX_DATAERR)
+            for turn, sent, reply in pipelined(self._requests(turns, sample, terms.largest_message, advance)):
+                answers = msgspec.convert(reply.json(), list[Observed])
+                for (origin, message), observed in zip(sent, answers, strict=True):
+                    if observed.problem == ENCRYPTED:  # Each sweep is to fail here, until Dovecot is asked instead.
+                        sample.put_back(turn.mailbox, [message])
+                        self._fail_once(turn.mailbox, f"{turn.mailbox.origin} has mail {ENCRYPTED}.", os.EX_DATAERR)
                     elif observed.problem:
                         self._unreadable(origin, observed.problem)
                     elif observed.outcome == "duplicate":
@@ -111,34 +112,35 @@ class Sweep:
                         self.outcome.moved += observed.outcome == "relabelled"
 
     def _requests(
-        self, turns: list[Turn], sample: Sample, terms: SweepTerms, advance: Callable[[int], None]
-    ) -> Iterator[tuple[Turn, list[str], Pending]]:
-        for turn, items in self._read(turns, sample, terms.largest_message):
-            moves_only = 1 if turn.topic.moves_only else None
-            for batch in batches(items, terms.largest_message):
-                operation, user = f"sweep/{turn.topic.kind}", turn.mailbox.user
-                reply = send_batch(self._client, operation, batch, user=user, moves_only=moves_only)
-                yield turn, [item.origin for item in batch], reply
+        self, turns: list[Turn], sample: Sample, largest: int, advance: Callable[[int], None]
+    ) -> Iterator[tuple[Turn, list[tuple[str, Filed]], Pending]]:
+        for turn, found in self._read(turns, largest):
+            # A change of flags renames a Maildir's file, so what was not read may be there next time.
+            sample.put_back(turn.mailbox, set(turn.messages) - set(found.values()))
+            for item in found:
+                if item.problem:
+                    self._unreadable(item.origin, item.problem)
+            operation, user = f"sweep/{turn.topic.kind}", turn.mailbox.user
+            for batch in batches((item for item in found if item.raw), largest):
+                reply = send_batch(self._client, operation, batch, user=user, moves_only=int(turn.topic.moves_only))
+                yield turn, [(item.origin, found[item]) for item in batch], reply
             advance(len(turn.messages))
 
-    def _read(self, turns: list[Turn], sample: Sample, largest: int) -> Iterator[tuple[Turn, list[Item]]]:
+    def _read(self, turns: list[Turn], largest: int) -> Iterator[tuple[Turn, dict[Item, Filed]]]:
+        """Yield every turn, with what could be read of it."""
+        bytes_left = {turn.mailbox: _MOST_BYTES_EACH for turn in turns}
         for mailbox, group in groupby(turns, attrgetter("mailbox")):
-            if mailbox in self._failed or self._bytes[mailbox] > _MOST_BYTES_EACH:
-                continue
+            waiting = deque(group)
             try:
-                with mailbox.open() as opened:
-                    for turn in group:
-                        found = dict(opened.read(turn.messages, largest))
-                        sample.put_back(mailbox, set(turn.messages) - found.keys())
-                        for item in found.values():
-                            self._bytes[mailbox] += item.size
-                            if item.problem:
-                                self._unreadable(item.origin, item.problem)
-                        yield turn, [item for item in found.values() if item.raw]
-                        if self._bytes[mailbox] > _MOST_BYTES_EACH:
-                            break
+                with mailbox.open() if bytes_left[mailbox] > 0 else nullcontext() as opened:
+                    while opened and waiting and bytes_left[mailbox] > 0:
+                        found = {item: message for message, item in opened.read(waiting[0].messages, largest)}
+                        bytes_left[mailbox] -= sum(item.size for item in found)
+                        yield waiting.popleft(), found
             except SpamdError as error:
-                self._give_up(mailbox, str(error), error.exit_code)
+                bytes_left[mailbox] = 0
+                self._fail_once(mailbox, str(error), error.exit_code)
+            yield from ((turn, {}) for turn in waiting)
 
     def _count(self, kind: str, number: int) -> None:
         setattr(self.outcome, kind, getattr(self.outcome, kind) + number)
@@ -148,7 +150,7 @@ class Sweep:
         if self.outcome.unreadable <= _MOST_NAMED:
             self._warn(f"{origin}: {problem}; skipped.")
 
-    def _give_up(self, mailbox: Mailbox, cause: str, exit_code: int) -> None:
+    def _fail_once(self, mailbox: Mailbox, cause: str, exit_code: int) -> None:
         if mailbox not in self._failed:
             self._failed.add(mailbox)
             self.fail(cause, exit_code)

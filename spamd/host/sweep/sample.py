@@ -3,7 +3,7 @@
 import heapq
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from spamd.host.sweep.memory import IN_JUNK, YOUNG, mark_of
@@ -40,7 +40,8 @@ class Sample:
         self._most, self._now = most, now
         self._mailboxes: list[Mailbox] = []
         self._candidates: dict[Topic, list[_Candidate]] = defaultdict(list)
-        self.marks: dict[Mailbox, array[int]] = {}  # To remember once the sample is sent, where they have changed.
+        self._marks: dict[Mailbox, array[int]] = {}
+        self._put_back: dict[Mailbox, set[int]] = defaultdict(set)
         self.listed = self.young = 0
 
     def add(self, mailbox: Mailbox, opened: OpenMailbox, earlier: set[int]) -> None:
@@ -68,12 +69,17 @@ class Sample:
         self._mailboxes.append(mailbox)
         self.listed += len(listed)
         if marks != earlier:
-            self.marks[mailbox] = array("Q", marks)
+            self._marks[mailbox] = array("Q", marks)
 
-    def put_back(self, mailbox: Mailbox, messages: set[Filed]) -> None:
-        """Leave for the next sweep what was not found again: a change of flags renames a Maildir's file."""
-        if messages:
-            self.marks[mailbox] = array("Q", set(self.marks.get(mailbox, ())) - set(map(mark_of, messages)))
+    def put_back(self, mailbox: Mailbox, messages: Iterable[Filed]) -> None:
+        """Leave these for the next sweep."""
+        self._put_back[mailbox].update(map(mark_of, messages))
+
+    def marks(self) -> Iterator[tuple[Mailbox, "array[int]"]]:
+        """What to remember once the sample is sent, for each mailbox that has changed."""
+        for mailbox, marks in self._marks.items():
+            put_back = self._put_back[mailbox]
+            yield mailbox, array("Q", (mark for mark in marks if mark & ~YOUNG not in put_back)) if put_back else marks
 
     def turns(self, size: int) -> list[Turn]:
         """Oldest first, with each user's ham and spam spread over the whole run, as they would have arrived."""
@@ -87,5 +93,6 @@ class Sample:
             for mailbox, messages in by_mailbox.items():
                 starts = range(0, len(messages), size)
                 for number, start in enumerate(starts):
-                    place = (number + 0.5) / len(starts), mailbox.origin
-                    yield place, Turn(mailbox, topic, messages[start : start + size])
+                    # Sent mail needs no order, and Dovecot's program starts anew at each change of mailbox.
+                    place = 1 if topic.kind == "sent" else (number + 0.5) / len(starts)
+                    yield (place, mailbox.origin), Turn(mailbox, topic, messages[start : start + size])

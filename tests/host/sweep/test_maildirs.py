@@ -89,6 +89,23 @@ def test_later_filings_are_followed(site, home):
     assert copied.exists()
 
 
+def test_an_observation_overrules_no_report_and_is_no_correction(site, home):
+    site.call("/v1/learn/spam?user=reporter", note("reported"))
+    corrections = site.call("/v1/status")["corrections"]
+    put(home / "reporter/Maildir", note("reported"))
+    put(home / "reporter/Maildir/.Junk", note("left"))
+    as_json(site, "sweep", home)
+    assert observed(site, "reporter") == {"left": "spam"}
+    assert site.call("/v1/status")["corrections"] == corrections
+
+
+def test_sent_mail_spares_its_answers_at_once_and_is_no_lesson(site, home):
+    put(home / "writer/Maildir/.Gesendet", b"To: friend@b.example\n" + note("question"), days_old=0)
+    answer = b"From: friend@b.example\nIn-Reply-To: <question@x>\nSubject: Re: question\n\nYes.\n"
+    assert as_json(site, "sweep", home)["sent"] == 1
+    assert (site.call("/v1/check?user=writer", answer)["rule"], observed(site, "writer")) == ("REPLY", {})
+
+
 def test_what_is_undone_or_erased_stays_away_until_the_store_is_another(daemon, home):
     root = home / "mail"
     for number in range(30):
@@ -138,7 +155,12 @@ def test_nothing_that_a_user_plants_is_followed_or_holds_up_the_rest(site, home)
     shutil.chown(root / "daemon", "daemon")
     (root / "alias").symlink_to(home / "elsewhere")
 
-    outcome = as_json(site, "sweep", root)
+    (root / "linked").mkdir()
+    (root / "linked/Maildir").symlink_to(home / "elsewhere")
+
+    run = site.cli("sweep", root, "--json")
+    outcome = json.loads(run.stdout)
+    assert (run.returncode, run.stderr.count(b"is a link")) == (0, 2)
     assert (outcome["mailboxes"], outcome["unreadable"], observed(site, "nobody")) == (1, 5, {"own": "ham"})
 
 
@@ -146,12 +168,14 @@ def test_a_mailbox_that_cannot_be_swept_is_named_and_costs_only_itself(site, hom
     put(home / "fine/Maildir", note("fine"))
     put(home / "bad\x1bname/Maildir", note("bad"))
     put(home / os.fsdecode(b"\xff/Maildir"), note("bad"))
-    (home / "linked").mkdir()
-    (home / "linked/Maildir").symlink_to(home / "fine/Maildir")
+    put(home / "mixed/Maildir", note("plain"), days_old=4)
+    for _ in range(20):
+        put(home / "mixed/Maildir", b"CRYPTED\3\7\2")
+    site.cli("sweep", home)
     run = site.cli("sweep", home, "--json")
     assert (run.returncode, json.loads(run.stdout)["failed"]) == (os.EX_DATAERR, 3)
-    assert b"linked/Maildir is a link" in run.stderr and b"\x1b" not in run.stderr
-    assert observed(site, "fine") == {"fine": "ham"}
+    assert b"mixed/Maildir has mail encrypted" in run.stderr and b"\x1b" not in run.stderr
+    assert observed(site, "fine") | observed(site, "mixed") == {"fine": "ham", "plain": "ham"}
     assert site.metric('spamd_last_sweep_mailboxes{state="failed"}') == 3
 
 

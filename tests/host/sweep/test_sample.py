@@ -8,7 +8,7 @@ from tests.host.sweep.filed_mail import put
 
 def sample_of(root, most, earlier=None):
     sample = Sample(most, time.time())
-    for mailbox in find_maildirs(str(root), print):
+    for mailbox in find_maildirs(str(root), print, print):
         with mailbox.open() as opened:
             sample.add(mailbox, opened, (earlier or {}).get(mailbox.user, set()))
     return sample
@@ -25,8 +25,8 @@ def test_the_sample_is_each_users_newest_mail_and_the_rest_is_not_taken_later(tm
     assert Counter(user for user, _ in sent) == {"large": 20, "medium": 20, "small": 2}
     assert [turn.mailbox.user for turn in turns] == ["large", "medium", "small", "large", "medium"]
 
-    again = sample_of(tmp_path, 42, {mailbox.user: set(marks) for mailbox, marks in sample.marks.items()})
-    assert (again.turns(10), again.marks, again.listed) == ([], {}, 143)
+    again = sample_of(tmp_path, 42, {mailbox.user: set(marks) for mailbox, marks in sample.marks()})
+    assert (again.turns(10), dict(again.marks()), again.listed) == ([], {}, 143)
 
 
 def test_a_message_renamed_during_a_sweep_is_left_for_the_next(tmp_path):
@@ -37,4 +37,4 @@ def test_a_message_renamed_during_a_sweep_is_left_for_the_next(tmp_path):
     with turn.mailbox.open() as opened:
         assert list(opened.read(turn.messages, 100)) == []
     sample.put_back(turn.mailbox, set(turn.messages))
-    assert len(sample_of(tmp_path, 10, {"sales": set(sample.marks[turn.mailbox])}).turns(10)) == 1
+    assert len(sample_of(tmp_path, 10, {"sales": set(dict(sample.marks())[turn.mailbox])}).turns(10)) == 1
