@@ -22,6 +22,7 @@ from spamd.daemon.children import Child
 from spamd.daemon.shared import LEARNER, Shared
 from spamd.daemon.sockets import bind_all, close_all
 from spamd.errors import ConfigError
+from spamd.planted_links import refuse_links
 from spamd.settings.addresses import settle_addresses
 from spamd.settings.loading import load
 from spamd.settings.problems import BadSetting
@@ -37,6 +38,7 @@ _TICK_SECONDS = 0.5
 _HUNG_SECONDS = {"worker": 15, "learner": 300, "recorder": 60}
 _LEAST_LIFE_SECONDS = 0.5  # A child that cannot start is not restarted in a tight loop.
 _CATCH_UP_SECONDS = 3
+_OWN_FILES = ("token", "spamd.sock", "verdicts.db", "traffic.json", "last-sweep.json")  # Besides the store's.
 _FIXED_UNTIL_RESTART = ("state_dir", "socket", "workers", "listen", "store")
 
 
@@ -49,7 +51,8 @@ def serve(config: str | None) -> int:
     signal.pthread_sigmask(signal.SIG_BLOCK, _SIGNALS)
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
-    lock_state_dir(Path(settings.state_dir))
+    lock_state_dir(state := Path(settings.state_dir))
+    refuse_links(*(path for path in state.iterdir() if path.name.startswith(_OWN_FILES)))
     shared = Shared(settings, _token(Path(settings.token_path)))
     sockets = bind_all(settings)
     try:

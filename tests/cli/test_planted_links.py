@@ -6,7 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from spamd.cli.imap_folders import Bookmarks
+from spamd.errors import NotAllowed
+from spamd.mailboxes.imap import Address
 from spamd.planted_links import as_owner_of
+from spamd.settings.schema import Settings
 from tests.cli.commands import as_json
 from tests.daemon_process import Daemon
 from tests.peers import missing
@@ -41,6 +45,8 @@ def contents(folder):
     [
         ("token", "status"),
         ("spamd.sock", "status"),
+        ("token", "serve"),
+        ("verdicts.db", "serve"),
         ("journal.db", "serve"),
         ("journal.counts", "serve"),
         ("journal.db", "backup {home}/new"),
@@ -74,3 +80,11 @@ def test_a_link_that_is_planted_too_late_to_be_seen_leads_nowhere(planted):
     with pytest.raises(PermissionError), as_owner_of(planted.state):
         Path(planted.state / "late").read_bytes()
     assert (os.geteuid(), os.getegid()) == (0, 0)
+
+
+def test_a_bookmark_is_neither_read_nor_removed_through_a_link(planted):
+    os.chown(planted.state, 0, 0)  # Root keeps bookmarks there only if the folder is its own.
+    (planted.state / "imap").symlink_to(planted.private)
+    bookmarks = Bookmarks(Settings(state_dir=str(planted.state)), "ham", None, from_start=True, dry_run=False)
+    with pytest.raises(NotAllowed, match="imap is a link"):
+        bookmarks.file_for(Address.parse("imaps://sales@mail.example.org/INBOX"))

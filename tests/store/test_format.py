@@ -1,4 +1,4 @@
-"""What format 1 stored must open, whole, for ever. Never regenerate format1/, which is made from corpora/sample."""
+"""What each format stored must open, whole, for ever. Never regenerate format*/, which are made from corpora/sample."""
 
 import json
 import shutil
@@ -9,39 +9,50 @@ import pytest
 
 from spamd.learning.restore import restore
 from spamd.learning.shared_memory import SLOT_BITS
-from spamd.mailboxes.files import read_messages
 from spamd.settings.schema import Settings
 from tests.learning.node import Node
+from tests.store.pin_format import correspondents, described, pin, sample
 
-FORMAT1 = Path(__file__).with_name("format1")
-SAMPLE = Path(__file__).parents[2] / "corpora" / "sample"
-
-
-def sample(name):
-    return [item.raw for item in read_messages(str(SAMPLE / f"{name}.mbox"), 1 << 20)]
+FORMAT1, *LATER_FORMATS = sorted(Path(__file__).parent.glob("format*"))
+each_file = pytest.mark.parametrize("file", ["journal.db", "backup"])
 
 
-@pytest.fixture(params=["journal", "backup"])
-def opened(request, tmp_path):
-    if request.param == "journal":
-        shutil.copy(FORMAT1 / "journal.db", tmp_path)
+def opened(stored, state):
+    state.mkdir(exist_ok=True)
+    if stored.name == "backup":
+        restore(Settings(state_dir=str(state)), stored, replace=False)
     else:
-        restore(Settings(state_dir=str(tmp_path)), FORMAT1 / "backup", replace=False)
-    return Node(tmp_path, slot_bits=SLOT_BITS)
+        shutil.copy(stored, state)
+    return Node(state, slot_bits=SLOT_BITS)
 
 
-def test_it_opens_whole_and_judges_as_before(opened):
-    expected = json.loads((FORMAT1 / "expected.json").read_text())
-    assert opened.history().total == 83
-    assert np.array_equal(opened.memory.counts, opened.journal_sum())
+def assert_hashes_are_todays(node):
+    for raw in sample("ham") + sample("spam"):
+        today = node.judge.read(raw).sample()
+        lesson = node.writer.lessons.current(today.identity, "")
+        assert (lesson.fingerprint, lesson.heading) == (today.fingerprint, today.heading)
+        assert node.writer.journal.tokens(lesson) == today.tokens
+
+
+@each_file
+def test_format_1_opens_whole_and_judges_as_before(file, tmp_path):
+    node, expected = opened(FORMAT1 / file, tmp_path), json.loads((FORMAT1 / "expected.json").read_text())
+    assert node.history().total == 83
+    assert np.array_equal(node.memory.counts, node.journal_sum())
     for user, scores in expected["log_odds"].items():
         labels = ["spam" if log_odds > 0 else "ham" for log_odds in scores]
-        assert [opened.verdict(raw, user).label for raw in sample("demo")] == labels
+        assert [node.verdict(raw, user).label for raw in sample("demo")] == labels
+    assert_hashes_are_todays(node)
 
 
-def test_todays_code_gives_the_stored_identities_and_tokens(opened):
-    for raw in sample("ham") + sample("spam"):
-        today = opened.judge.read(raw).sample()
-        lesson = opened.writer.lessons.current(today.identity, "")
-        assert (lesson.fingerprint, lesson.heading) == (today.fingerprint, today.heading)
-        assert opened.writer.journal.tokens(lesson) == today.tokens
+@each_file
+@pytest.mark.parametrize("folder", [*LATER_FORMATS, None], ids=lambda folder: folder.name if folder else "pinned now")
+def test_a_later_format_opens_whole_and_scores_as_before(folder, file, tmp_path):
+    if not folder:
+        pin(folder := tmp_path / "pinned")
+    node, expected = opened(folder / file, tmp_path / "state"), json.loads((folder / "expected.json").read_text())
+    assert expected["rules"]["sales"][-4:] == ["REPORTED_SPAM", "REPLY", "DENIED", "DENIED"]
+    log_odds = {user: pytest.approx(scores, abs=1e-3) for user, scores in expected["log_odds"].items()}
+    assert described(node) == expected | {"log_odds": log_odds}
+    assert [node.memory.listings.holds(x.list_name, x.owner, x.value) for x in correspondents(node)] == [True, True]
+    assert_hashes_are_todays(node)
