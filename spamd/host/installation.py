@@ -20,6 +20,8 @@ from spamd.settings.schema import Address, Settings, parse_address
 
 ACCOUNT = "spamd"
 SERVICE = "spamd-bayes"  # Debian's SpamAssassin owns spamd.service.
+RELOAD = f"systemctl reload {SERVICE}"
+RELOAD_IF_RUNNING = f"{RELOAD} || true"
 _SPAMC_LARGEST = 256 << 20
 _LOOPBACK = {"0.0.0.0": "127.0.0.1", "::": "::1", "localhost": "127.0.0.1"}
 
@@ -69,15 +71,17 @@ class Installation(NamedTuple):
             return []
         return [Step(f"{problem} Apply `spamd setup systemd` first, then run this again.", by_hand=True)]
 
-    def settings_step(self, note: str, wanted: dict[str, Any], *, reload: bool = True) -> Step:
+    def settings_step(self, note: str, wanted: dict[str, Any], *, reload: str = RELOAD) -> Step:
         """`wanted` has keys such as policy.shadow."""
         changes = " ".join(f"--set {shlex.quote(f'{key}={json.dumps(value)}')}" for key, value in wanted.items())
         nested: dict[str, Any] = {}
         for key, value in wanted.items():
             section, _, name = key.rpartition(".")
             (nested.setdefault(section, {}) if section else nested)[name] = value
-        reload = reload and not self.settings.feedback.server
-        commands = [self.command(f"config {changes}"), *([f"systemctl reload {SERVICE}"] if reload else [])]
+        commands = [
+            self.command(f"config {changes}"),
+            *([reload] if reload and not self.settings.feedback.server else []),
+        ]
         return Step(note, commands, edits=[self.config or SYSTEM_FILE], settings=nested)
 
     def directory_of(self, server: str) -> str | None:
@@ -98,10 +102,9 @@ class Installation(NamedTuple):
         wanted = {*present, *servers} if is_trusted else set(present) - set(servers)
         if wanted == set(present):
             return []
-        note = (
-            f"{'Believe' if is_trusted else 'Stop believing'} the DKIM, SPF and DMARC results of {', '.join(servers)}."
-        )
-        return [self.settings_step(note, {"policy.authserv_ids": sorted(wanted)})]
+        verb, reload = ("Believe", RELOAD) if is_trusted else ("Stop believing", RELOAD_IF_RUNNING)
+        note = f"{verb} the DKIM, SPF and DMARC results of {', '.join(servers)}."
+        return [self.settings_step(note, {"policy.authserv_ids": sorted(wanted)}, reload=reload)]
 
 
 def setup_folder(settings: Settings) -> Path:

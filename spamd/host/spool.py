@@ -31,6 +31,7 @@ MOST_REPORTS = 10_000  # For each account.
 MOST_KIB = 512 << 10
 _KEEP_REFUSED_SECONDS = 14 * 86400  # Time to put feedback.trusted_accounts right.
 _KEEP_DRAFT_SECONDS = 3600
+_KEEP_EMPTY_SPARE_SECONDS = 20
 _LONGEST_HEAD = 2048
 _MOST_PROBLEMS = 50
 _PATIENCE_SECONDS = 45
@@ -120,7 +121,7 @@ def _evict_strays(settings: Settings, outcome: Outcome) -> None:
             for newest in reports(folders)[-1:]:
                 newest.parent.rename(spool / str(uid))
         for spare in folders:
-            if spare.suffix and age(spare) > _KEEP_DRAFT_SECONDS:
+            if spare.suffix and age(spare) > _KEEP_EMPTY_SPARE_SECONDS:
                 with suppress(OSError):
                     spare.rmdir()
 

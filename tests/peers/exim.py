@@ -44,6 +44,12 @@ maildir:
   maildir_format
   user = Debian-exim
 """
+_DEBCONF = """\
+dc_eximconfig_configtype='local'
+dc_other_hostnames='example.org'
+dc_use_split_config='{is_split}'
+CFILEMODE='644'
+"""
 
 
 @contextmanager
@@ -83,7 +89,23 @@ class Exim:
         self._spool.mkdir()
         shutil.chown(self._spool, "Debian-exim")
         (self.config / "exim.conf").write_text(_CONFIG.format(home=self.home, main=main, data_acl=data_acl))
+        self._main = self.config / "exim.conf"
         self.resolver = []  # Words that go before the command.
+
+    def use_debians_settings(self, is_split):
+        """Those of exim4-config, with no route out. Returns what must be run after a change."""
+        generator = require("/opt/spamd-exim/usr/sbin/update-exim4.conf")
+        (self.config / "exim.conf").unlink()
+        shutil.copytree("/opt/spamd-exim/etc/exim4", self.config, dirs_exist_ok=True)
+        (self.config / "update-exim4.conf.conf").write_text(_DEBCONF.format(is_split=str(is_split).lower()))
+        local = f"primary_hostname = mx.example.org\nSPOOLDIR = {self._spool}\nlog_file_path = {self._spool}/%slog\n"
+        (self.config / ("conf.d/main/000_local" if is_split else "exim4.conf.localmacros")).write_text(local)
+        self._main = self.home / "generated.conf"
+        script = Path(generator).read_text().replace("/etc/exim4", str(self.config))
+        return lambda: subprocess.run(["sh", "-c", script, "update-exim4.conf", "-o", self._main], check=True)
+
+    def queued_headers(self):
+        return [path.read_text() for path in sorted(self._spool.glob("input/*-H"))]
 
     def send(self, raw, recipient="inbox@example.org", login=None):
         """Return the code of the reply to the message."""
@@ -107,7 +129,7 @@ class Exim:
         return self._run("-bp").decode()
 
     def _run(self, *arguments, input=b""):
-        command = [*self.resolver, self._exim, "-C", self.config / "exim.conf", *arguments]
+        command = [*self.resolver, self._exim, "-C", self._main, *arguments]
         result = subprocess.run(command, input=input, capture_output=True)
         assert result.returncode == 0, result.stderr
         return result.stdout

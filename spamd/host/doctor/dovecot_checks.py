@@ -23,7 +23,7 @@ _SCANNED = b"X-Spam-Status: No\r\n"
 def check(host: Installation, servers: Servers) -> Iterator[Finding]:
     config = servers.dovecot
     if not config.is_connected:
-        if host.directory_of("dovecot") or os.path.isdir(config.scripts):
+        if host.directory_of("dovecot") or os.path.exists(f"{config.scripts}/file-spam.sieve"):
             text = f"Dovecot in {config.directory} no longer loads spamd's scripts, so nothing is filed or reported."
             yield Finding("fail", "dovecot", text, _SET_UP)
         elif config.text:
@@ -58,14 +58,12 @@ def _filing(servers: Servers) -> Finding:
     with tempfile.TemporaryDirectory() as folder:
         if not _compiles(config, Path(folder)):
             return Finding("fail", "filing", f"Dovecot cannot compile the scripts in {config.scripts}.", _SET_UP)
-    virtual = bool(postfix.value("virtual_mailbox_maps"))
-    names = (
-        ["virtual_transport"]
-        if virtual
-        else ["virtual_transport", "mailbox_transport", "mailbox_command", "local_transport"]
-    )
-    ways = " ".join(map(postfix.value, names))
-    if postfix.entrances and not postfix.value("transport_maps") and not re.search("lmtp|dovecot|spamd:", ways):
+    names = ["virtual_transport"]
+    if not postfix.value("virtual_mailbox_maps"):
+        names += ["mailbox_transport", "mailbox_command", "local_transport"]
+    # A table or a command of the site's own may well lead to Dovecot.
+    is_plain = {postfix.value(name).partition(":")[0] for name in names} <= {"", "virtual", "local"}
+    if postfix.entrances and is_plain and not postfix.value("transport_maps"):
         text = "Postfix delivers mail by itself, and not through Dovecot, so nothing files spam into Junk."
         remedy = "Set virtual_transport, or mailbox_transport for system users, to Dovecot's LMTP socket."
         return Finding("fail", "filing", text, remedy)
@@ -125,8 +123,10 @@ def _as_mail_account(
         return Finding("fail", "reports", text, remedy)
     if code:
         return Finding("fail", "reports", f"The account {account} cannot open {settings.socket_path}.", _SET_UP)
-    if os.path.exists(hook := f"{config.programs('execute')}/spamd-verdict"):
-        answer = run("env", hook, message=_SCANNED + probe, groups=[] if settings.listen.spamc else imap_groups).stdout
-        if not answer.startswith((b"replace|YES|", b"shadow")):
-            return Finding("fail", "reports", f"{hook} gets no verdict for a mailbox.", _SET_UP)
+    if not settings.listen.spamc and config.starts_as_root("lmtp") and dovecot.installed_version() == "2.3":
+        text = "Dovecot 2.3 cannot open the socket as it delivers, so all recipients of a message share one verdict."
+        return Finding("warn", "reports", text, f"Switch listen.spamc on, and restart spamd. {_SET_UP}")
+    hook, groups = f"{config.programs('execute')}/spamd-verdict", [] if settings.listen.spamc else imap_groups
+    if not run("env", hook, message=_SCANNED + probe, groups=groups).stdout.startswith((b"replace|YES|", b"shadow")):
+        return Finding("fail", "reports", f"{hook} gets no verdict for a mailbox.", _SET_UP)
     return Finding("ok", "reports", f"As {account}, Dovecot can report a move and get a mailbox's own verdict.")

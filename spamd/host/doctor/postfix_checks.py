@@ -57,12 +57,14 @@ def _inherited(config: Config, settings: Settings) -> Iterator[Finding]:
     if settings.relay and isinstance(address := next_hop(settings)[1], Address):
         pinned[f"{services.reinjection_name(address)}/inet"] = services.reinjection(address)
     for service in sorted(pinned.keys() & config.services.keys()):
-        unpinned = [
-            name for name in pinned[service] if name in config.written and f"{service}/{name}" not in config.written
-        ]
-        if harmful := [name for name in unpinned if config.value(name) != pinned[service][name]]:
+        unpinned = [name for name in pinned[service] if f"{service}/{name}" not in config.written]
+        harmful = [name for name in unpinned if name in config.written and config.value(name) != pinned[service][name]]
+        if harmful:
             text = f"{service} in master.cf inherits {', '.join(harmful)} from main.cf, which can stall or alter mail."
-            yield Finding("fail", "postfix", text, "Apply `spamd setup postfix` again.")
+            yield Finding("fail", "postfix", text, _SET_UP)
+        elif unpinned:
+            text = f"{service} in master.cf would inherit settings for other sites, such as {unpinned[0]}."
+            yield Finding("warn", "postfix", text, _SET_UP)
 
 
 def _results(config: Config, settings: Settings) -> Iterator[Finding]:

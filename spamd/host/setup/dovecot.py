@@ -46,8 +46,19 @@ class Config:
         # A database or a file may name the account, and by custom it is this one.
         return [account.pw_name for account in pwd.getpwall() if account.pw_name == "vmail"]
 
+    @property
+    def folder_prefix(self) -> str:
+        """Such as "INBOX.", on a site that came from Courier."""
+        found = re.search(
+            r"^namespace .*{\n(?:  .*\n)*?  inbox = yes\n(?:  .*\n)*?  prefix = ([\w./]+)$", self.text, re.M
+        )
+        return found[1] if found else ""
+
     def programs(self, kind: str) -> str:
         return plain(self.values.get(f"sieve_{kind}_bin_dir", self.scripts))
+
+    def starts_as_root(self, service: str) -> bool:
+        return self.of_service(service, "user") in ("", "root")
 
     def of_service(self, service: str, name: str) -> str:
         found = re.search(rf"^service {service} {{\n(?:  .*\n)*?  {name} = (.*)", self.text, re.M)
@@ -55,7 +66,7 @@ class Config:
 
 
 def _access(host: Installation, config: Config, version: str, service: str) -> str:
-    if config.of_service(service, "user") in ("", "root"):
+    if config.starts_as_root(service):
         # By number, so that logins still work if the group is deleted.
         return _adding(f"protocol {service}", "mail_access_groups", host.gid or host.group, version)
     # A service that never is root cannot change its own groups.
@@ -86,6 +97,7 @@ def files(host: Installation, config: Config, version: str) -> list[File]:
         largest=host.spamc_limit,
         most_reports=spooling.MOST_REPORTS,
         most_kib=spooling.MOST_KIB,
+        prefix=config.folder_prefix,
         scripts=scripts,
         pipe=config.programs("pipe"),
         execute=config.programs("execute"),
@@ -129,10 +141,12 @@ def steps(host: Installation, config: Config, version: str) -> list[Step]:
 
 def removal(config: Config) -> list[Step]:
     programs = " ".join(f"{config.programs(kind)}/{name}" for kind, name in _PROGRAMS.items())
+    scripts = " ".join(f"{config.scripts}/{name.removesuffix('.sieve')}.*" for name in _SIEVES)
+    tidying = [f"rm -f {programs} {scripts}", f"rmdir {config.scripts} 2>/dev/null || true"]
     found = [
         Step(
             "Stop filing spam and reporting moves. Mail stays in the folders that it is in.",
-            [f"rm -f {config.directory}/{_SETTINGS}", _RESTART, f"rm -rf {programs} {config.scripts}"],
+            [f"rm -f {config.directory}/{_SETTINGS}", _RESTART, *tidying],
         )
     ]
     for key, value in config.values.items():

@@ -6,6 +6,7 @@ import socket
 from pathlib import Path
 from typing import NamedTuple
 
+from spamd.errors import ConfigError
 from spamd.host.installation import Installation, ask, plain, read_text, trial_marker
 from spamd.host.setup.other_filters import OtherFilter, name_in
 from spamd.host.setup.steps import File, Step, template
@@ -84,6 +85,8 @@ class Config:
 
 
 def steps(host: Installation, config: Config, when_down: str) -> list[Step]:
+    if "Support for" in (built := ask("exim4", "-bV")) and "Content_Scanning" not in built:
+        raise ConfigError("This Exim has no `spam` condition. On Debian, install exim4-daemon-heavy first.")
     directory, address = config.directory, host.spamc_address
     main, acl, mail, dkim, split = (f"{directory}/{name}" for name in _OUR_FILES)
     if isinstance(address, Address):
@@ -112,7 +115,7 @@ def steps(host: Installation, config: Config, when_down: str) -> list[Step]:
     return [
         *access,
         Step(
-            f"Scan mail as it arrives; on Debian this needs exim4-daemon-heavy. While spamd is down, {outcome}. "
+            f"Scan mail as it arrives. While spamd is down, {outcome}. "
             "Run this again after changing policy.subject_tag or policy.scan_authenticated.",
             files=[
                 File(main, template("exim.main", options="\n".join([*options, *checking]))),

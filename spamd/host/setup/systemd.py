@@ -43,7 +43,7 @@ def steps(host: Installation, directory: str) -> list[Step]:
         note = "Private state, and a socket that mail servers can reach."
         if "state_dir" in wanted and os.path.isdir(old_state):
             note += f" To keep the lessons in {old_state}, use `spamd backup` first and `spamd restore` afterwards."
-        found.append(host.settings_step(note, wanted, reload=False))
+        found.append(host.settings_step(note, wanted, reload=""))
     if host.settings.feedback.server:
         note = "No daemon runs here. These timers send it users' reports, and sweep the mailboxes each night."
         return [*found, _units_step(note, host, directory, _JOBS, []), *remote_dovecot.closing(host)]

@@ -7,11 +7,11 @@ import pytest
 
 from spamd.mailboxes.folder_names import encode_folder_name
 from tests.daemon_process import wait_until
-from tests.host.setup_output import Service, apply, steps
+from tests.host.setup_output import Service, apply, findings, steps
 from tests.peers import require
 from tests.peers.dovecot import Dovecot
 from tests.peers.postfix import Postfix
-from tests.sample_mail import ham, spam, train
+from tests.sample_mail import GTUBE, ham, spam, train
 
 NUMBERS = itertools.count()
 NEWSLETTER = (
@@ -136,3 +136,22 @@ def test_moves_made_while_spamd_is_down_are_taught_later_in_order(site):
         odd.move_all("Junk", "INBOX")
         assert labels(daemon, odd_name) == ["ham"]
     assert list(daemon.spool.glob("*/*")) == []
+
+
+@pytest.mark.parametrize(
+    ("more", "listen"),
+    [
+        ("namespace inbox {\nprefix = INBOX/\n}", {}),
+        ("service imap {\nuser = nobody\n}\nservice lmtp {\nuser = nobody\n}", {"spamc": None}),
+    ],
+)
+def test_it_works_with_a_folder_prefix_or_with_neither_root_nor_a_port(home, more, listen):
+    dovecot, daemon = Dovecot(home / "dovecot", more), Service(home)
+    daemon.configure(listen=daemon.settings["listen"] | listen)
+    junk = "INBOX/Junk" if "prefix" in more else "Junk"
+    with daemon:
+        apply(daemon, "dovecot", dovecot.config)
+        with dovecot, dovecot.login("sales") as sales, smtplib.LMTP("127.0.0.1", dovecot.lmtp_port, "mx") as lmtp:
+            lmtp.sendmail("", ["sales@example.org"], (b"X-Spam-Status: No\n" + GTUBE).replace(b"\n", b"\r\n"))
+            sales.move_all(junk, "INBOX")
+            assert labels(daemon, "sales") == ["ham"] and findings(daemon, "fail") == {}

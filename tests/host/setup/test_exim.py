@@ -6,7 +6,7 @@ import re
 import pytest
 
 from tests.daemon_process import Daemon, wait_until
-from tests.host.setup_output import apply, reload, steps
+from tests.host.setup_output import apply, findings, reload, steps
 from tests.peers.exim import Exim, name_server
 from tests.peers.opendkim import Checkers
 from tests.sample_mail import GTUBE, ham, spam, train
@@ -176,3 +176,26 @@ def test_results_are_not_believed_where_a_sites_own_acl_is_in_the_way(home):
     found = steps(Daemon(home / "down"), "exim", "--directory", exim.config)
     assert any("first in your MAIL ACL" in step["note"] for step in found if step["by_hand"])
     assert "authserv_ids" not in str([step["settings"] for step in found])
+
+
+@pytest.mark.parametrize("is_split", [True, False])
+def test_debians_own_settings_take_the_script_and_its_removal(start_daemon, home, is_split):
+    daemon, exim = start_daemon(policy={"allow": ["example.org"]}), Exim(home / "exim")
+    update = exim.use_debians_settings(is_split)
+    forged = b"Authentication-Results: mx.example.org; dkim=pass header.d=example.org\n" + ham(1)
+    for _ in range(2):
+        assert "BY HAND" not in apply(daemon, "exim", exim.config)
+    update()
+    with name_server(exim, {}):
+        assert exim.send(forged, "postmaster@example.org") == 250  # Debian's RCPT ACL accepts that address early.
+        [headers] = exim.queued_headers()
+        assert "tests=NOT_READY" in headers and "  Authentication-Results: mx.example.org; dkim=none" in headers
+        assert "exim" in findings(daemon, "ok")
+
+        (exim.config / ("conf.d/main/00_spamd" if is_split else "exim4.conf.localmacros")).rename(home / "aside")
+        assert "do not include" in findings(daemon, "fail")["exim"]
+        (home / "aside").rename(exim.config / ("conf.d/main/00_spamd" if is_split else "exim4.conf.localmacros"))
+        apply(daemon, "exim", exim.config, "--remove")
+        update()
+        assert exim.send(GTUBE, "postmaster@example.org") == 250
+    assert sum("X-Spam" in headers for headers in exim.queued_headers()) == 1

@@ -5,6 +5,7 @@ import random
 import re
 import signal
 import smtplib
+import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ from itertools import cycle
 
 import pytest
 
-from tests.daemon_process import Daemon, free_port, wait_until
+from tests.daemon_process import Daemon, accepts, free_port, wait_until
 from tests.host.setup_output import Service, apply, findings, settle
 from tests.peers import require
 from tests.peers.dovecot import Dovecot
@@ -190,7 +191,7 @@ def test_removal_undoes_each_hook_and_keeps_later_changes(home, listener, option
     ("main", "master", "name", "is_retired"),
     [
         ("smtpd_milters = unix:spamass/spamass.sock", "", "SpamAssassin", True),
-        ("content_filter = old", "old unix - n n - - pipe user=nobody argv=/usr/bin/bogofilter -p", "Bogofilter", True),
+        ("content_filter = old", "old unix - n n - - pipe user=nobody argv=/bin/sh bogofilter", "Bogofilter", True),
         ("content_filter = smtp-amavis:[127.0.0.1]:10024", "", "amavis", False),
         ("smtpd_milters = inet:localhost:11332", "", "Rspamd", False),
         ("smtpd_milters = unix:unknown.sock", "", "what may be another spam filter", False),
@@ -199,6 +200,8 @@ def test_removal_undoes_each_hook_and_keeps_later_changes(home, listener, option
 def test_another_filter_starts_a_trial_and_going_live_deals_with_it(ready, home, main, master, name, is_retired):
     postfix = Postfix(home / "postfix", main, master)
     before = postconf(postfix, "-n")
+    (postfix.home / "queue/spamass").mkdir()
+    old = socket.create_server(str(postfix.home / "queue/spamass/spamass.sock"), family=socket.AF_UNIX)
     ready.configure(policy={})
     script = apply(ready, "postfix", postfix.config, may_start_trial=True)
     assert f"Mail passes through {name}" in script and script.endswith(f"setup live --config {ready.config} | sh -e\n")
@@ -206,8 +209,42 @@ def test_another_filter_starts_a_trial_and_going_live_deals_with_it(ready, home,
     script = apply(ready, "live", postfix.config)
     assert ready.settings["policy"] == {"shadow": False} and ("BY HAND" in script) != is_retired
     assert (main not in postconf(postfix, "-n")) == is_retired
-    apply(ready, "postfix", postfix.config, "--remove")
-    assert postconf(postfix, "-n") == before
+    with old:
+        apply(ready, "postfix", postfix.config, "--remove")
+    assert postconf(postfix, "-n") == before and ready.settings["policy"]["shadow"] == ("may be" not in name)
+
+
+def test_an_old_filter_that_has_gone_is_not_put_back(ready, home):
+    postfix = Postfix(home / "postfix", "smtpd_milters = unix:spamass/spamass.sock")
+    for peer, options in ("postfix", []), ("live", []), ("postfix", ["--remove"]):
+        apply(ready, peer, postfix.config, *options)
+    assert postconf(postfix, "-h", "smtpd_milters") == ""
+
+
+@pytest.mark.parametrize(
+    ("settings", "main", "believed"),
+    [
+        ("Mode v\nAuthservID Checker.example.org", "", ["checker.example.org"]),
+        ("Mode s", "", []),
+        ("Mode v", "content_filter = old", []),
+    ],
+)
+def test_a_checker_on_a_port_is_known_by_its_process(home, settings, main, believed):
+    port, daemon = free_port(), Daemon(home / "spamd", ["milter"])
+    (home / "checker.conf").write_text(f"Socket inet:{port}@127.0.0.1\n{settings}\n")
+    postfix = Postfix(
+        home / "postfix",
+        f"smtpd_milters = inet:localhost:{port}\n{main}",
+        "old unix - n n - - pipe user=nobody argv=/bin/cat",
+    )
+    with subprocess.Popen([require("opendkim"), "-f", "-x", home / "checker.conf"]) as checker:
+        try:
+            wait_until(lambda: checker.poll() is not None or accepts(port))
+            assert checker.poll() is None
+            apply(daemon, "postfix", postfix.config)
+        finally:
+            checker.kill()
+    assert daemon.settings["policy"].get("authserv_ids", []) == believed
 
 
 def test_a_trial_starts_unless_the_model_is_ready_or_the_site_is_live_already(ready, home):

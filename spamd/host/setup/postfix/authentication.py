@@ -5,7 +5,7 @@ import socket
 from itertools import pairwise
 
 from spamd.host.installation import ask, read_text
-from spamd.host.setup.postfix.config import Config, entries
+from spamd.host.setup.postfix.config import Config, entries, words
 from spamd.host.setup.postfix.neighbours import Neighbour, neighbours
 from spamd.host.setup.steps import File, Step
 
@@ -21,11 +21,16 @@ def checkers(config: Config) -> dict[str, str]:
 
 
 def _server_name(milter: Neighbour, config: Config) -> str:
-    if not (program := re.search("opendkim|opendmarc", f"{milter.command[:1]} {milter.entry}")):
+    for program in "opendkim", "opendmarc":
+        is_named = program in f"{milter.command[:1]} {milter.entry}"
+        given = (path for option, path in pairwise(milter.command) if is_named and option in ("-x", "-c"))
+        text = read_text(next(given, f"/etc/{program}.conf"))
+        options = {name.lower(): value for name, value in re.findall(r"^[ \t]*(\w+)[ \t]+([^\s#]+)", text, re.M)}
+        port = re.match(r"inet6?(:\d+)", options.get("socket", ""))
+        if is_named or (port and not milter.command and words(milter.entry)[0].endswith(port[1])):
+            break
+    else:
         return ""
-    named = (path for option, path in pairwise(milter.command) if option in ("-x", "-c"))
-    text = read_text(next(named, f"/etc/{program[0]}.conf"))
-    options = {name.lower(): value for name, value in re.findall(r"^[ \t]*(\w+)[ \t]+([^\s#]+)", text, re.M)}
     if "v" not in options.get("mode", "sv").lower():  # It only signs.
         return ""
     name = options.get("authservid") or config.value("myhostname")
@@ -38,6 +43,17 @@ def _runs_header_checks(config: Config) -> bool:
         or f"{config.value('cleanup_service_name', service)}/unix/header_checks" in config.written
         for service in config.entrances
     )
+
+
+def _checks_headers_again(config: Config) -> bool:
+    """Whether another filter hands mail back through header_checks, which would then remove the true results."""
+    filters = {config.value("content_filter", service).partition(":")[0] for service in config.entrances} - {
+        "",
+        "spamd",
+    }
+    is_piped = any("pipe" in config.services.get(f"{transport}/unix", []) for transport in filters)
+    skipping = any("no_header_body_checks" in config.values[key] for key in config.keys("receive_override_options"))
+    return is_piped or (bool(filters) and not skipping)
 
 
 def removes_forgeries(config: Config, name: str) -> bool:
@@ -57,10 +73,11 @@ def steps(config: Config) -> tuple[list[Step], list[str]]:
     """The steps, and the names that can be believed after them."""
     if not (names := sorted(set(checkers(config).values()))):
         return [], []
-    if not _runs_header_checks(config):
+    if not _runs_header_checks(config) or _checks_headers_again(config):
         note = (
-            f"A sender can forge the DKIM and DMARC results of {', '.join(names)}, since header_checks is switched off "
-            "for incoming mail. So they are not added to policy.authserv_ids. Switch it on, and run this again."
+            f"A sender can forge the DKIM and DMARC results of {', '.join(names)}, so those are not added to "
+            "policy.authserv_ids. To remove forgeries, header_checks must run as mail comes in, and not again when a "
+            "content filter hands it back. Once that is so, run this again."
         )
         return [Step(note, by_hand=True)], []
     others = [entry for entry in entries(config.written.get("header_checks", "")) if entry != table(config)]

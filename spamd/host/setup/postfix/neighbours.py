@@ -1,14 +1,17 @@
 """Find out which programs Postfix's other milters and filters are."""
 
+import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from spamd.host.installation import ask, read_text
 from spamd.host.setup.other_filters import OtherFilter, name_in
 from spamd.host.setup.postfix.config import FILTERS, Config, entries, leads_to_spamd, name_of, words
 from spamd.host.setup.steps import Step
-from spamd.settings.schema import Settings
+from spamd.protocols.spamc.client import connect
+from spamd.settings.schema import Address, Settings
 
 MILTERS = ("smtpd_milters", "non_smtpd_milters")
 _OTHER_JOBS = re.compile(r"dkim|dmarc|openarc|clam|spf|srs|grey|:(8891|8893|12301)\b", re.I)
@@ -32,17 +35,21 @@ def neighbours(config: Config) -> Iterator[Neighbour]:
             if "pipe" in transport:
                 yield Neighbour(key, entry, transport[8:])
             elif words(entry):
-                yield Neighbour(key, entry, _listener(words(entry)[0], config.value("queue_directory"), listening))
+                yield Neighbour(key, entry, _listener(_address(entry, config), listening))
 
 
-def _listener(address: str, queue: str, listening: list[str]) -> list[str]:
-    if port := re.search(r":\d+$", address):
-        is_ours = re.compile(rf"\S*{port[0]}").fullmatch
-    else:  # smtpd may see the path from its chroot.
-        path = address.partition(":")[2]
-        is_ours = re.compile(rf"{re.escape(path)}|{re.escape(queue)}/{re.escape(path.lstrip('/'))}").fullmatch
+def _address(entry: str, config: Config) -> Address | str:
+    if found := re.fullmatch(r"\[?([^\[\]]*?)\]?:(\d+)", re.sub(r"^[\w-]+:(?=.*:)", "", words(entry)[0])):
+        return Address(found[1] or "127.0.0.1", int(found[2]))
+    path = words(entry)[0].partition(":")[2]
+    jailed = f"{config.value('queue_directory')}/{path.lstrip('/')}"  # As smtpd sees it from its chroot.
+    return path if path.startswith("/") and not os.path.exists(jailed) else jailed
+
+
+def _listener(address: Address | str, listening: list[str]) -> list[str]:
+    end = f":{address.port}" if isinstance(address, Address) else address
     for line in listening:
-        if is_ours(line.split()[4]) and (process := re.search(r"pid=(\d+)", line)):
+        if line.split()[4].endswith(end) and (process := re.search(r"pid=(\d+)", line)):
             return read_text(f"/proc/{process[1]}/cmdline").split("\0")
     return []
 
@@ -55,9 +62,15 @@ def _filters(config: Config, settings: Settings) -> Iterator[tuple[Neighbour, st
             yield neighbour, name
 
 
-def only_judges_spam(config: Config, entry: str) -> bool:
-    found = (each for each in neighbours(config) if each.entry == entry)
-    return any(OtherFilter(name_in(str(each)), each.key).only_judges_spam for each in found)
+def can_be_put_back(config: Config, entry: str) -> bool:
+    """Whether going live would have retired this filter, and it still works. A dead one would stop all mail."""
+    for each in neighbours(config):
+        if each.entry == entry and OtherFilter(name_in(str(each)), each.key).only_judges_spam:
+            if program := re.search(r"argv=(\S+)", str(each)):
+                return os.path.exists(program[1])
+            with suppress(OSError), connect(_address(entry, config), 5):
+                return True
+    return False
 
 
 def other_filters(config: Config, settings: Settings) -> list[OtherFilter]:

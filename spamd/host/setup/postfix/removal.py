@@ -1,6 +1,6 @@
 """Put back what set-up changed in Postfix, and keep whatever the administrator has changed since."""
 
-from spamd.host.installation import Installation
+from spamd.host.installation import RELOAD_IF_RUNNING, Installation
 from spamd.host.setup.postfix import authentication, neighbours, services
 from spamd.host.setup.postfix.config import FILTERS, Config, endpoint, entries, leads_to_spamd, name_of, next_hop
 from spamd.host.setup.steps import COPY, Step
@@ -17,6 +17,7 @@ def steps(host: Installation, config: Config) -> list[Step]:
     with config.before_spamd() as before:
         changes = _milters(config, before, host.settings) | _filters(config, before, host.settings)
         changes |= _header_checks(config, before)
+        others = [other for other in neighbours.other_filters(before, host.settings) if other.name]
         has_socket = any("unix:" in config.values[key] for key in config.hooks(host.settings))
         jailed = [key for key, row in before.services.items() if has_socket and (row[4], row[7]) == ("y", "smtpd")]
     commands = config.setting({key: value for key, value in changes.items() if value != config.written.get(key)})
@@ -24,7 +25,7 @@ def steps(host: Installation, config: Config) -> list[Step]:
         commands.append(config.postconf("-F", *jailed))
     if ours:
         commands.append(config.postconf("-MX", *ours))
-    found = [Step("Stop sending mail to spamd, and put back any filter that it replaced.", [*commands, config.reload])]
+    found = [Step("Stop sending mail to spamd, and put back what it replaced.", [*commands, config.reload])]
     if services.TRANSPORT in ours:
         requeue = f"postsuper -c {config.directory} -r ALL incoming active deferred"
         found.append(Step("Send on the mail that was waiting for spamd.", [requeue]))
@@ -32,6 +33,12 @@ def steps(host: Installation, config: Config) -> list[Step]:
         f"rm -f {config.directory}/{services.QUARANTINE_FILE} {config.directory}/{authentication.FILE}",
         *(f"[ ! -e {path}{COPY} ] || mv {path}{COPY} {path}{COPY}.old" for path in config.files),
     ]
+    if others:
+        note = (
+            f"Before spamd, mail passed through {' and '.join(map(str, others))}. If that was retired, it is put back "
+            "only if it is still running. Leave it in charge, also should spamd be connected again."
+        )
+        found.append(host.settings_step(note, {"policy.shadow": True}, reload=RELOAD_IF_RUNNING))
     return [
         *found,
         Step("Remove spamd's files. Mail that it quarantined stays in the hold queue.", tidying),
@@ -45,7 +52,7 @@ def _milters(config: Config, before: Config, settings: Settings) -> dict[str, st
         left = [entry for entry in entries(config.written[key]) if not leads_to_spamd(entry, settings)]
         earlier = [entry for entry in entries(before.values.get(key, "")) if not leads_to_spamd(entry, settings)]
         now = entries(config.values[key])
-        retired = [entry for entry in earlier if entry not in now and neighbours.only_judges_spam(before, entry)]
+        retired = [entry for entry in earlier if entry not in now and neighbours.can_be_put_back(before, entry)]
         for entry in retired:
             left.insert(earlier.index(entry), entry)
         if left == earlier and key not in before.hooks(settings):
@@ -65,7 +72,7 @@ def _filters(config: Config, before: Config, settings: Settings) -> dict[str, st
         else:  # There is no copy from before. A transport can deliver where spamd did.
             changes[key] = None if name_of(key) in FILTERS else f"lmtp:{endpoint(next_hop(settings)[1])}"
     for key in before.keys(*FILTERS):
-        if config.written.get(key) == "" and neighbours.only_judges_spam(before, before.values[key]):
+        if config.written.get(key) == "" and neighbours.can_be_put_back(before, before.values[key]):
             changes[key] = before.written[key]
     if any(name_of(key) == "content_filter" for key in changes):
         for key in config.keys("receive_override_options"):

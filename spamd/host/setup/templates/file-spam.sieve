@@ -29,12 +29,12 @@ if string :is "${answer}" "shadow" {
 }
 
 if header :is "X-Spam-Flag" "YES" {
-  if anyof (specialuse_exists "\\Junk", mailboxexists "Junk") {
-    fileinto :specialuse "\\Junk" "Junk";
+  if anyof (specialuse_exists "\\Junk", mailboxexists "@PREFIX@Junk") {
+    fileinto :specialuse "\\Junk" "@PREFIX@Junk";
   }
 @OTHER_JUNK_FOLDERS@
   else {
-    fileinto :create "Junk";
+    fileinto :create "@PREFIX@Junk";
   }
   stop;
 }
