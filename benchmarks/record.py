@@ -3,6 +3,8 @@
 import argparse
 import statistics
 import time
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from urllib.parse import quote
 
@@ -26,8 +28,8 @@ def cost_of_a_scan(size, scans=1500, rounds=7):
         for _ in range(rounds):
             for daemon, taken in costs.items():
                 before = cpu_seconds(daemon)
-                for raw in mail:
-                    ask(daemon.ports["spamc"], "CHECK", raw)
+                with ThreadPoolExecutor(4) as clients:
+                    list(clients.map(partial(ask, daemon.ports["spamc"], "CHECK"), mail))
                 time.sleep(0.3)
                 taken.append((cpu_seconds(daemon) - before) / scans * 1e6)
         for name, (daemon, taken) in zip(("without", "with"), costs.items(), strict=True):
@@ -83,5 +85,7 @@ if __name__ == "__main__":
     arguments = parser.parse_args()
     if arguments.part == "scan":
         cost_of_a_scan(4000)
+        cost_of_a_scan(50_000, scans=400)
+        cost_of_a_scan(25_000_000, scans=2)
     else:
         searches(arguments.verdicts)
