@@ -119,7 +119,7 @@ def steps(host: Installation, config: Config, when_down: str) -> list[Step]:
             "Run this again after changing policy.subject_tag or policy.scan_authenticated.",
             files=[
                 File(main, template("exim.main", options="\n".join([*options, *checking]))),
-                File(acl, _acl(host.settings, config, when_down)),
+                File(acl, _acl(host.settings, config, when_down) + template("exim.sent", socket=_socket(address))),
                 File(mail, template("exim.mail")),
                 File(dkim, template("exim.dkim", last_signer=_LAST_SIGNER)),
             ],
@@ -156,6 +156,13 @@ def _checking(config: Config, mail: str, dkim: str) -> tuple[list[str], list[Ste
         missing.append(f"Put `.include {dkim}` first in your DKIM ACL, and {_LAST_SIGNER} last in dkim_verify_signers.")
     note = "Your own ACLs are in the way of giving spamd Exim's DKIM results, and of removing forged ones."
     return options, [Step(" ".join([note, *missing, "Then run this again."]), by_hand=True)] if missing else []
+
+
+def _socket(address: Address | str) -> str:
+    """As ${readsocket} takes it."""
+    if not isinstance(address, Address):
+        return address
+    return f"inet:[{address.host}]:{address.port}" if ":" in address.host else f"inet:{address.host}:{address.port}"
 
 
 def _acl(settings: Settings, config: Config, when_down: str) -> str:

@@ -85,6 +85,18 @@ def test_mail_from_a_logged_in_sender_is_not_scanned(trained, exim_for):
     assert verdict_names(deliver(exim_for(trained, "--when-down", "defer"), GTUBE, login="sales")) == []
 
 
+def test_the_answer_to_a_logged_in_senders_mail_is_spared(trained, exim_for):
+    exim, sent = exim_for(trained), b"Message-ID: <1@example.org>\nSubject: ${run{x}}\n\nOur offer.\n"
+    deliver(exim, sent, recipient="buyer@shop.example", login="writer@example.org")
+    wait_until(lambda: trained.call("/v1/users?user=writer@example.org")["users"])
+    answer = b"From: buyer@shop.example\nIn-Reply-To: <1@example.org>\n\n" + spam(1).partition(b"\n\n")[2]
+    assert "tests=REPLY" in deliver(exim, answer, recipient="writer@example.org")["X-Spam-Status"]
+
+
+def test_a_logged_in_sender_can_send_while_spamd_is_down(home, exim_for):
+    assert verdict_names(deliver(exim_for(Daemon(home / "down"), "--when-down", "defer"), ham(1), login="sales")) == []
+
+
 def test_while_spamd_is_down_mail_passes_without_forged_verdicts(home, exim_for):
     assert verdict_names(deliver(exim_for(Daemon(home / "down")), FORGED + GTUBE)) == ["X-Spam-Prev-Subject"]
 
