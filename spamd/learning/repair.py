@@ -110,7 +110,6 @@ def _rebuild(settings: Settings, shared: Journal | None, damage: str) -> Repair:
             reading.close()
             if path.exists():
                 os.link(path, aside)
-            snapshot_path(settings).unlink(missing_ok=True)
     lost = [_described(lesson_id, lesson) for lesson_id, lesson in source.lost_lessons.items()]
     kept = str(aside) if aside.exists() else None
     return Repair(damage, lessons, lost, len(source.lost_listings), is_complete, kept)

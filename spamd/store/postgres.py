@@ -78,7 +78,10 @@ class PostgresJournal(Journal):
         except BaseException as error:
             self.close()  # Which rolls back.
             if isinstance(error, psycopg.errors.UndefinedTable):
-                raise Unprepared(f"{self.name} lacks a table: {self._describe(error)}") from None
+                raise Unprepared(
+                    f"{self.name} lacks a table ({self._describe(error)}). "
+                    "Unless it is being restored, run `spamd restore --replace FILE` with a backup."
+                ) from None
             if isinstance(error, psycopg.Error):
                 raise TryLater(f"PostgreSQL is unavailable: {self._describe(error)}") from None
             raise

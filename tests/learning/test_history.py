@@ -1,7 +1,9 @@
 import time
 
+import pytest
 from msgspec.structs import replace
 
+from spamd.errors import TryLater
 from spamd.learning import requests, users
 from spamd.store.listing import Listing
 from tests.learning.node import Node
@@ -60,3 +62,16 @@ def test_rename_and_erase_reach_every_node_and_every_kind_of_row(postgres, tmp_p
     second.ask(requests.EraseUser("shop"))
     first.learner.tick()
     assert (first.ask(requests.GetUsers()), first.digest) == ({}, before)
+
+
+def test_a_rename_that_cannot_be_stored_changes_nothing(node, monkeypatch):
+    def full(*_, **__):
+        raise TryLater("The disk is full.")
+
+    node.train(10)
+    node.learn_all(map(spam, range(3)), "ham", "sales")
+    before = node.digest, node.verdict(spam(1), "sales"), node.verdict(spam(1), "shop")
+    monkeypatch.setattr(node.writer.journal, "write", full)
+    with pytest.raises(TryLater):
+        node.ask(requests.RenameUser("sales", "shop"))
+    assert (node.digest, node.verdict(spam(1), "sales"), node.verdict(spam(1), "shop")) == before

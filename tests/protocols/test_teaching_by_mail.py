@@ -195,3 +195,12 @@ def test_traps_teach_no_faster_than_their_bound_across_workers_and_reloads(start
     wait_until(lambda: daemon.metric('spamd_trapped_total{outcome="observed"}') == 5)
     assert daemon.metric('spamd_trapped_total{outcome="over_limit"}') == 25
     assert len(daemon.call("/v1/history?source=trap")["entries"]) == 5
+
+
+@each_hook
+def test_each_hook_notes_whom_a_logged_in_user_writes_to(postfix, hook):
+    login = f"writer{next(numbers)}"
+    postfix.send(ham(1), ["buyer@example.org"], port=postfix.ports[hook], xclient=f"ADDR=192.0.2.1 LOGIN={login}")
+    postfix.take()
+    [writer] = wait_until(lambda: postfix.daemon.call(f"/v1/users?user={login}")["users"])
+    assert writer["correspondents"] == 1

@@ -4,6 +4,7 @@ import os
 import random
 import shutil
 from contextlib import closing
+from itertools import count
 
 import numpy as np
 import pytest
@@ -11,11 +12,12 @@ import pytest
 from spamd.errors import StoreDamaged, TryLater
 from spamd.learning import requests
 from spamd.learning.repair import repair
+from spamd.settings.schema import Settings
 from spamd.store.listing import Listing
 from spamd.store.sqlite import SqliteJournal
 from tests.learning.node import Node
 from tests.sample_mail import ham, spam
-from tests.store.test_crashes import run_sql
+from tests.store.test_crashes import finishes, run_sql
 
 ENTRY = Listing(0, "deny", "", "offers.example", 0)
 
@@ -171,3 +173,18 @@ def test_a_database_is_mended_from_a_nodes_copy_and_a_copy_from_the_database(pos
     first.start()
     assert first.digest == Node(tmp_path / "third", url).digest == digest
     assert second.learn(ham(1), "ham") == "learned"
+
+
+def test_a_killed_repair_can_be_run_again(tmp_path):
+    node = Node(tmp_path / "damaged", slot_bits=12)
+    node.train(5)
+    node.stop()
+    run_sql(node.state / "journal.db", "DELETE FROM spamd_meta")  # Only the snapshot has the key now.
+    settings = Settings(state_dir=str(tmp_path / "victim"))
+    for fatal_step in count(0, 7):
+        shutil.rmtree(settings.state_dir, ignore_errors=True)
+        shutil.copytree(node.state, settings.state_dir)
+        finished = finishes(lambda: settings, repair, fatal_step)
+        assert repair(settings).lessons == 10
+        if finished:
+            break
