@@ -71,9 +71,10 @@ def sweep(name, daemon, arguments):
             time.sleep(0.02)
         outcome = json.load(process.stdout)
     assert process.returncode == 0
+    p99 = sorted(times)[len(times) * 99 // 100]
     print(
         f"{name}: {time.perf_counter() - began:.1f} s; CPU {children_cpu() - ours:.1f} s and the daemon's "
-        f"{cpu_seconds(daemon) - daemons:.1f} s; scans' p99 {sorted(times)[len(times) * 99 // 100] * 1000:.1f} ms; "
+        f"{cpu_seconds(daemon) - daemons:.1f} s; load {os.getloadavg()[0]:.1f}; scans' p99 {p99 * 1000:.1f} ms; "
         f"{resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10} MB\n  {outcome}",
         flush=True,
     )

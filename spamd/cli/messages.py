@@ -1,6 +1,7 @@
 """Send a stream of messages to the daemon: one by itself, or several in batches."""
 
 import sys
+from collections import deque
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice, zip_longest
 from typing import Any
@@ -8,9 +9,11 @@ from typing import Any
 from spamd.cli.output import warn
 from spamd.mailboxes.files import Item, read_messages
 from spamd.mailboxes.walking import Purpose, walk
-from spamd.protocols.batches import Pending, batches, pipelined, send_batch
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.batches import batches, packed
+from spamd.protocols.spamc.client import Client, Reply
 from spamd.wording import printable
+
+_IN_FLIGHT = 3  # Enough to keep the workers reading while the learner commits.
 
 Answer = dict[str, Any]
 
@@ -42,16 +45,18 @@ def answers(client: Client, operation: str, items: Iterator[Item], user: str | N
         for item in items:
             yield item, client.call(operation, item.raw, user=user) if item.raw else {}
         return
+    in_flight: deque[tuple[list[Item], Reply | None]] = deque()
+    for batch in batches(items, client.settings.max_message_bytes):
+        body, sizes = packed(batch)
+        reply = client.send(f"bulk/{operation}", body, sizes=sizes, user=user) if body else None
+        in_flight.append(([item._replace(raw=None) for item in batch], reply))
+        if len(in_flight) == _IN_FLIGHT:
+            yield from _paired(*in_flight.popleft())
+    while in_flight:
+        yield from _paired(*in_flight.popleft())
 
-    def sent(batch: list[Item]) -> tuple[list[Item], Pending | None]:
-        reply = send_batch(client, f"bulk/{operation}", batch, user=user) if any(item.raw for item in batch) else None
-        return [item._replace(raw=None) for item in batch], reply
 
-    for batch, reply in pipelined(map(sent, batches(items, client.settings.max_message_bytes))):
-        yield from _paired(batch, reply)
-
-
-def _paired(batch: list[Item], reply: Pending | None) -> Iterator[tuple[Item, Answer]]:
+def _paired(batch: list[Item], reply: Reply | None) -> Iterator[tuple[Item, Answer]]:
     result = reply.json() if reply else {}
     lessons = zip_longest(result.get("outcomes", ()), result.get("personal", ()), fillvalue=False)
     results = chain(result.get("verdicts", ()), ({"outcome": each, "personal": own} for each, own in lessons))

@@ -2,18 +2,19 @@
 
 import glob
 import imaplib
+import io
 import os
 import re
+import select
 import subprocess
 import tempfile
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import IO
+from typing import IO, Any
 
 from spamd.errors import ConfigError, TryLater
 from spamd.mailboxes.files import Item
@@ -115,14 +116,19 @@ class DovecotMailbox:
 def _program(command: list[str], log: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
     """On pipes, since Dovecot takes a socket for a sign of inetd."""
     with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log) as process:
-        watchdog = threading.Timer(_PATIENCE_SECONDS, process.kill)
-        watchdog.daemon = True
-        watchdog.start()
         try:
             yield process
         finally:
-            watchdog.cancel()
             process.kill()  # Left to end by itself, it would delete the mail that is due for autoexpunge.
+
+
+class _PipeWithTimeout(io.FileIO):
+    def readinto(self, buffer: Any) -> int | None:
+        waiting = select.poll()
+        waiting.register(self, select.POLLIN)
+        if not waiting.poll(_PATIENCE_SECONDS * 1000):
+            raise TimeoutError("it stopped answering")
+        return super().readinto(buffer)
 
 
 class _Piped(imaplib.IMAP4_stream):
@@ -132,7 +138,8 @@ class _Piped(imaplib.IMAP4_stream):
 
     def open(self, *_: object, **__: object) -> None:
         assert self.process.stdout and self.process.stdin
-        self.readfile, self.writefile = self.process.stdout, self.process.stdin
+        self.readfile = io.BufferedReader(_PipeWithTimeout(self.process.stdout.fileno(), closefd=False))
+        self.writefile = self.process.stdin
 
     def shutdown(self) -> None:
         """`_program` does that."""

@@ -2,11 +2,8 @@
 
 import os
 import time
-from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from itertools import groupby
-from operator import attrgetter
 
 import msgspec
 from msgspec import Struct
@@ -14,14 +11,16 @@ from msgspec import Struct
 from spamd.errors import SpamdError
 from spamd.filter.sweep_terms import MOST_IN_TURN, Observed, SweepTerms
 from spamd.host.sweep.memory import Memory
+from spamd.host.sweep.reading import read_turns
 from spamd.host.sweep.sample import Sample, Turn
 from spamd.mail.recognising import ENCRYPTED
 from spamd.mailboxes.files import Item
-from spamd.mailboxes.filing import Filed, Mailbox
-from spamd.protocols.batches import AnyClient, Pending, batches, pipelined, send_batch
+from spamd.mailboxes.filing import Mailbox
+from spamd.protocols.batches import batches, packed
+from spamd.protocols.http.client import RemoteClient
+from spamd.protocols.spamc.client import Client
 from spamd.telemetry.last_sweep import LastSweep
 
-_MOST_BYTES_EACH = 1 << 30  # One user's huge files must not hold up everyone's sweep.
 _MOST_NAMED = 20
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
 
@@ -43,7 +42,7 @@ class Outcome(Struct):
 class Sweep:
     """A mailbox that fails costs only itself. If the daemon fails, the next run starts over."""
 
-    def __init__(self, client: AnyClient, warn: Callable[[str], None], progress: Progress) -> None:
+    def __init__(self, client: Client | RemoteClient, warn: Callable[[str], None], progress: Progress) -> None:
         self._client, self._warn, self._progress = client, warn, progress
         self._failed: set[Mailbox] = set()
         self.outcome, self.exit_code = Outcome(), os.EX_OK
@@ -65,7 +64,7 @@ class Sweep:
                 for turn in turns:
                     self._count(turn.topic.kind, 0 if turn.topic.moves_only else len(turn.messages))
             else:
-                self._send(turns, sample, terms)
+                self._send(turns, sample, terms.largest_message)
                 for mailbox, marks in sample.marks():
                     memory.keep(mailbox, marks)
         self.outcome.mailboxes = len(wanted) - len(self._failed)
@@ -95,52 +94,32 @@ class Sweep:
         self.outcome.messages, self.outcome.too_young = sample.listed, sample.young
         return sample
 
-    def _send(self, turns: list[Turn], sample: Sample, terms: SweepTerms) -> None:
+    def _send(self, turns: list[Turn], sample: Sample, largest: int) -> None:
         with self._progress("Teaching messages", sum(len(turn.messages) for turn in turns)) as advance:
-            for turn, sent, reply in pipelined(self._requests(turns, sample, terms.largest_message, advance)):
-                answers = msgspec.convert(reply.json(), list[Observed])
-                for (origin, message), observed in zip(sent, answers, strict=True):
+            for turn, found in read_turns(turns, largest, self._fail_once):
+                # A change of flags renames a Maildir's file, so what was not read may be there next time.
+                sample.put_back(turn.mailbox, set(turn.messages) - set(found.values()))
+                for item, observed in self._observe(turn, list(found), largest):
                     if observed.problem == ENCRYPTED:  # Each sweep is to fail here, until Dovecot is asked instead.
-                        sample.put_back(turn.mailbox, [message])
+                        sample.put_back(turn.mailbox, [found[item]])
                         self._fail_once(turn.mailbox, f"{turn.mailbox.origin} has mail {ENCRYPTED}.", os.EX_DATAERR)
                     elif observed.problem:
-                        self._unreadable(origin, observed.problem)
+                        self._unreadable(item.origin, observed.problem)
                     elif observed.outcome == "duplicate":
                         self.outcome.duplicate += not turn.topic.moves_only
                     else:
                         self._count(turn.topic.kind, 1)
                         self.outcome.moved += observed.outcome == "relabelled"
+                advance(len(turn.messages))
 
-    def _requests(
-        self, turns: list[Turn], sample: Sample, largest: int, advance: Callable[[int], None]
-    ) -> Iterator[tuple[Turn, list[tuple[str, Filed]], Pending]]:
-        for turn, found in self._read(turns, largest):
-            # A change of flags renames a Maildir's file, so what was not read may be there next time.
-            sample.put_back(turn.mailbox, set(turn.messages) - set(found.values()))
-            for item in found:
-                if item.problem:
-                    self._unreadable(item.origin, item.problem)
-            operation, user = f"sweep/{turn.topic.kind}", turn.mailbox.user
-            for batch in batches((item for item in found if item.raw), largest):
-                reply = send_batch(self._client, operation, batch, user=user, moves_only=int(turn.topic.moves_only))
-                yield turn, [(item.origin, found[item]) for item in batch], reply
-            advance(len(turn.messages))
-
-    def _read(self, turns: list[Turn], largest: int) -> Iterator[tuple[Turn, dict[Item, Filed]]]:
-        """Yield every turn, with what could be read of it."""
-        bytes_left = {turn.mailbox: _MOST_BYTES_EACH for turn in turns}
-        for mailbox, group in groupby(turns, attrgetter("mailbox")):
-            waiting = deque(group)
-            try:
-                with mailbox.open() if bytes_left[mailbox] > 0 else nullcontext() as opened:
-                    while opened and waiting and bytes_left[mailbox] > 0:
-                        found = {item: message for message, item in opened.read(waiting[0].messages, largest)}
-                        bytes_left[mailbox] -= sum(item.size for item in found)
-                        yield waiting.popleft(), found
-            except SpamdError as error:
-                bytes_left[mailbox] = 0
-                self._fail_once(mailbox, str(error), error.exit_code)
-            yield from ((turn, {}) for turn in waiting)
+    def _observe(self, turn: Turn, items: list[Item], largest: int) -> Iterator[tuple[Item, Observed]]:
+        """One request at a time, so that a sweep keeps only one core busy and scans do not wait."""
+        yield from ((item, Observed("unreadable", item.problem)) for item in items if item.problem)
+        parameters = {"user": turn.mailbox.user, "moves_only": int(turn.topic.moves_only)}
+        for batch in batches((item for item in items if item.raw), largest):
+            body, sizes = packed(batch)
+            answers = self._client.call(f"sweep/{turn.topic.kind}", body, sizes=sizes, **parameters)
+            yield from zip(batch, msgspec.convert(answers, list[Observed]), strict=True)
 
     def _count(self, kind: str, number: int) -> None:
         setattr(self.outcome, kind, getattr(self.outcome, kind) + number)

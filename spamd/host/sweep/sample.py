@@ -93,6 +93,5 @@ class Sample:
             for mailbox, messages in by_mailbox.items():
                 starts = range(0, len(messages), size)
                 for number, start in enumerate(starts):
-                    # Sent mail needs no order, and Dovecot's program starts anew at each change of mailbox.
-                    place = 1 if topic.kind == "sent" else (number + 0.5) / len(starts)
-                    yield (place, mailbox.origin), Turn(mailbox, topic, messages[start : start + size])
+                    place = (number + 0.5) / len(starts), mailbox.origin
+                    yield place, Turn(mailbox, topic, messages[start : start + size])

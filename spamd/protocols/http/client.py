@@ -28,9 +28,6 @@ class RemoteClient:
         self._tls = ssl.create_default_context() if self._server.scheme == "https" else None
 
     def call(self, operation: str, body: bytes = b"", **parameters: object) -> Any:
-        return self.send(operation, body, **parameters).json()
-
-    def send(self, operation: str, body: bytes = b"", **parameters: object) -> "RemoteReply":
         link = (
             http.client.HTTPSConnection(self._server.netloc, timeout=_PATIENCE_SECONDS, context=self._tls)
             if self._tls
@@ -43,17 +40,12 @@ class RemoteClient:
         path = f"{self._server.path.rstrip('/')}/v1/{operation}?{query_of(parameters)}"
         with suppress(OSError):  # The reply says why the daemon stopped reading.
             link.request("POST", path, body, {"Authorization": f"Bearer {self._secret}"})
-        return RemoteReply(link, self._url)
+        return self._answer(link)
 
-
-class RemoteReply:
-    def __init__(self, link: http.client.HTTPConnection, url: str) -> None:
-        self._link, self._url = link, url
-
-    def json(self) -> Any:
+    def _answer(self, link: http.client.HTTPConnection) -> Any:
         """What a proxy says in the daemon's place is never a reason to give a report up."""
         try:
-            with closing(self._link), self._link.getresponse() as reply:
+            with closing(link), link.getresponse() as reply:
                 status, body = reply.status, reply.read(_LARGEST_REPLY)
         except (OSError, http.client.HTTPException) as error:
             raise TryLater(f"{self._url} did not answer ({error}). See its log, and try again.") from None
