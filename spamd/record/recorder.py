@@ -3,7 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing, suppress
-from itertools import islice
+from itertools import islice, takewhile
 
 from spamd.record import database
 from spamd.record.corrections import weigh_report
@@ -124,7 +124,10 @@ class Recorder:
 def _joined(db: sqlite3.Connection, delivery: Entry) -> Entry:
     """Add a mailbox's verdict to the scan that the message had on its way in, if it had one."""
     scans = [entry for entry in copies(db, delivery.sample.identity) if delivery.time - entry.time < _DELIVERY_SECONDS]
-    scan = delivered_copy(scans, "".join(delivery.mailboxes)) or delivery
+    user = "".join(delivery.mailboxes)
+    # A message that was sent again has a scan of its own, which this mailbox has yet to join.
+    resent = takewhile(lambda entry: user not in entry.mailboxes, scans)
+    scan = delivered_copy([entry for entry in resent if entry.recipients] or scans, user) or delivery
     scan.mailboxes |= delivery.mailboxes
     scan.others |= delivery.others  # A filter may stand between us and the mailbox.
     return scan

@@ -98,6 +98,16 @@ def test_each_mailboxs_verdict_joins_the_scan_of_its_message(tmp_path):
     assert rig.entries("office", "team@") == [joined]
 
 
+def test_a_message_that_is_sent_again_has_its_own_delivery_and_a_retried_delivery_has_not(tmp_path):
+    rig = Rig(tmp_path)
+    for label in ("ham", "spam"):
+        rig.scan(ham(1), "sales@example.org")
+        rig.write()
+        for _ in range(2):
+            rig.scan(ham(1), interface="delivery", user="sales", label=label)
+    assert [entry.mailboxes["sales"].label for entry in rig.entries()] == ["spam", "ham"]
+
+
 def test_a_user_is_renamed_and_erased_and_others_keep_their_mail(tmp_path):
     rig = Rig(tmp_path, users={"domains": ["example.org"]})
     rig.scan(ham(1), "Treasurer+tax@example.org")
