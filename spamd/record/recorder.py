@@ -123,7 +123,8 @@ class Recorder:
 
 def _joined(db: sqlite3.Connection, delivery: Entry) -> Entry:
     """Add a mailbox's verdict to the scan that the message had on its way in, if it had one."""
-    scans = [entry for entry in copies(db, delivery.sample.identity) if delivery.time - entry.time < _DELIVERY_SECONDS]
+    known = copies(db, delivery.sample.identity)
+    scans = [entry for entry in known if 0 <= delivery.time - entry.time < _DELIVERY_SECONDS]
     user = "".join(delivery.mailboxes)
     # A message that was sent again has a scan of its own, which this mailbox has yet to join.
     resent = takewhile(lambda entry: user not in entry.mailboxes, scans)
