@@ -15,7 +15,7 @@ from tests.peers.postfix import Postfix
 from tests.sample_mail import GTUBE, ham, spam, train
 
 NUMBERS = itertools.count()
-ALIASES = "inline:{desk@example.org=sales@example.org, {team@example.org = sales@example.org, office@example.org}}"
+ALIASES = "inline:{raw@example.org=off@example.org, desk@example.org=sales@example.org, {team@example.org = sales@example.org, office@example.org}}"
 POLICY = {
     "shadow": False,
     "allow_networks": ["192.0.2.99"],
@@ -105,12 +105,17 @@ def test_two_users_who_disagree_each_get_their_way_and_the_message_counts_once(s
     before = site.scans()
     assert site.folders(disputed, recipients, ["sales", "office"]) == ["Junk", "INBOX"]
     assert site.scans() == before + 1
+    [recorded] = site.daemon.call(f"/v1/recent?search=club{number}")["verdicts"]
+    assert {user: own["verdict"] for user, own in recorded["mailboxes"].items()} == {"sales": "spam", "office": "ham"}
     denied = sent_by(b"a@offers.example", ham(next(NUMBERS)))
     assert site.folders(denied, recipients, ["sales", "office"]) == ["Junk", "INBOX"]
 
 
 def test_a_user_who_is_switched_off_costs_the_others_nothing(site):
     assert site.folders(GTUBE, ["off", "office"], ["off", "office"]) == ["INBOX", "Junk"]
+    site.postfix.send(GTUBE, ["raw@example.org"])
+    folder, message = site.take("off")
+    assert folder == "INBOX" and not [name for name in message if name.startswith("X-Spam")]
 
 
 def test_mail_that_was_skipped_on_purpose_is_left_alone(site):

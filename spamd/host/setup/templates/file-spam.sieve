@@ -15,9 +15,12 @@ if string :is "${answer}" "shadow" {
   deleteheader "X-Spam-Status";
   deleteheader "X-Spam-Level";
   deleteheader "X-Spam-Score";
-  addheader "X-Spam-Score" "${4}";
-  addheader "X-Spam-Level" "${3}";
-  addheader "X-Spam-Status" "${2}";
+  # A user who is switched off gets none.
+  if not string :is "${2}" "" {
+    addheader "X-Spam-Score" "${4}";
+    addheader "X-Spam-Level" "${3}";
+    addheader "X-Spam-Status" "${2}";
+  }
   if string :is "${1}" "YES" {
     addheader "X-Spam-Flag" "YES";
   }
