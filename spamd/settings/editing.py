@@ -33,7 +33,10 @@ def change(path: str, changes: Sequence[str]) -> None:
             make(missing)
             missing.chmod(mode)  # Whatever the umask, the daemon's account must read it.
     load(path)
-    editor, text, edited = YAML(), file.read_text("utf-8-sig"), io.StringIO()
+    try:
+        editor, text, edited = YAML(), file.read_text("utf-8-sig"), io.StringIO()
+    except UnicodeDecodeError:
+        raise ConfigError(f"{path} can be changed only if it is UTF-8. Save it as UTF-8.") from None
     editor.preserve_quotes, editor.width = True, 4096
     document = editor.load(text)
     if document is None:  # Only comments, which the library would drop.

@@ -69,7 +69,7 @@ def _daemon(host: Installation, servers: Servers) -> Iterator[Finding]:
         yield from model_checks.store(settings, is_running=False)
         return
     if status["version"] != spamd.__version__ or _installed_at() > Path(settings.socket_path).stat().st_mtime:
-        text = f"The daemon, version {status['version']}, has run since before spamd {spamd.__version__} was installed."
+        text = f"The daemon ({status['version']}) has not been restarted since spamd {spamd.__version__} was installed."
         yield Finding(
             "fail", "daemon", text, f"Run `systemctl restart {SERVICE}`, and see the changelog's upgrade steps."
         )

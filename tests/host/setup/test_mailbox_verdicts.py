@@ -105,7 +105,7 @@ def test_two_users_who_disagree_each_get_their_way_and_the_message_counts_once(s
     before = site.scans()
     assert site.folders(disputed, recipients, ["sales", "office"]) == ["Junk", "INBOX"]
     assert site.scans() == before + 1
-    [recorded] = site.daemon.call(f"/v1/recent?search=club{number}")["verdicts"]
+    [recorded] = [row for row in site.daemon.call("/v1/recent")["verdicts"] if f"club{number}." in row["sender"]]
     assert {user: own["verdict"] for user, own in recorded["mailboxes"].items()} == {"sales": "spam", "office": "ham"}
     denied = sent_by(b"a@offers.example", ham(next(NUMBERS)))
     assert site.folders(denied, recipients, ["sales", "office"]) == ["Junk", "INBOX"]

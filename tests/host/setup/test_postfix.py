@@ -250,8 +250,10 @@ def test_a_checker_on_a_port_is_known_by_its_process(home, settings, main, belie
 def test_a_trial_starts_unless_the_model_is_ready_or_the_site_is_live_already(ready, home):
     postfix, new = Postfix(home / "postfix", "smtpd_milters = unix:clamav.sock"), Service(home, ["milter"])
     ready.configure(policy={})
+    postconf(postfix, f"mailbox_command=spamc -p {ready.ports['spamc']} -e deliver")  # That asks spamd itself.
     assert "policy.shadow" not in apply(ready, "postfix", postfix.config, may_start_trial=True)
     apply(ready, "postfix", postfix.config, "--remove")
+    postconf(postfix, "-X", "mailbox_command")
     with new:
         assert "not ready" in apply(new, "postfix", postfix.config, may_start_trial=True)
         assert new.settings["policy"] == {"shadow": True}

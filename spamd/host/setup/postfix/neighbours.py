@@ -54,11 +54,19 @@ def _listener(address: Address | str, listening: list[str]) -> list[str]:
     return []
 
 
+def _calls_spamd(command: str, settings: Settings) -> bool:
+    """SpamAssassin's client may well be asking us."""
+    port = named[1] if (named := re.search(r"(?:-p|--port)[ =]?(\d+)", command)) else "783"
+    is_our_port = (settings.listen.spamc or "").endswith(f":{port}")
+    return bool(re.search(r"\bspamc\b", command)) and (is_our_port or settings.socket_path in command)
+
+
 def _filters(config: Config, settings: Settings) -> Iterator[tuple[Neighbour, str | None]]:
     """All that may judge spam, with their names where those are known."""
     for neighbour in neighbours(config):
         name = name_in(str(neighbour))
-        if not leads_to_spamd(neighbour.entry, settings) and (name or not _OTHER_JOBS.search(str(neighbour))):
+        is_ours = leads_to_spamd(neighbour.entry, settings) or _calls_spamd(str(neighbour), settings)
+        if not is_ours and (name or not _OTHER_JOBS.search(str(neighbour))):
             yield neighbour, name
 
 
@@ -77,7 +85,8 @@ def other_filters(config: Config, settings: Settings) -> list[OtherFilter]:
     found = [OtherFilter(name, f"{each.key} = {each.entry}") for each, name in _filters(config, settings)]
     command = config.value("mailbox_command")
     rules = "/etc/procmailrc" if "procmail" in command else "/etc/maildroprc" if "maildrop" in command else ""
-    if name := name_in(command + re.sub("#.*", "", read_text(rules))):
+    command += re.sub("#.*", "", read_text(rules))
+    if (name := name_in(command)) and not _calls_spamd(command, settings):
         found.append(OtherFilter(name, rules or "mailbox_command"))
     return found
 
