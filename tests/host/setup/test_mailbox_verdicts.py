@@ -15,7 +15,9 @@ from tests.peers.postfix import Postfix
 from tests.sample_mail import GTUBE, ham, spam, train
 
 NUMBERS = itertools.count()
-ALIASES = "inline:{raw@example.org=off@example.org, desk@example.org=sales@example.org, {team@example.org = sales@example.org, office@example.org}}"
+ALIASES = """inline:{
+    desk@example.org=sales@example.org, raw@example.org=off@example.org,
+    {team@example.org = sales@example.org, office@example.org}}"""
 POLICY = {
     "shadow": False,
     "allow_networks": ["192.0.2.99"],
