@@ -24,12 +24,12 @@ _PUBLIC = "(public)"  # In place of a domain, it marks an id that a mailing list
 
 
 class Claim(NamedTuple):
-    """A rule applies for a user whose list holds one value, and not the other."""
+    """The rule applies for a user whose list holds the value."""
 
     rule: str
     list_name: ListName
-    needed: str
-    barring: str = ""
+    value: str
+    answered_id: bytes = b""
 
 
 class Correspondence:
@@ -48,18 +48,15 @@ class Correspondence:
             return []
         claims: list[Claim] = []
         if b"in-reply-to" in head.first or b"references" in head.first:
-            for answered in conversation.answered_ids(head):
-                claims.append(
-                    Claim("REPLY", "sent", self._hash(answered, origin.domain), self._hash(answered, _PUBLIC))
-                )
+            claims += [Claim("REPLY", "sent", self._hash(x, origin.domain), x) for x in conversation.answered_ids(head)]
         if origin.vouched:
             claims.append(Claim("CORRESPONDENT", "correspondents", self._address_hash(origin.address)))
         return claims
 
     def rule(self, claims: Sequence[Claim], user: str, sketch: Callable[[], bytes]) -> str:
         holds = self._memory.listings.holds
-        for rule, name, needed, barring in claims:
-            if holds(name, user, needed) and not holds(name, user, barring):
+        for rule, name, value, answered_id in claims:
+            if holds(name, user, value) and not holds("sent", user, self._hash(answered_id, _PUBLIC)):
                 return "" if self._has_reported_sender(user, sketch()) else rule
         return ""
 
