@@ -16,6 +16,7 @@ from spamd.daemon.sockets import BACKLOG
 from spamd.filter.recent import Recent
 from spamd.filter.service import Filter
 from spamd.learning.learner_client import LearnerClient
+from spamd.protocols import peers
 from spamd.protocols.connection_limits import ConnectionLimiter
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log, log_fault
@@ -56,6 +57,7 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     link = LearnerClient(shared.learner_socket.getsockname())
     service = Filter(shared.settings, shared.memory, link, Recent(shared.trays, slot - 1), shared.token)
     limiters = _limiters(service, sockets)
+    peers.netlink()  # Now, while there are descriptors to spare.
 
     def reload() -> None:
         service.configure(shared.reload())

@@ -50,7 +50,7 @@ def _parsed(text: str) -> tuple[bytes, bool]:
 
 def _owner(their_port: int, our_port: int, source: bytes, target: bytes) -> int | None:
     """A socket that its owner has closed shows as root's, but has no inode."""
-    if not (kernel := _kernel()):
+    if not (kernel := netlink()):
         return _listed_owner(their_port, our_port, source, target)
     family = socket.AF_INET if len(source) == 4 else socket.AF_INET6
     kernel.send(_header(_ONE, family, _ANY_STATE) + _ENDS.pack(their_port, our_port, source, target, _ANY_COOKIE))
@@ -75,7 +75,7 @@ def _header(flags: int, family: int, states: int) -> bytes:
 
 
 @cache
-def _kernel() -> socket.socket | None:
+def netlink() -> socket.socket | None:
     """Opened after the fork, so each worker has its own. The kernel answers before `send` returns."""
     with suppress(OSError):
         kernel = socket.socket(socket.AF_NETLINK, socket.SOCK_DGRAM | socket.SOCK_NONBLOCK, _NETLINK_SOCK_DIAG)

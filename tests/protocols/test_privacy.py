@@ -116,7 +116,7 @@ def test_real_spamc_run_by_another_account_learns_nothing(daemon):
 )
 @pytest.mark.parametrize("has_netlink", [True, False])
 def test_the_kernel_names_the_account_until_it_hangs_up(monkeypatch, listening, dialled, has_netlink):
-    monkeypatch.setattr(peers, "_listed_owner" if has_netlink else "_kernel", lambda *_: None)
+    monkeypatch.setattr(peers, "_listed_owner" if has_netlink else "netlink", lambda *_: None)
     with socket.socket(socket.AF_INET6 if ":" in listening else socket.AF_INET) as server:
         try:
             server.bind((listening, 0))
