@@ -1,9 +1,8 @@
 """The messages that are attached to a message, each whole and as it was sent."""
 
 from spamd.mail.headers.parsing import message_head
-from spamd.mail.mime import Part, Tree
+from spamd.mail.mime import EMBEDDED_MESSAGES, Part, Tree
 
-_TYPES = (b"message/rfc822", b"message/global")
 _FILE_ENDINGS = (".eml", ".msg")  # Some programs attach a saved message as a file of no known type.
 
 
@@ -11,7 +10,7 @@ class _Unopened(Tree):
     """An attached message is one leaf, so what it has attached in turn stays inside it."""
 
     def _children(self, content_type: bytes, spans: list[tuple[int, int]], depth: int) -> list[Part]:
-        if content_type in _TYPES:
+        if content_type in EMBEDDED_MESSAGES:
             return [Part(self._raw, *spans[0], content_type, b"", b"")]
         return super()._children(content_type, spans, depth)
 
@@ -20,5 +19,5 @@ def attached_messages(raw: bytes) -> list[bytes]:
     return [
         part.content(part.size)
         for part in _Unopened(raw, message_head(raw)).parts
-        if part.content_type in _TYPES or part.file_name.lower().endswith(_FILE_ENDINGS)
+        if part.content_type in EMBEDDED_MESSAGES or part.file_name.lower().endswith(_FILE_ENDINGS)
     ]

@@ -32,7 +32,7 @@ _ENCODING = re.compile(rb"base64|quoted-printable")
 _WHOLE_LINE_END = re.compile(rb"\n(?! )")
 _NOT_BLANK = re.compile(rb"\S")
 _DELETE_SPACE = re.compile(rb"delsp\s*+=[\s\"]*+yes", re.I)
-_EMBEDDED_MESSAGES = (b"message/rfc822", b"message/global")
+EMBEDDED_MESSAGES = (b"message/rfc822", b"message/global")
 
 # After a boundary or a blank line, headers that name no type but text, and then a body that is not blank.
 _LOOSE_PART = re.compile(
@@ -160,7 +160,7 @@ class Tree:
             # Clients show a multipart whose boundary never appears.
             content_type = b"text/plain"
         part = _part(self._raw, head, end, content_type, parameters)
-        if content_type in _EMBEDDED_MESSAGES and not part.encoding:
+        if content_type in EMBEDDED_MESSAGES and not part.encoding:
             return self._children(content_type, [(head.body_start, end)], depth + 1)
         disposition = head.value(b"content-disposition")
         part.is_attachment = disposition[:10].lower() == b"attachment"
@@ -171,7 +171,7 @@ class Tree:
         return [part]
 
     def _children(self, content_type: bytes, spans: list[tuple[int, int]], depth: int) -> list[Part]:
-        default_type = _EMBEDDED_MESSAGES[0] if content_type == b"multipart/digest" else b"text/plain"
+        default_type = EMBEDDED_MESSAGES[0] if content_type == b"multipart/digest" else b"text/plain"
         children = []
         for start, end in spans:
             if depth > MAX_DEPTH or self._allowance <= 0:
