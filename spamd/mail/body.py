@@ -11,8 +11,8 @@ from spamd.mail.files.kinds import is_calendar, is_named_as_page, kind_of
 from spamd.mail.files.pdf import add_pdf
 from spamd.mail.files.web_page import add_web_page
 from spamd.mail.folding import fold, fold_lines, squeeze
-from spamd.mail.html.page import Page
 from spamd.mail.mime import Part, Tree, find_outside_base64
+from spamd.mail.page import Page
 from spamd.mail.stopwatch import LAST, Stopwatch
 from spamd.telemetry.faults import attempt
 
@@ -55,7 +55,7 @@ def read_body(raw: bytes, start: int, tree: Tree, stopwatch: Stopwatch) -> Body:
         text,
         _one_per_line(chain(map(_link, page.links), urls), BYTES_PER_LINK, LINKS_BYTES),
         _one_per_line(_part_labels(tree.parts), BYTES_PER_ATTACHMENT, ATTACHMENTS_BYTES),
-        fold("".join(page.tags), MARKUP_BYTES) if page.tags else b"",
+        fold("".join(page.found.tags), MARKUP_BYTES) if page.found.tags else b"",
         reader.gtube or _has_gtube(raw, start),
         page.anchors,
     )

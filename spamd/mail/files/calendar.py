@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from spamd.mail.html.page import Page
+from spamd.mail.page import Page
 from spamd.mail.stopwatch import LAST, Stopwatch
 
 _PROPERTY = re.compile(

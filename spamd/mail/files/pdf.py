@@ -13,7 +13,7 @@ from functools import cache
 from types import ModuleType
 from typing import Any
 
-from spamd.mail.html.page import Page
+from spamd.mail.page import Page
 from spamd.mail.stopwatch import FINAL, OutOfTime, Stopwatch
 
 MAX_STEPS = 250_000

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from itertools import chain
 
 from spamd.mail.charsets import as_utf8
-from spamd.mail.html.page import Page
 from spamd.mail.mime import Part
+from spamd.mail.page import Page
 
 _OWN_CHARSET = re.compile(rb"""<(?:meta|\?xml)[^<>]{0,200}?(?:charset|encoding)\s*+=[\s"']*+([\w.:-]{1,40})""", re.I)
 _BYTE_ORDER_MARKS = {b"\xff\xfe": b"utf-16le", b"\xfe\xff": b"utf-16be"}

@@ -10,8 +10,9 @@ from operator import attrgetter
 from msgspec import Struct
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from spamd.mail.html.places import FORMATTING_TAGS, RENAMED_PREFIX
+from spamd.mail.html.tags import FORMATTING_TAGS, RENAMED_PREFIX
 from spamd.mail.memo import Memo
+from spamd.mail.stopwatch import STYLE_RULES, Stopwatch
 
 _LONGEST = 500
 # Most pseudo-classes look at all of an element's siblings, and :has() at all of its descendants.
@@ -24,10 +25,8 @@ _ARGUMENTS = rf"\(\s*+{_PLAIN}++(?>\s*+,\s*+{_PLAIN}++)*+\s*+\)"
 _COMPOUND = rf"(?>{_PLAIN}|:(?:not|is|where){_ARGUMENTS}|:has\(\s*+>?\s*+(?>[.#]?{_NAME}|\[[\w-]++\])\s*+\))++"
 _STEP = re.compile(rf"\s*+([>+~]?)\s*+({_COMPOUND})|(?s:.)")
 _SELECTOR_IN_LIST = re.compile(r"(?>[^,(\[]++|\((?>[^()]++|\([^()]*+\))*+\)?|\[[^\]]*+\]?)++")
-_BRACKETED = re.compile(r"\[[^\]]*+\]|\([^)]*+\)")
 _WEIGHTLESS = re.compile(r":where\([^)]*+\)|:(?:not|is|has)\b|(?<=\[)[^\]]*+|(?<=child|-type)\([^)]*+\)")
 _TAG = re.compile(r"\[[^\]]*+\]|(?<![^\s(,>+~])[a-zA-Z][\w-]*+")
-_CLASS = re.compile(r"\.([\w-]++)(?!\\)")
 # Nobody is pointing at the message. Lexbor would look for attributes of these names.
 _POINTED_AT = re.compile(r":(?:hover|active|focus[\w-]*+|visited|target)", re.I)
 _IMPOSSIBLE = "[a=b][a=c]"
@@ -37,7 +36,6 @@ _PARENT, _PREVIOUS = attrgetter("parent"), attrgetter("prev")
 class Selector(Struct, gc=False):
     steps: list[tuple[str, str]]  # Each compound, after the combinator that joins it to the one before.
     specificity: int
-    classes: frozenset[str]  # In lower case. A page that lacks one of them has no match.
 
 
 def _selector(text: str) -> Selector | None:
@@ -49,36 +47,36 @@ def _selector(text: str) -> Selector | None:
     weighed = _WEIGHTLESS.sub("", text)
     specificity = 10_000 * weighed.count("#") + 100 * sum(map(weighed.count, ".[:"))
     specificity += len(_TAG.findall(weighed)) - weighed.count("[")
-    return Selector(steps, specificity, frozenset(_CLASS.findall(_BRACKETED.sub(" ", text.lower()))))
+    return Selector(steps, specificity)
 
 
-_selectors = Memo(_selector, entries=4096, longest=100)
+# None if it is not understood.
+selector_of = Memo(_selector, entries=4096, longest=100).__getitem__
 
 
-def selectors_in(listed: str) -> list[Selector]:
-    """Leave out those that are not understood."""
-    return [found for text in _SELECTOR_IN_LIST.findall(listed) if (found := _selectors[text.strip()])]
+def selectors_in(listed: str) -> list[str]:
+    return _SELECTOR_IN_LIST.findall(listed) if "(" in listed or "[" in listed else listed.split(",")
 
 
 class Finder:
     """Answers selectors for one tree, in elements' `mem_id`s."""
 
-    def __init__(self, tree: LexborHTMLParser, *, is_renamed: bool) -> None:
-        self._tree, self._is_renamed = tree, is_renamed
-        self._classes: set[str] | None = None
+    def __init__(self, tree: LexborHTMLParser, stopwatch: Stopwatch, *, is_renamed: bool) -> None:
+        self._tree, self._stopwatch, self._is_renamed = tree, stopwatch, is_renamed
         self._matches: dict[str, list[LexborNode]] = {}
 
-    def classes(self) -> set[str]:
-        if self._classes is None:
-            listed = " ".join([node.attrs.sget("class") for node in self._tree.css("[class]")])
-            self._classes = set(listed.lower().split())
-        return self._classes
+    def find(self, selector: Selector) -> set[int]:
+        found = None
+        for combinator, compound in selector.steps:
+            if self._stopwatch.is_past(STYLE_RULES) or not (found := self._step(found, combinator, compound)):
+                return set()
+        return found or set()
 
-    def step(self, before: set[int] | None, combinator: str, compound: str) -> set[int]:
+    def _step(self, before: set[int] | None, combinator: str, compound: str) -> set[int]:
         """Return the matches of a compound that stand as the combinator says to one of those `before`."""
         nodes = self._matches.get(compound)
         if nodes is None:
-            nodes = self._matches[compound] = self._find(compound)
+            nodes = self._matches[compound] = self._query(compound)
         if before is None:
             return {node.mem_id for node in nodes}
         move = _PARENT if combinator in ("", ">") else _PREVIOUS
@@ -99,7 +97,7 @@ class Finder:
                 found.add(node.mem_id)
         return found
 
-    def _find(self, compound: str) -> list[LexborNode]:
+    def _query(self, compound: str) -> list[LexborNode]:
         if ":has" in compound and len(self._tree.css("*")) > _MOST_ELEMENTS_FOR_HAS:
             return []
         try:

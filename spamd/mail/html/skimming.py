@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from selectolax.lexbor import LexborHTMLParser
 
-from spamd.mail.html.places import BLOCKS
 from spamd.mail.html.slices import UNSHOWN_TEXT_TAGS
+from spamd.mail.html.tags import BLOCKS
 from spamd.mail.stopwatch import LAST, Stopwatch
 
 _WINDOW_BYTES = 1 << 17

@@ -7,20 +7,31 @@ patterns here just choose good places to cut, so a page that misleads them is re
 import re
 import secrets
 from collections.abc import Iterator
+from html import escape
 from itertools import islice
 
 from msgspec import Struct
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from spamd.mail.html.places import MEANINGFUL_ATTRIBUTES, RENAMED_PREFIX
+from spamd.mail.html.styles import IMPLYING_ATTRIBUTES
+from spamd.mail.html.tags import RENAMED_PREFIX
 from spamd.mail.stopwatch import Stopwatch
 
 SLICE_BYTES = 24_000
 SLICE_TAGS = 1500
 # An open formatting tag is copied into every later paragraph, unless it is renamed. This is in bytes times tags.
-_MOST_COPYING = 3_000_000
+_MOST_COPYING = 6_000_000
 _MOST_REOPENED = 100
-_REOPENED_VALUE = 30
+_REOPENED_CHARACTERS = {"class": 30, "id": 30, "open": 0}
+_MEANINGFUL_ATTRIBUTES = IMPLYING_ATTRIBUTES | {
+    "style",
+    "href",
+    "src",
+    "action",
+    "color",
+    "text",
+    *_REOPENED_CHARACTERS,
+}
 _MOST_ATTRIBUTES = 20
 _SHORTENED_VALUE = 500
 # Marks the elements that we add. A sender cannot know it.
@@ -41,7 +52,7 @@ _NAME = re.compile(rb"</?[a-zA-Z][^%b/>]*+" % _SPACE)
 _ATTRIBUTE = re.compile(rb"[%b/]*+([^%b/>][^%b/>=]*+)(?:[%b]*+=[%b]*+(%b))?" % (*[_SPACE] * 5, _VALUE))
 _MEANINGLESS_ATTRIBUTES = re.compile(
     rb"(?>[%b/]*+(?!(?i:%b)\b)[^%b/>][^%b/>=]*+(?:[%b]*+=[%b]*+%b)?){0,10000}+"
-    % (_SPACE, "|".join(MEANINGFUL_ATTRIBUTES).encode(), *[_SPACE] * 4, _VALUE)
+    % (_SPACE, "|".join(_MEANINGFUL_ATTRIBUTES).encode(), *[_SPACE] * 4, _VALUE)
 )
 _UNSHOWN = re.compile(rb"<(%b)[%b/>]" % (UNSHOWN_TEXT_TAGS, _SPACE), re.I)
 _TEXT_TAGS = UNSHOWN_TEXT_TAGS + b"|textarea|xmp"
@@ -160,13 +171,15 @@ def _take_probe(tree: LexborHTMLParser) -> list[LexborNode]:
 
 
 def _start_tags(elements: list[LexborNode]) -> bytes:
-    """Spell them again with what selectors most often ask about. How they look is carried over apart."""
+    """Spell them again with the few attributes that still matter. How they look is carried over apart."""
     tags = []
     for number, element in enumerate(elements):
         name = (element.tag or "").removeprefix(RENAMED_PREFIX)[:20]
-        attributes = element.attrs
-        values = [(key, attributes.sget(key)[:_REOPENED_VALUE].replace('"', "")) for key in ("class", "id")]
-        tags.append(f"<{name} {_OURS}={number} " + "".join(f'{key}="{value}"' for key, value in values if value) + ">")
+        attributes = element.attributes
+        kept = [
+            (key, (attributes[key] or "")[:most]) for key, most in _REOPENED_CHARACTERS.items() if key in attributes
+        ]
+        tags.append(f"<{name} {_OURS}={number}" + "".join(f' {key}="{escape(value)}"' for key, value in kept) + ">")
     return "".join(tags).encode()
 
 
@@ -191,7 +204,7 @@ def _pass_long_token(html: bytes, piece: Slice, stopwatch: Stopwatch) -> bytes:
             stopwatch.check()
             position = attribute.end()
             key = attribute[1][:20].lower()
-            if len(kept) < _MOST_ATTRIBUTES or key.decode(errors="replace") in MEANINGFUL_ATTRIBUTES:
+            if len(kept) < _MOST_ATTRIBUTES or key.decode(errors="replace") in _MEANINGFUL_ATTRIBUTES:
                 kept.setdefault(key, _shortened(attribute[2] or b""))
             elif skipped := _MEANINGLESS_ATTRIBUTES.match(html, position):
                 position = skipped.end()

@@ -4,12 +4,17 @@ import re
 
 import msgspec
 
+from spamd.mail.bidi import LEFT_TO_RIGHT, RIGHT_TO_LEFT
 from spamd.mail.html.colours import BLACK, BLUE, TRANSPARENT, UNKNOWN, WHITE, is_legible, parse_colour
 from spamd.mail.html.lengths import NORMAL_PIXELS, font_size, pixels_of
 from spamd.mail.html.variables import substituted
 from spamd.mail.memo import Memo
+from spamd.mail.stopwatch import Stopwatch
 
+# The parser turns every CR into LF, so this can mean the end of a block.
+BLOCK_END = "\r"
 MAX_STYLE_CHARACTERS = 100_000
+_DEEPEST_OVERRIDE = 8
 SMALLEST_LEGIBLE_PIXELS = 3.0
 _OFF_SCREEN_PIXELS = 500
 _FAINTEST_OPACITY = 0.1
@@ -48,11 +53,11 @@ class Look(msgspec.Struct, gc=False):
     is_in_view: bool = True
     shows_text: bool = True
     is_right_to_left: bool = False
-    overrides_direction: bool = False
+    block_gap: str = BLOCK_END  # And after it, the control character of each override of direction that is in force.
     variables: dict[str, str] | None = None
 
 
-class _Change(msgspec.Struct, gc=False):
+class Change(msgspec.Struct, gc=False):
     """What a style sets. None leaves the inherited value."""
 
     pixels: float | None = None
@@ -63,28 +68,30 @@ class _Change(msgspec.Struct, gc=False):
     is_in_view: bool | None = None
     is_right_to_left: bool | None = None
     overrides_direction: bool = False
+    with_variables: str = ""  # If it sets or uses any, the declarations, which mean nothing until those are known.
 
 
-_NO_CHANGE = _Change()
-_DEPENDS_ON_VARIABLES = _Change()
+NO_CHANGE = Change()
 
 
-def styled(inherited: Look, style: str) -> Look | None:
-    """Apply declarations, later ones winning. None means that nothing inside the element can be seen."""
-    change = _changes[style]
-    if change is _NO_CHANGE:
-        return inherited
+def styled(inherited: Look, change: Change, stopwatch: Stopwatch) -> Look | None:
+    """None means that nothing inside the element can be seen."""
     variables = inherited.variables
-    if change is _DEPENDS_ON_VARIABLES:
-        style, variables = substituted(without_comments(style[-MAX_STYLE_CHARACTERS:]), variables or {})
-        change = _changes[style]
-    if change is None:
-        return None
+    if change.with_variables:
+        stopwatch.check()
+        style, variables = substituted(change.with_variables, variables or {})
+        if (resolved := changes[style]) is None:
+            return None
+        change = resolved
     pixels = inherited.pixels * change.scale if change.pixels is None else change.pixels
     colour = inherited.colour if change.colour is None else change.colour
     background = inherited.background if change.background is None else change.background
     is_visible = inherited.is_visible if change.is_visible is None else change.is_visible
     is_in_view = inherited.is_in_view if change.is_in_view is None else change.is_in_view
+    is_right_to_left = inherited.is_right_to_left if change.is_right_to_left is None else change.is_right_to_left
+    block_gap = inherited.block_gap
+    if change.overrides_direction and len(block_gap) <= _DEEPEST_OVERRIDE:
+        block_gap += RIGHT_TO_LEFT if is_right_to_left else LEFT_TO_RIGHT
     return Look(
         pixels,
         colour,
@@ -92,19 +99,17 @@ def styled(inherited: Look, style: str) -> Look | None:
         is_visible,
         is_in_view,
         is_visible and is_in_view and pixels >= SMALLEST_LEGIBLE_PIXELS and is_legible(colour, background),
-        inherited.is_right_to_left if change.is_right_to_left is None else change.is_right_to_left,
-        change.overrides_direction,
+        is_right_to_left,
+        block_gap,
         variables,
     )
 
 
 def implied_style(tag: str, attributes: dict[str, str | None]) -> str:
     """Spell as CSS what one of the `IMPLYING_TAGS` or `IMPLYING_ATTRIBUTES` does."""
-    direction = f"direction:{attributes['dir']};" if "dir" in attributes else ""
-    return direction + _implied_look(tag, attributes)
-
-
-def _implied_look(tag: str, attributes: dict[str, str | None]) -> str:
+    if "dir" in attributes:
+        others = {name: value for name, value in attributes.items() if name != "dir"}
+        return f"direction:{attributes['dir']};{implied_style(tag, others)}"
     if "hidden" in attributes or (tag == "dialog" and "open" not in attributes):
         return "display:none;"
     if tag == "bdo":
@@ -149,16 +154,16 @@ def _declarations(style: str) -> dict[str, str]:
     return declared
 
 
-def _change(style: str) -> _Change | None:
+def _change(style: str) -> Change | None:
     if "--" in style:
-        return _DEPENDS_ON_VARIABLES
+        return Change(with_variables=without_comments(style[-MAX_STYLE_CHARACTERS:]))
     declared = _declarations(style[-MAX_STYLE_CHARACTERS:])
     if not declared:
-        return _NO_CHANGE
+        return NO_CHANGE
     if _hides_all_within(declared):
         return None
     size = declared.get("font-size")
-    change = _Change() if size is None or size in _INHERITED else _Change(*font_size(size))
+    change = Change() if size is None or size in _INHERITED else Change(*font_size(size))
     if (value := declared.get("color")) and value not in _INHERITED:
         change.colour = parse_colour(value)
     if "(" in declared.get("background-image", ""):
@@ -173,10 +178,11 @@ def _change(style: str) -> _Change | None:
     if (value := declared.get("direction")) in ("ltr", "rtl"):
         change.is_right_to_left = value == "rtl"
     change.overrides_direction = "override" in declared.get("unicode-bidi", "")
-    return _NO_CHANGE if change == _NO_CHANGE else change
+    return NO_CHANGE if change == NO_CHANGE else change
 
 
-_changes = Memo(_change, entries=4096, longest=1000)
+# From declarations, later ones winning, to their effect. None means that nothing inside the element can be seen.
+changes = Memo(_change, entries=4096, longest=1000)
 
 
 def _hides_all_within(declared: dict[str, str]) -> bool:

@@ -1,10 +1,16 @@
-"""The rules of a page's <style> elements that bear on what is seen, and the elements that they apply to."""
+"""The rules of a page's <style> elements that bear on what is seen, and which of them apply to an element.
+
+Most rules name nothing in the page, or only a tag or a class. So they are filed under the last name in their selector,
+and the rest of a selector is looked at only when an element of that name is met.
+"""
 
 import re
-from operator import itemgetter
+
+from selectolax.lexbor import LexborNode
 
 from spamd.mail.html.media import ON_A_DESKTOP, SOMETIMES, holds
-from spamd.mail.html.selectors import Finder, Selector, selectors_in
+from spamd.mail.html.selectors import Finder, selector_of, selectors_in
+from spamd.mail.html.slices import Slice
 from spamd.mail.html.styles import MAX_STYLE_CHARACTERS, without_comments
 from spamd.mail.memo import Memo
 from spamd.mail.stopwatch import STYLE_RULES, Stopwatch
@@ -13,45 +19,72 @@ MAX_CSS_CHARACTERS = 2 << 20
 _MAX_NESTING = 8
 _LONGEST_SELECTOR_LIST = 20_000
 _REMEMBERED_CHARACTERS = 20_000
+_RULES_PER_ELEMENT = 100
+_BLOCKS_PER_CHECK = 16
 
 _MATTERS = re.compile(
     r"color|background|font(?!-[fw])|display|visibility|opacity|overflow|position|indent|:\s*+-|clip|scale|--|max-h|\\"
     r"|direction|unicode-bidi"
 )
 _REVEALS = re.compile(r"display\s*+:\s*+(?!none)[a-z]|visibility\s*+:\s*+visible")
+_LAST_NAME = re.compile(r"(?:(?<![^\s>+~])|[.#])[\w-]++(?=(?>::?[\w-]++|\[[^\[\]]*+\])*+\Z)")
+_ANY = "*"
 
-Rule = tuple[int, Selector, str]  # With its specificity first, and its declarations last.
-
-
-def rules_of(css: str, stopwatch: Stopwatch) -> list[Rule]:
-    """Return them weakest first."""
-    return _remembered[css] if len(css) <= _REMEMBERED_CHARACTERS else _rules(css[:MAX_CSS_CHARACTERS], stopwatch)
+_Rule = tuple[int, str, str]  # Its position, selector and declarations.
+Stylesheet = dict[str, list[_Rule]]  # By a name in lower case, spelt as in a selector: `td`, `.class`, `#id` or `*`.
 
 
-def matched(rules: list[Rule], finder: Finder, stopwatch: Stopwatch) -> dict[int, list[str]]:
-    """Return the declarations for each element that has any, by its `mem_id`."""
-    declared: dict[int, list[str]] = {}
-    if stopwatch.is_past(STYLE_RULES):
-        return declared
-    for _, selector, declarations in rules:
-        if selector.classes and not selector.classes <= finder.classes():
-            continue
-        found = None
-        for combinator, compound in selector.steps:
-            if stopwatch.is_past(STYLE_RULES):
-                return declared
-            if not (found := finder.step(found, combinator, compound)):
-                break
-        for element in found or ():
-            declared.setdefault(element, []).append(declarations)
-    return declared
+def stylesheet(css: str, stopwatch: Stopwatch) -> Stylesheet:
+    return _remembered[css] if len(css) <= _REMEMBERED_CHARACTERS else _parse(css[:MAX_CSS_CHARACTERS], stopwatch)
 
 
-def _rules(css: str, stopwatch: Stopwatch) -> list[Rule]:
-    rules: list[Rule] = []
+class Cascade:
+    """A style sheet, applied to one slice."""
+
+    def __init__(self, sheet: Stylesheet, piece: Slice, stopwatch: Stopwatch) -> None:
+        self.tags, self.rules_all = sheet.keys(), _ANY in sheet
+        self._sheet, self._stopwatch = sheet, stopwatch
+        self._finder = Finder(piece.tree, stopwatch, is_renamed=piece.is_renamed)
+        self._found: dict[str, set[int]] = {}
+        self._candidates: dict[tuple[str | None, ...], list[tuple[int, int, set[int] | None, str]]] = {}
+
+    def style(self, node: LexborNode, tag: str, attributes: dict[str, str | None], own: str | None) -> str | None:
+        """Return the element's declarations, weakest first and its own last."""
+        names = tag, attributes.get("class"), attributes.get("id")
+        candidates = self._candidates.get(names)
+        if candidates is None:
+            candidates = self._candidates[names] = self._candidates_for(*names)
+        if not candidates:
+            return own
+        element = node.mem_id
+        applying = [declarations for _, _, among, declarations in candidates if among is None or element in among]
+        return ";".join([*applying[-_RULES_PER_ELEMENT:], own or ""])
+
+    def _candidates_for(
+        self, tag: str, classes: str | None, identifier: str | None
+    ) -> list[tuple[int, int, set[int] | None, str]]:
+        """Each has its specificity, its position, the elements that it is limited to, and its declarations."""
+        names = {_ANY, tag, *["." + name for name in (classes or "").split()], "#" + (identifier or "")}
+        candidates = []
+        for name in names:
+            for position, text, declarations in self._sheet.get(name.lower(), ()):
+                if self._stopwatch.is_past(STYLE_RULES):
+                    return []
+                if selector := selector_of(text):
+                    among = None if text == name else self._found.get(text)
+                    if among is None and text != name:
+                        among = self._found[text] = self._finder.find(selector)
+                    if among is None or among:
+                        candidates.append((selector.specificity, position, among, declarations))
+        candidates.sort(key=lambda candidate: candidate[:2])
+        return candidates[-10 * _RULES_PER_ELEMENT :]
+
+
+def _parse(css: str, stopwatch: Stopwatch) -> Stylesheet:
+    sheet: Stylesheet = {}
     conditions = [ON_A_DESKTOP]  # And one for each open at-rule: how surely it, and all around it, hold.
-    for block in without_comments(css).replace("<!--", "").replace("-->", "").split("}"):
-        if stopwatch.is_past(STYLE_RULES):
+    for position, block in enumerate(without_comments(css).replace("<!--", "").replace("-->", "").split("}"), 1):
+        if not position % _BLOCKS_PER_CHECK and stopwatch.is_past(STYLE_RULES):
             break
         if "{" not in block:
             del conditions[max(1, len(conditions) - 1) :]
@@ -60,21 +93,27 @@ def _rules(css: str, stopwatch: Stopwatch) -> list[Rule]:
         for prelude in at_rules:
             conditions.append(min(conditions[-1], holds(prelude.rpartition(";")[2].strip().lower())))
         declarations = declarations[-MAX_STYLE_CHARACTERS:]
-        # What only some readers see is read, so a rule that holds for only some can show text but not hide it.
-        wanted = _MATTERS if conditions[-1] == ON_A_DESKTOP else _REVEALS if conditions[-1] == SOMETIMES else None
-        if wanted and wanted.search(declarations.lower()):
-            if wanted is _REVEALS:
-                declarations = _only_revealing(declarations)
-            listed = listed.rpartition(";")[2][:_LONGEST_SELECTOR_LIST]
-            rules += [(selector.specificity, selector, declarations) for selector in selectors_in(listed)]
-    rules.sort(key=itemgetter(0))
-    return rules
+        if conditions[-1] != ON_A_DESKTOP:
+            declarations = _only_revealing(declarations.lower()) if conditions[-1] == SOMETIMES else ""
+        if declarations and _MATTERS.search(declarations.lower()):
+            for text in selectors_in(listed.rpartition(";")[2][:_LONGEST_SELECTOR_LIST]):
+                sheet.setdefault(_filed_under[text := text.strip()], []).append((position, text, declarations))
+    return sheet
 
 
 def _only_revealing(declarations: str) -> str:
+    """What only some readers see is read, so a rule that holds for only some can show text but not hide it."""
+    if not (("display" in declarations or "visible" in declarations) and _REVEALS.search(declarations)):
+        return ""
     priority = "!important" if "!" in declarations else ""
     return f"display:block{priority};visibility:visible{priority};overflow:visible{priority}"
 
 
+def _last_name(selector: str) -> str:
+    name = None if "\\" in selector or len(selector) > 200 else _LAST_NAME.search(selector)
+    return name[0].lower() if name else _ANY
+
+
+_filed_under = Memo(_last_name, entries=4096, longest=100)
 # Newsletters repeat their templates.
-_remembered = Memo(lambda css: _rules(css, Stopwatch()), entries=64, longest=_REMEMBERED_CHARACTERS)
+_remembered = Memo(lambda css: _parse(css, Stopwatch()), entries=64, longest=_REMEMBERED_CHARACTERS)

@@ -188,7 +188,7 @@ def test_a_link_on_a_background_picture_counts_without_its_text():
 
 
 def test_a_link_around_a_background_picture_counts():
-    found = read(html('<a href="https://example.org/buy"><br><div style="background:url(a.png)"> </div></a>'))
+    found = read(html('<a href="https://example.org/buy"><!-- --><div style="background:url(a.png)"> </div></a>'))
     assert found.links == b"https://example.org/buy"
 
 
