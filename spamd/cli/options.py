@@ -16,3 +16,13 @@ config_option = click.option(
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, for scripts.")
 user_option = click.option("--user", metavar="NAME", callback=_named, help="Act for this login or address.")
 paths_argument = click.argument("paths", metavar="[PATH]...", nargs=-1)
+
+
+class Verbs(click.Group):
+    """A command such as `allow`, whose options may also stand before its verb."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        verb = 0
+        while verb < len(args) and args[verb].partition("=")[0] in ("--config", "--user", "--json"):
+            verb += 2 if args[verb] in ("--config", "--user") else 1
+        return super().parse_args(ctx, [*args[verb : verb + 1], *args[:verb], *args[verb + 1 :]])

@@ -2,11 +2,11 @@
 
 import os
 import sys
-from typing import Any, BinaryIO
+from typing import Any
 
 import click
 
-from spamd.cli.options import config_option, json_option, user_option
+from spamd.cli.options import Verbs, config_option, json_option, user_option
 from spamd.cli.output import print_json, warn
 from spamd.errors import BadInput
 from spamd.protocols.spamc.client import Client
@@ -25,7 +25,7 @@ _entries_argument = click.argument("entries", metavar="ENTRY...", nargs=-1, requ
 
 def list_commands(summary: str) -> click.Group:
     entries = "An ENTRY is an address, a domain, or a pattern with * and ?. A change takes effect at once."
-    return click.Group(commands=[_add, _remove, _list, _import], help=f"{summary}\n\n{entries}")
+    return Verbs(commands=[_add, _remove, _list, _import], help=f"{summary}\n\n{entries}")
 
 
 @click.command("add")
@@ -70,22 +70,27 @@ def _list(user: str | None, is_all: bool, as_json: bool, config: str | None) -> 
 
 
 @click.command("import")
-@click.argument("file", type=click.File("rb"))
+@click.argument("file")
 @user_option
 @json_option
 @config_option
-def _import(file: BinaryIO, user: str | None, as_json: bool, config: str | None) -> None:
+def _import(file: str, user: str | None, as_json: bool, config: str | None) -> None:
     """Add the entries in a file.
 
     FILE has one entry on each line, or is SpamAssassin's configuration; - is standard input.
     Each line that cannot be carried over is named.
     """
-    answer = Client(load(config)).call(f"{_list_name()}/import", file.read(), user=user)
+    try:
+        with click.open_file(file, "rb") as stream:
+            content = stream.read()
+    except OSError as error:
+        raise BadInput(f"{file}: {error.strerror}.") from None
+    answer = Client(load(config)).call(f"{_list_name()}/import", content, user=user)
     if as_json:
         print_json(answer)
     else:
         for row in answer["skipped"]:
-            warn(f"{file.name}, line {row['line']}, not carried over: {row['text']}\n  {row['problem']}")
+            warn(f"{file}, line {row['line']}, not carried over: {row['text']}\n  {row['problem']}")
         print(f"Added {answer['added']:,} to {_place(answer)}. Already there: {answer['present']:,}.")
     if answer["added"] or answer["present"]:
         _pass_on_warning(answer)

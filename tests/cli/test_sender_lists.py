@@ -41,7 +41,7 @@ def test_an_entry_applies_at_once_beside_the_settings_until_it_is_removed(daemon
 
 
 def test_a_users_or_a_domains_entry_comes_first_and_applies_to_nobody_else(daemon):
-    assert daemon.cli("allow", "add", "fixed.example", "--user", "Sales+x@example.org").stderr == b""
+    assert daemon.cli("allow", "--user", "Sales+x@example.org", "add", "fixed.example").stderr == b""
     daemon.call("/v1/allow/add?user=example.net", b"x@fixed.example")
     users = "sales@example.org", "ops@example.net", "ops@example.org"
     rules = [rule(daemon, "x@fixed.example", user, VOUCHED.format("fixed.example")) for user in users]
@@ -54,6 +54,7 @@ def test_a_users_or_a_domains_entry_comes_first_and_applies_to_nobody_else(daemo
 def test_import_carries_over_spamassassins_lists_and_names_every_other_line(daemon):
     result = daemon.cli("deny", "import", "-", "--user", "importer", input=LOCAL_CF)
     assert (result.returncode, result.stdout) == (0, b"Added 5 to the deny list for importer. Already there: 0.\n")
+    assert daemon.cli("deny", "import", str(daemon.home / "absent.cf")).returncode == 65
     named = [number for number in range(1, 11) if b"line %d," % number in result.stderr]
     assert named == [2, 5, 7, 8, 9] and b"spamd allow import" in result.stderr
     denied = ["a@one.example", "x@two.example", "x@a.three.example", "promo-12@any.example", "x@five.example"]

@@ -7,7 +7,7 @@ import click
 
 from spamd.cli.columns import columns
 from spamd.cli.confirming import confirmed
-from spamd.cli.options import config_option, json_option
+from spamd.cli.options import Verbs, config_option, json_option
 from spamd.cli.output import print_json, warn
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
@@ -23,7 +23,7 @@ _STORED = {
 }
 
 
-@click.group()
+@click.group(cls=Verbs)
 def command() -> None:
     """List, rename or erase users, with all that spamd keeps about them."""
 
