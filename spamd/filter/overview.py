@@ -11,7 +11,6 @@ from spamd import __version__
 from spamd.bayes.classifier import still_needed
 from spamd.filter.service import Filter
 from spamd.filter.verdict import UNSURE_SCORE
-from spamd.settings.schema import SPAM_SCORE
 from spamd.telemetry import health, last_sweep, metrics, timeline
 from spamd.wording import lessons_needed
 
@@ -93,11 +92,11 @@ def overview(service: Filter) -> dict[str, Any]:
         "mean_scan_seconds": metrics.scan_seconds.sum() / scanned if scanned else None,
         "thresholds": {
             "unsure": UNSURE_SCORE,
-            "spam": SPAM_SCORE,
+            "spam": settings.policy.required_score,
             "quarantine": settings.policy.quarantine_score,
             "reject": settings.policy.reject_score,
         },
-        "scores": _score_bands(),
+        "scores": _score_bands(settings.policy.required_score),
         "max_message_bytes": settings.max_message_bytes,
         "service_logins": [
             name.lower() for name in settings.users.service_logins if service.judge.names.means_no_user(name)
@@ -106,17 +105,17 @@ def overview(service: Filter) -> dict[str, Any]:
     }
 
 
-def _score_bands() -> list[dict[str, Any]]:
+def _score_bands(required_score: float) -> list[dict[str, Any]]:
     """Each holds the scores from `low` up to but not including `high`. The outer two are open-ended."""
     lows, highs = (None, *metrics.SCORE_EDGES), (*metrics.SCORE_EDGES, None)
     return [
-        {"low": low, "high": high, "verdict": _verdict_from(low), "count": int(count)}
+        {"low": low, "high": high, "verdict": _verdict_from(low, required_score), "count": int(count)}
         for low, high, count in zip(lows, highs, metrics.score.counts(), strict=True)
     ]
 
 
-def _verdict_from(low: float | None) -> str:
-    return "ham" if low is None or low < UNSURE_SCORE else "unsure" if low < SPAM_SCORE else "spam"
+def _verdict_from(low: float | None, required_score: float) -> str:
+    return "ham" if low is None or low < UNSURE_SCORE else "unsure" if low < required_score else "spam"
 
 
 def advise(condition: Condition) -> list[Advice]:

@@ -50,3 +50,7 @@ def test_spam_is_refused_unless_it_is_also_for_the_postmaster(daemon):
     with MilterClient(daemon.ports["milter"]) as milter:
         assert milter.send(GTUBE)[-1][1].startswith(b"550")
         assert added(milter.send(GTUBE, recipients=["a@example.org", "Postmaster"]))["X-Spam-Flag"] == "YES"
+
+
+def test_status_gives_the_sites_required_score(daemon):
+    assert daemon.call("/v1/status")["thresholds"]["spam"] == 6
