@@ -12,6 +12,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import ExitStack
+from email.utils import formatdate
 from pathlib import Path
 
 from benchmarks.rig import cpu_seconds, message, scratch_daemon, seconds
@@ -37,7 +38,11 @@ def fill(root, messages, pool):
             path = f"{folders[number % len(FOLDERS)]}/{2_000_000_000 - number}.M{number}.bench:2,S"
             if number < OWN:
                 shared = Path(pool[(number + OWN * USERS.index(user)) % POOL]).read_bytes()
-                write(path, f"Cc: {user}@example.org\r\n".encode() + shared, days_old=4 + number / 10)
+                write(
+                    path,
+                    f"Date: {formatdate()}\r\nCc: {number}@{user}.example\r\n".encode() + shared,
+                    days_old=4 + number / 10,
+                )
             else:
                 os.link(pool[number % POOL], path)
 

@@ -3,16 +3,16 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager, closing, nullcontext
+from functools import partial
 
 import msgspec
 from msgspec import Struct
 
-from spamd.errors import SpamdError
 from spamd.filter.sweep_terms import MOST_IN_TURN, Observed, SweepTerms
 from spamd.host.sweep.memory import Memory
-from spamd.host.sweep.reading import read_turns
 from spamd.host.sweep.sample import Sample, Turn
+from spamd.host.sweep.sessions import Sessions
 from spamd.mail.recognising import ENCRYPTED
 from spamd.mailboxes.files import Item
 from spamd.mailboxes.filing import Mailbox
@@ -45,6 +45,7 @@ class Sweep:
     def __init__(self, client: Client | RemoteClient, warn: Callable[[str], None], progress: Progress) -> None:
         self._client, self._warn, self._progress = client, warn, progress
         self._failed: set[Mailbox] = set()
+        self._sessions = Sessions(self._fail_once)
         self.outcome, self.exit_code = Outcome(), os.EX_OK
 
     def fail(self, cause: str, exit_code: int = os.EX_DATAERR) -> None:
@@ -57,7 +58,7 @@ class Sweep:
         users = msgspec.json.encode([_name(mailbox) for mailbox in mailboxes])
         terms = msgspec.convert(self._client.call("sweep/begin", users), SweepTerms)
         memory, wanted = Memory(self._client.settings, terms.generation), list(self._wanted(mailboxes, terms))
-        with nullcontext() if dry_run else memory.held():
+        with nullcontext() if dry_run else memory.held(), closing(self._sessions):
             sample = self._choose(wanted, memory, terms.most_messages)
             turns = sample.turns(MOST_IN_TURN)
             if dry_run:
@@ -85,18 +86,14 @@ class Sweep:
         sample = Sample(most, time.time())
         with self._progress("Listing mailboxes", len(mailboxes)) as advance:
             for mailbox in mailboxes:
-                try:
-                    with mailbox.open() as opened:
-                        sample.add(mailbox, opened, memory.recall(mailbox))
-                except SpamdError as error:
-                    self._fail_once(mailbox, str(error), error.exit_code)
+                self._sessions.use(mailbox, partial(sample.add, mailbox, memory.recall(mailbox)))
                 advance(1)
         self.outcome.messages, self.outcome.too_young = sample.listed, sample.young
         return sample
 
     def _send(self, turns: list[Turn], sample: Sample, largest: int) -> None:
         with self._progress("Teaching messages", sum(len(turn.messages) for turn in turns)) as advance:
-            for turn, found in read_turns(turns, largest, self._fail_once):
+            for turn, found in self._sessions.read(turns, largest):
                 # A change of flags renames a Maildir's file, so what was not read may be there next time.
                 sample.put_back(turn.mailbox, set(turn.messages) - set(found.values()))
                 for item, observed in self._observe(turn, list(found), largest):

@@ -44,7 +44,8 @@ class Sample:
         self._put_back: dict[Mailbox, set[int]] = defaultdict(set)
         self.listed = self.young = 0
 
-    def add(self, mailbox: Mailbox, opened: OpenMailbox, earlier: set[int]) -> None:
+    def add(self, mailbox: Mailbox, earlier: set[int], opened: OpenMailbox) -> bool:
+        """Return whether it has anything to send. `earlier` has the marks that the last sweep left."""
         listed = {message: mark_of(message) for message in opened.listing()}
         present = set(listed.values())
         marks = present & earlier
@@ -70,6 +71,7 @@ class Sample:
         self.listed += len(listed)
         if marks != earlier:
             self._marks[mailbox] = array("Q", marks)
+        return bool(found)
 
     def put_back(self, mailbox: Mailbox, messages: Iterable[Filed]) -> None:
         """Leave these for the next sweep."""

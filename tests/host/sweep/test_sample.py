@@ -10,7 +10,7 @@ def sample_of(root, most, earlier=None):
     sample = Sample(most, time.time())
     for mailbox in find_maildirs(str(root), print, print):
         with mailbox.open() as opened:
-            sample.add(mailbox, opened, (earlier or {}).get(mailbox.user, set()))
+            sample.add(mailbox, (earlier or {}).get(mailbox.user, set()), opened)
     return sample
 
 
