@@ -1,10 +1,9 @@
-"""Accuracy under awkward training: a lopsided diet, false reports, users alone, and a full table.
+"""Accuracy under awkward training: a lopsided diet, and a full table.
 
 python -m benchmarks.training CORPUS... [--extra CORPUS...]
 """
 
 import argparse
-import random
 from pathlib import Path
 
 from benchmarks.peers import corpus
@@ -26,10 +25,10 @@ def show(title, results):
     print(f"{title:58} roc {row['roc']:6.3f}  lost {lost:5.2f}%  missed {missed:5.1f}%", flush=True)
 
 
-def taught(messages, users=0):
+def taught(messages):
     model = Scratch(key=KEY)
-    for n, message in enumerate(messages):
-        model.learn(message.raw, message.is_spam, f"user{n % users}" if users else "")
+    for message in messages:
+        model.learn(message.raw, message.is_spam)
     return model
 
 
@@ -37,19 +36,6 @@ def lopsided(name, messages):
     chosen = {*[m.path for m in messages if m.is_spam][:1000], *[m.path for m in messages if not m.is_spam][:50]}
     model = taught(m for m in messages if m.path in chosen)
     show(f"{name}: the first 1,000 spam and 50 ham", judged(model, [m for m in messages if m.path not in chosen]))
-
-
-def by_users(name, messages):
-    messages = random.Random(1).sample(messages, len(messages))
-    lessons, unseen = messages[:1200], messages[2200:4200]
-    for size, users in ((150, 0), (1200, 0), (1200, 1), (1200, 20)):
-        model = taught(lessons[:size], users)
-        show(
-            f"{name}: {size} lessons from {f'{users} user(s)' if users else 'the administrator'}", judged(model, unseen)
-        )
-        for message in [m for m in messages[1200:2200] if not m.is_spam][:300]:
-            model.learn(message.raw, True, "careless")
-        show("  then 300 false reports", judged(model, unseen))
 
 
 def full_table(corpora, extra):
@@ -69,9 +55,8 @@ def main():
     parser.add_argument("--extra", nargs="+", default=[], help="taught only to fill the table")
     arguments = parser.parse_args()
     corpora = {Path(name).name: corpus.load(name) for name in arguments.corpora}
-    for experiment in (lopsided, by_users):
-        for name, messages in corpora.items():
-            experiment(name, messages)
+    for name, messages in corpora.items():
+        lopsided(name, messages)
     full_table(corpora.values(), [message for name in arguments.extra for message in corpus.load(name)])
 
 

@@ -1,4 +1,4 @@
-"""Labelled mail in arrival order: a folder with an `index` of 'ham|spam PATH' lines."""
+"""Labelled mail in arrival order: a folder with an `index` of 'ham|spam PATH [KIND]' lines."""
 
 import os
 from pathlib import Path
@@ -11,6 +11,7 @@ class Message(NamedTuple):
     is_spam: bool
     path: Path
     raw: bytes
+    kind: str = ""
 
 
 def load(name: str) -> list[Message]:
@@ -19,4 +20,4 @@ def load(name: str) -> list[Message]:
     if not (root / "index").exists():
         raise SystemExit(f"{root} has no index. corpora/README.md says how to get a corpus.")
     rows = (line.split() for line in (root / "index").read_text().splitlines())
-    return [Message(label == "spam", root / path, (root / path).read_bytes()) for label, path in rows]
+    return [Message(label == "spam", root / path, (root / path).read_bytes(), *kind) for label, path, *kind in rows]

@@ -101,6 +101,7 @@ class Spamd(Filter):
         self.port, self.http = free_port(), free_port()
         listen = {"spamc": f"127.0.0.1:{self.port}", "http": f"127.0.0.1:{self.http}", "milter": None}
         listen |= settings.pop("listen", {})
+        settings["policy"] = {"authserv_ids": ["mx.example.org"]} | settings.get("policy", {})
         self.config.write_text(
             json.dumps({"state_dir": str(self.state), "workers": self.workers, "listen": listen, **settings})
         )

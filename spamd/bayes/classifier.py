@@ -23,7 +23,7 @@ THRESHOLD = 1.4  # The log-odds at which mail is spam, before any caution.
 FORGED_LOG_ODDS = 1.0  # Short of the threshold, since mailing lists break DMARC too.
 
 _FIELD_GAINS = (1.6, 0.75, 0.25, 2.05, 0.9, 1.05)  # In the order of the tokenizer's fields.
-_TEXT = 3
+_HEADERS, _STRUCTURE, _TEXT = 0, 2, 3
 _GAIN = 1.65
 _SHORT_FIELD = 29
 _LENGTH_POWER = 0.61
@@ -31,15 +31,13 @@ _FIELDS_POWER = 0.75
 _ALPHA = 0.35 * UNIT
 _TOTALS_POWER = 0.98
 _TOTALS_SMOOTHING = 100 * UNIT
-_PRIOR = 0.55  # Ham is learned to a wider margin than spam, and this takes some of that back.
+_PRIOR = 0.45  # Ham is learned to a wider margin than spam, and this takes some of that back.
 
 _SHAPE_GAIN, _SENDER_GAIN, _VOUCHER_GAIN = 0.25, 0.2, 0.3
 _MOST_TRAIT_LOG_ODDS = 6.0
 
 _FEW_HAM_CAUTION = 5.0  # Over the square root of the ham lessons.
-_KIND_CAUTION: dict[Kind, float] = {"plain": 3.5, "html": 3.5, "notice": 5.0}
-_OWN_LINKS_CAUTION = 1.0
-_OWN_LINKS = trait.answer("own_links", True)
+_KIND_CAUTION, _NOTICE_CAUTION, _OWN_LINKS_CAUTION = 3.4, 1.5, 1.0
 # A kind is half known when it has one ham lesson for this many of spam, with its spam counted within these bounds.
 _SPAM_PER_HAM, _SPAM_ASSUMED, _MOST_SPAM = 10, 50, 1000
 # A text is a known spam's if at most the first share of its tokens is new to spam, and is its own from the second.
@@ -64,6 +62,7 @@ class _Estimates(NamedTuple):
     ham: list[int]  # The tallies of traits.
     spam: list[int]
     is_ready: bool
+    ignorance: dict[Kind, float]
     traits: dict[int, tuple[float, float]]  # Filled as needed.
 
 
@@ -94,12 +93,16 @@ class Classifier:
         return sum(_field_log_odds(logs, bounds, known.offset)) + sum(self._trait_log_odds(traits, known))
 
     def assess(self, hashes: NDArray[np.uint32], bounds: Sequence[int], traits: int) -> Assessment:
-        known, kind = self._estimates(), trait.kind_of_mail(traits)
+        known = self._estimates()
         logs = self.table.smoothed_logs(hashes & self._slot_mask, known.alphas)
         fields, (shape, sender) = _field_log_odds(logs, bounds, known.offset), self._trait_log_odds(traits, known)
         prior, caution = _PRIOR * known.is_ready, 0.0
-        if (ignorance := _ignorance(kind, known)) > _NEGLIGIBLE:
-            caution = _KIND_CAUTION[kind] + _OWN_LINKS_CAUTION * bool(traits & _OWN_LINKS)
+        ignorance, kind = max((known.ignorance[kind], kind) for kind in trait.kinds_of_mail(traits))
+        if ignorance > _NEGLIGIBLE:
+            # What is usual for the kind must never be enough by itself, however spammy it looks.
+            usual = fields[_HEADERS] + fields[_STRUCTURE] + shape
+            caution = max(_KIND_CAUTION, usual) + _NOTICE_CAUTION * bool(traits & trait.NOTICE)
+            caution += _OWN_LINKS_CAUTION * bool(traits & trait.OWN_LINKS)
             caution *= ignorance * _originality(logs[SPAM, bounds[_TEXT] : bounds[_TEXT + 1]], known)
         threshold = THRESHOLD + _FEW_HAM_CAUTION / math.sqrt(known.ham[-1] + 1) + caution
         unfamiliar = kind if caution >= THRESHOLD else None
@@ -107,8 +110,9 @@ class Classifier:
 
     def unfamiliar_kinds(self) -> list[Kind]:
         """Those of which the model has seen next to no good mail."""
-        known = self._estimates()
-        return [kind for kind in trait.KINDS if _ignorance(kind, known) * _KIND_CAUTION[kind] >= THRESHOLD]
+        return [
+            kind for kind, ignorance in self._estimates().ignorance.items() if ignorance * _KIND_CAUTION >= THRESHOLD
+        ]
 
     def token_log_odds(self, hashes: NDArray[np.uint32], bounds: Sequence[int]) -> NDArray[np.float64]:
         """Each token's part of its field's log-odds."""
@@ -142,7 +146,8 @@ class Classifier:
             offset = _TOTALS_POWER * math.log((spam_weight + _TOTALS_SMOOTHING) / (ham_weight + _TOTALS_SMOOTHING))
             lean = math.exp(offset / 2)
             alphas = np.array([[_ALPHA / lean], [_ALPHA * lean]], np.float32)
-            known = self._known = _Estimates(totals, alphas, offset, ham, spam, is_ready(ham[-1], spam[-1]), {})
+            ready, ignorance = is_ready(ham[-1], spam[-1]), {kind: _ignorance(kind, ham, spam) for kind in trait.KINDS}
+            known = self._known = _Estimates(totals, alphas, offset, ham, spam, ready, ignorance, {})
         return known
 
 
@@ -171,10 +176,10 @@ def _bounded(log_odds: float) -> float:
     return max(-_MOST_TRAIT_LOG_ODDS, min(_MOST_TRAIT_LOG_ODDS, log_odds))
 
 
-def _ignorance(kind: Kind, known: _Estimates) -> float:
+def _ignorance(kind: Kind, ham: list[int], spam: list[int]) -> float:
     """From 1, with no good mail of this kind, to 0. Until then, all that the kind has in common looks like spam."""
-    spam = _SPAM_ASSUMED + min(_MOST_SPAM, trait.lessons_of_kind(known.spam, kind))
-    return 1 / (1 + (_SPAM_PER_HAM * trait.lessons_of_kind(known.ham, kind) / spam) ** 3)
+    spams = _SPAM_ASSUMED + min(_MOST_SPAM, trait.lessons_of_kind(spam, kind))
+    return 1 / (1 + (_SPAM_PER_HAM * trait.lessons_of_kind(ham, kind) / spams) ** 3)
 
 
 def _originality(spam_logs: NDArray[np.float32], known: _Estimates) -> float:

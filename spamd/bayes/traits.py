@@ -42,8 +42,12 @@ def answer(question: Question, is_so: bool) -> int:
     return 1 << _QUESTIONS[question] + is_so
 
 
-def kind_of_mail(traits: int) -> Kind:
-    return "notice" if traits & NOTICE else "html" if traits & _HTML else "plain"
+OWN_LINKS = answer("own_links", True)
+
+
+def kinds_of_mail(traits: int) -> tuple[Kind, ...]:
+    form: Kind = "html" if traits & _HTML else "plain"
+    return (form, "notice") if traits & NOTICE else (form,)
 
 
 def lessons_of_kind(tally: list[int], kind: Kind) -> int:
@@ -53,7 +57,7 @@ def lessons_of_kind(tally: list[int], kind: Kind) -> int:
 @lru_cache(maxsize=1024)
 def tally_of(traits: int) -> NDArray[np.int64]:
     bits = [traits >> bit & 1 for bit in range(_COUNTED_BITS)]
-    return np.array([*bits, *(kind == kind_of_mail(traits) for kind in KINDS), 1], np.int64)
+    return np.array([*bits, *(kind in kinds_of_mail(traits) for kind in KINDS), 1], np.int64)
 
 
 def shape_log_odds(traits: int, ham: list[int], spam: list[int]) -> float:

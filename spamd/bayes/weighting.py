@@ -1,7 +1,7 @@
 """How much to learn from a message, given what it scores now. docs/classifier.md gives the reasons."""
 
 import math
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 HAM, SPAM = 0, 1
 UNIT = 1024  # The weight of a full lesson. Weights are integers, so that sums are exact in any order.
@@ -29,12 +29,20 @@ class Weighting(NamedTuple):
         return self.least_trust + (1 - self.least_trust) * _logistic((agreement + self.doubt_beyond) / _TRUST_WIDTH)
 
 
-# Each pair is for ham and for spam.
-TAUGHT = Weighting(3.7, 1.5, 0.1), Weighting(2.7, 1.4, 0.02)
-TAUGHT_AGAIN = Weighting(2.8, 0.3, 0.03), Weighting(2.6, 0.6, 0.005)
-# People keep some spam, and the spam that was missed seldom reaches Junk. So kept mail counts for less.
-OBSERVED = Weighting(2.8, 1.5, 0.1, 384), Weighting(3.7, 3.2, 0.02)
-OBSERVED_AGAIN = Weighting(1.9, 0.3, 0.03, 384), Weighting(3.6, 0.6, 0.005)
+Standing = Literal["taught", "reported", "observed"]  # A report is one user's word among several.
+
+# For ham and for spam. People keep some spam, and what was missed seldom reaches Junk, so kept mail counts for less.
+FIRST: dict[Standing, tuple[Weighting, Weighting]] = {
+    "taught": (Weighting(3.7, 2.5, 0.2), Weighting(2.7, 1.4, 0.08)),
+    "reported": (Weighting(3.7, 2.5, 0.2, UNIT // 2), Weighting(2.7, 1.4, 0.08)),
+    "observed": (Weighting(2.8, 2.5, 0.2, 384), Weighting(3.7, 3.2, 0.08)),
+}
+# For top-ups. The model has seen these lessons, so any that it still contradicts is doubted.
+AGAIN: dict[Standing, tuple[Weighting, Weighting]] = {
+    "taught": (Weighting(2.8, 1.0, 0.03), Weighting(2.6, 0.6, 0.005)),
+    "reported": (Weighting(2.8, 1.0, 0.03, UNIT // 2), Weighting(2.6, 0.6, 0.005)),
+    "observed": (Weighting(1.9, 1.0, 0.03, 384), Weighting(3.6, 0.6, 0.005)),
+}
 
 
 def _logistic(x: float) -> float:

@@ -175,8 +175,8 @@ class ActiveLessons:
         # Each lesson is personal first and last, and teaches in between if its round has room.
         if active:
             self._set_personal(lesson, True)
-        if lesson.weight:
-            for moved, teaches in (self.rounds.add if active else self.rounds.remove)(lesson):
+        for moved, teaches in (self.rounds.add if active else self.rounds.remove)(lesson):
+            if moved.weight:
                 self._set_teaching(self.by_id[moved.id], teaches)
         if not active:
             self._set_personal(lesson, False)

@@ -8,7 +8,9 @@ from spamd.store.lesson import SITE, Lesson, unpack_numbers
 
 _MOST_EVICTIONS = 8  # For one lesson, after the cap has been lowered.
 _COMPARED = 8
-_LIGHT = UNIT // 10
+_LIGHT = UNIT // 50
+# Of the cap: how much one user's personal lessons may take from lessons that have weight, and from light ones.
+_PERSONAL_SHARES = 0.02, 0.5
 # The administrator's lessons count a tenth when the heaviest contributor is chosen, so a flood displaces few.
 _SITE_PRIVILEGE = 10
 
@@ -36,15 +38,20 @@ def _victim(lessons: ActiveLessons, new: Lesson, cap: int, dice: random.Random, 
     own = next((i for i in personal if i not in chosen), None)
     if own is not None and lessons.by_id[own].kind == "observation":
         return own
-    if (observed := lightest(lessons.observations[new.label])) is not None:
-        is_spared = len(personal) >= (cap // 2 if _worth(lessons, observed) < _LIGHT else cap // _SITE_PRIVILEGE)
-        return own if own is not None and is_spared and new.kind != "observation" else observed
+    victim = lightest(lessons.observations[new.label])
     if new.kind == "observation":
-        return None if new.id in chosen else new.id
-    reports = lessons.reports[new.label]
+        return new.id if victim is None and new.id not in chosen else victim
+    if victim is None:
+        victim = lightest(_heaviest_contributor(lessons, new.label))
+    is_light = victim is not None and _worth(lessons, victim) < _LIGHT
+    return own if own is not None and len(personal) >= cap * _PERSONAL_SHARES[is_light] else victim
+
+
+def _heaviest_contributor(lessons: ActiveLessons, label: int) -> list[int]:
+    reports = lessons.reports[label]
     site = reports.get(SITE, [])
     heaviest = max((ids for ids in reports.values() if ids is not site), key=len, default=site)
-    return lightest(heaviest if len(heaviest) * _SITE_PRIVILEGE >= len(site) else site)
+    return heaviest if len(heaviest) * _SITE_PRIVILEGE >= len(site) else site
 
 
 def _worth(lessons: ActiveLessons, lesson_id: int) -> int:

@@ -17,17 +17,23 @@ def _id(lesson: Lesson) -> int:
     return lesson.id
 
 
+def _discard(lessons: list[Lesson], lesson: Lesson) -> None:
+    del lessons[bisect_left(lessons, lesson.id, key=_id)]
+
+
 class Rounds:
     """Which of the lessons added to it are within their user's half. That does not depend on the order of adding."""
 
     def __init__(self) -> None:
         self._within: dict[int, list[Lesson]] = {}  # By round, oldest first.
         self._beyond: dict[tuple[int, str], list[Lesson]] = {}  # By round and user.
+        self._ordered: tuple[list[Lesson], list[Lesson]] = ([], [])  # By label.
 
     def add(self, lesson: Lesson) -> list[tuple[Lesson, bool]]:
         """Return the lessons that have come within (True) or left (False), in order."""
         if not lesson.round:
             return [(lesson, True)]
+        insort(self._ordered[lesson.label], lesson, key=_id)
         beyond = self._beyond.get((lesson.round, lesson.teacher))
         if lesson.bounded and beyond and lesson.id < beyond[-1].id:
             insort(beyond, lesson, key=_id)
@@ -38,14 +44,15 @@ class Rounds:
     def remove(self, lesson: Lesson) -> list[tuple[Lesson, bool]]:
         if not lesson.round:
             return [(lesson, False)]
+        _discard(self._ordered[lesson.label], lesson)
         beyond = self._beyond.get((lesson.round, lesson.teacher))
         is_within = not (lesson.bounded and beyond and lesson.id <= beyond[-1].id)
-        home = self._within[lesson.round] if is_within or not beyond else beyond
-        del home[bisect_left(home, lesson.id, key=_id)]
+        _discard(self._within[lesson.round] if is_within or not beyond else beyond, lesson)
         return [(lesson, False)] * is_within + self._balance(lesson)
 
-    def next_round(self, latest: int, now: int) -> int:
-        """A round is known by the time at which it began. `latest` is that of the last lesson with the same label."""
+    def next_round(self, label: int, now: int) -> int:
+        """Each label has its own rounds, which are known by the time at which they began."""
+        latest = self._ordered[label][-1].round if self._ordered[label] else 0
         if 0 <= now - latest < _LONGEST_MICROSECONDS:
             within = self._within.get(latest, ())
             full = {x.teacher for x in within if (latest, x.teacher) in self._beyond}
@@ -65,7 +72,7 @@ class Rounds:
             for oldest in own:
                 if room >= 0:
                     break
-                del within[bisect_left(within, oldest.id, key=_id)]
+                _discard(within, oldest)
                 beyond.append(oldest)
                 room += oldest.cost
                 moves.append((oldest, False))

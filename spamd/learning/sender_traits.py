@@ -12,7 +12,7 @@ _TEXT = FIELDS.index("text")
 _NOTICE_TOKENS = 250  # About 150 words.
 _REPLY_OR_ATTACHMENT = 1 << 4 | 1 << 7
 _ROLE = re.compile(
-    r"reply|respond|repond|antwort|account|secur|verif|auth|login|sign-?in|password|notif|support|service|team|hello"
+    r"reply|respond|repond|antwort|account$|secur|verif|auth|login|sign-?in|password|notif|support|service|team|hello"
 )
 
 

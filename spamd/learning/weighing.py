@@ -8,11 +8,12 @@ import numpy as np
 from msgspec.structs import replace
 
 from spamd.bayes import weighting
-from spamd.bayes.classifier import still_needed
+from spamd.bayes.classifier import is_ready, still_needed
+from spamd.bayes.traits import OWN_LINKS
 from spamd.bayes.weighting import HAM, LEAST_WEIGHT, SPAM, UNIT
 from spamd.learning.model import Model, tokens_of
 from spamd.learning.rounds import HALF_A_ROUND, LEAST_COST
-from spamd.store.lesson import Lesson, is_trapped, pack_numbers
+from spamd.store.lesson import Kind, Lesson, is_trapped, pack_numbers
 from spamd.tokens.sketch import SKETCH, nearness, similarity
 from spamd.tokens.tokenizer import Tokens
 
@@ -23,6 +24,10 @@ _LEAST_TOP_UP = UNIT // 50
 _SAME_CAMPAIGN = 0.55
 _NEWEST_UNSECONDED = 2000
 _CLEARLY_CAUGHT = 1.5  # Past the threshold, so that the campaign's other copies are too.
+
+
+def _standing(kind: Kind, bounded: int) -> weighting.Standing:
+    return "observed" if kind == "observation" else "reported" if bounded else "taught"
 
 
 class Weighing:
@@ -48,7 +53,7 @@ class Weighing:
         for turn in range(1, 1 + _LEAST_REHEARSALS + _REHEARSALS_PER_UNIT * min(cause.weight, UNIT) // UNIT):
             pool = lessons.teaching[label := (cause.label + turn) % 2]
             lesson = lessons.by_id[pool[zlib.crc32(cause.identity * turn) % len(pool)]]
-            rule = (weighting.OBSERVED_AGAIN if lesson.kind == "observation" else weighting.TAUGHT_AGAIN)[label]
+            rule = weighting.AGAIN[_standing(lesson.kind, lesson.bounded)][label]
             headroom = rule.most - lessons.weight(lesson.id)
             if lesson.id == cause.id or lesson.id in top_ups or headroom < _LEAST_TOP_UP:
                 continue
@@ -59,18 +64,20 @@ class Weighing:
 
     def _weighed(self, lesson: Lesson, tokens: Tokens) -> Lesson:
         lessons, label = self._lessons, lesson.label
-        rule = (weighting.OBSERVED if lesson.kind == "observation" else weighting.TAUGHT)[label]
+        bounded = self._is_bounded(lesson)
+        rule = weighting.FIRST[_standing(lesson.kind, bounded)][label]
         need = rule.need(agreement := self._agreement(tokens, label))
-        weight, bounded = max(LEAST_WEIGHT, int(rule.most * need * rule.trust(agreement))), self._is_bounded(lesson)
+        # A model that doubted labels before it knew both classes could talk itself out of learning one.
+        trust = rule.trust(agreement) if is_ready(*map(len, lessons.teaching)) else 1.0
+        weight = max(LEAST_WEIGHT, int(rule.most * need * trust))
         if bounded and label == SPAM:
             weight = self._seconded(lesson, tokens, weight)
-        pool = lessons.teaching[label]
         return replace(
             lesson,
             sketch=lesson.sketch if lesson.kind == "report" or not (weight or is_trapped(lesson)) else b"",
             weight=weight,
             disputed=int(not weight),
-            round=lessons.rounds.next_round(lessons.by_id[pool[-1]].round if pool else 0, lesson.time),
+            round=lessons.rounds.next_round(label, lesson.time),
             # By its need, so that a doubted lesson takes as much room as one that is believed.
             cost=max(LEAST_COST, int(UNIT * need), weight),
             bounded=int(bounded),
@@ -86,13 +93,16 @@ class Weighing:
         return not any(lessons.stands_alone(lesson.teacher, label) for label in (HAM, SPAM))
 
     def _seconded(self, lesson: Lesson, tokens: Tokens, weight: int) -> int:
-        """It takes two users to make spam of what the site takes for ham."""
-        site = self._classifier.assess(*tokens)
-        if site.log_odds >= site.threshold:
+        """It takes two users to make spam of what others may want.
+
+        That is mail that the site takes for ham, or that links to its sender's own domain as a newsletter does.
+        """
+        site, is_open = self._classifier.assess(*tokens), tokens.traits & OWN_LINKS
+        if site.log_odds >= site.threshold + (_CLEARLY_CAUGHT if is_open else 0):
             return weight
         alike = self._unseconded_like(lesson)
         if not (others := [x for x in alike if x.teacher != lesson.teacher and not is_trapped(lesson)]):
-            return 0 if alike or site.log_odds < 0 else weight
+            return 0 if alike or is_open or site.log_odds < 0 else weight
         if lesson.kind == "report" and any(x.kind == "report" for x in others):
             for weight in range(UNIT, HALF_A_ROUND + 1, UNIT):
                 with self._supposing(tokens, SPAM, weight):

@@ -96,9 +96,9 @@ class Node:
         active -= {x.id for x in lessons if x.kind == "observation" and overruling.get((x.identity, x.label), 0) > x.id}
         teaching, filled, weights = set(), Counter(), Counter()
         for x in reversed(lessons):
-            if x.id in active and x.weight:
+            if x.id in active:
                 filled[x.round, x.teacher] += x.cost * x.bounded
-                if not x.bounded or filled[x.round, x.teacher] <= HALF_A_ROUND:
+                if x.weight and (not x.bounded or filled[x.round, x.teacher] <= HALF_A_ROUND):
                     teaching.add(x.id)
                     numbers = [x.id, x.weight, *unpack_numbers(x.top_ups)]
                     weights.update(dict(zip(numbers[::2], numbers[1::2], strict=True)))

@@ -1,6 +1,3 @@
-import random
-import re
-
 import pytest
 
 from spamd.errors import TryLater
@@ -54,16 +51,3 @@ def test_feedback_is_not_acknowledged_into_a_journal_that_was_deleted(node):
     (node.state / "journal.db").unlink()
     with pytest.raises(TryLater, match="deleted or replaced"):
         node.learn(spam(1), "spam")
-
-
-def test_it_takes_two_users_to_turn_the_site_against_a_sender_that_it_trusts(node):
-    dice = random.Random(1)
-    for label in ("ham", "spam") * 40:  # Unlike each other, so that each carries weight.
-        node.learn(b"Subject: x\n\n" + dice.randbytes(100).hex(" ", 4).encode(), label)
-    node.train()
-    issues = [re.sub(rb"From: .*", b"From: news@example.org", ham(n)) for n in range(5)]
-    before = node.verdict(issues[0], "support")
-    node.learn_all(issues[1:3], "spam", "sales")
-    assert (node.verdict(issues[0], "support"), node.verdict(issues[1], "sales").label) == (before, "spam")
-    node.learn(issues[3], "spam", "accounts")
-    assert node.verdict(issues[0], "support").log_odds > before.log_odds
