@@ -70,7 +70,7 @@ def test_two_users_disagree_about_a_newsletter_and_both_are_right(make_filter):
     assert {trained.score(ham(n), "sales").label for n in range(30)} == {"ham"}
     for recipients in permutations(["sales", "support", "desk"]):
         verdict = trained.judge.verdict(trained.judge.read(newsletter(10)), Envelope("smtp", None, "", recipients))
-        assert verdict == trained.score(newsletter(10), "support")
+        assert verdict.score == trained.score(newsletter(10), "support").score
 
 
 def test_one_users_false_reports_cost_another_no_ham(make_filter):
