@@ -24,12 +24,21 @@ groups:
           summary: The model has too few lessons to call mail spam. spamd status says what it needs.
 
       # Three or more in a day, and over twice the daily average of the week before, if there was one.
+      # Withdrawn corrections are added in as negative series, which also works where a node has none.
       - alert: SpamdLostHamRising
         expr: |
-          sum by (job) (increase(spamd_corrections_total{kind="lost_ham"}[1d])) > 2.5
+          sum by (job) (
+            increase(spamd_corrections_total{kind="lost_ham"}[1d])
+            or label_replace(-increase(spamd_corrections_withdrawn_total{kind="lost_ham"}[1d]), "kind", "less", "", "")
+          ) > 2.5
           unless
-          sum by (job) (increase(spamd_corrections_total{kind="lost_ham"}[1d]))
-            <= 2 / 7 * sum by (job) (increase(spamd_corrections_total{kind="lost_ham"}[7d] offset 1d))
+          sum by (job) (
+            increase(spamd_corrections_total{kind="lost_ham"}[1d])
+            or label_replace(-increase(spamd_corrections_withdrawn_total{kind="lost_ham"}[1d]), "kind", "less", "", "")
+          ) <= 2 / 7 * sum by (job) (
+            increase(spamd_corrections_total{kind="lost_ham"}[7d] offset 1d)
+            or label_replace(-increase(spamd_corrections_withdrawn_total{kind="lost_ham"}[7d] offset 1d), "kind", "less", "", "")
+          )
         for: 15m
         labels: {severity: critical}
         annotations:

@@ -20,6 +20,16 @@ tests:
             exp_annotations: &SpamdLostHamRising
               summary: More good mail than usual is being called spam. Look for wrong lessons with spamd history.
 
+  - name: slips that were put right are no lost ham
+    interval: 1h
+    input_series:
+      - series: 'spamd_corrections_total{job="spamd", instance="mx1", kind="lost_ham"}'
+        values: 0x24 4x24
+      - series: 'spamd_corrections_withdrawn_total{job="spamd", instance="mx1", kind="lost_ham"}'
+        values: 0x24 2x24
+    alert_rule_test:
+      - {eval_time: 28h, alertname: SpamdLostHamRising, exp_alerts: []}
+
   - name: a steady loss of ham is quiet, and a jump alerts
     interval: 1h
     input_series:
