@@ -61,9 +61,12 @@ class Writer:
                 self.lessons.add(lesson)
             # Lessons that are gone cannot be subtracted, so counts that hold any are of no use.
             self.rebuilt = not (start and start.weights.keys() <= self.lessons.by_id.keys())
-            self.model = Model(self.memory, head.key, self.lessons, self.tokens, None if self.rebuilt else start)
-        self._weighing = Weighing(self.model, self.tokens)
+            self._add_up(head.key, None if self.rebuilt else start)
         self._last_id, self.generation = head.last_id, head.generation
+
+    def _add_up(self, key: bytes, start: Snapshot | None = None) -> None:
+        self.model = Model(self.memory, key, self.lessons, self.tokens, start)
+        self._weighing = Weighing(self.model, self.tokens)
 
     @contextmanager
     def changing(self) -> Iterator[Change]:
@@ -158,7 +161,12 @@ class Writer:
             self._tokens_in_flight[lesson.id] = tokens
             self._change.added[lesson.id] = lesson, tokens
             self.lessons.add(lesson)
-        self.model.settle()
+        try:
+            self.model.settle()
+        except StoreDamaged:
+            if not removed:
+                raise
+            self._add_up(self.model.key)  # A damaged lesson cannot be subtracted, but the rest can be added up.
 
     def next_id(self) -> int:
         """The step is random, so that a store that has gone back in time does not hand out the same ids again."""

@@ -110,10 +110,27 @@ def test_it_names_what_it_lost_and_keeps_the_damaged_file(stopped):
     assert stopped.memory.listings.holds("deny", "", ENTRY.value)
 
 
-def test_a_running_daemon_that_meets_a_damaged_lesson_names_the_cure_and_keeps_its_model(node):
+@pytest.mark.parametrize(
+    "damage",
+    ["UPDATE spamd_tokens SET tokens = x'00'", "DELETE FROM spamd_tokens", "UPDATE spamd_lessons SET label = 7"],
+)
+def test_a_damaged_lesson_can_be_undone_which_mends_the_store(node, damage):
     node.train(10)
-    digest, victim = node.digest, node.history().entries[3].id
-    run_sql(node.state / "journal.db", f"UPDATE spamd_tokens SET tokens = x'00' WHERE id = {victim}")
+    digest = node.digest
+    node.learn(spam(1), "ham", "sales")
+    node.learn(ham(1), "spam")
+    run_sql(node.state / "journal.db", f"{damage} WHERE id = {node.history().entries[0].id}")
+    assert node.undo(last=2).total == 2
+    assert (node.digest, node.writer.journal.verify()) == (digest, 20)
+    assert node.learn(ham(1), "spam") == "learned"
+    assert np.array_equal(node.memory.counts, node.journal_sum())
+
+
+def test_an_undo_that_would_leave_a_damaged_lesson_behind_names_the_cure_and_keeps_the_model(node):
+    node.train(10)
+    digest, entries = node.digest, node.history().entries
+    victims = entries[3].id, entries[-1].id
+    run_sql(node.state / "journal.db", f"UPDATE spamd_tokens SET tokens = x'00' WHERE id IN {victims}")
     with pytest.raises(TryLater, match="spamd repair"):
         node.undo(last=8)
     assert (node.digest, node.history().total) == (digest, 20)
