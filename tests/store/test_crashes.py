@@ -31,8 +31,11 @@ def prepared(tmp_path):
     return node
 
 
-def finishes(prepare, action, fatal_step):
-    """Run `action` in a child that is killed at one of its steps; return whether it got to the end."""
+def finishes(prepare, action, fatal_step, methods=()):
+    """Run `action` in a child that is killed at one of its steps; return whether it got to the end.
+
+    The steps are the system's calls that touch a file, and any Python `methods` that are named.
+    """
     if pid := os.fork():
         code = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
         assert code in (0, -signal.SIGKILL)
@@ -40,7 +43,8 @@ def finishes(prepare, action, fatal_step):
     code, steps = 1, count()
 
     def watch(frame, event, function):
-        if event == "c_call" and function.__name__ in STEPS and next(steps) == fatal_step:
+        is_step = function.__name__ in STEPS if event == "c_call" else frame.f_code.co_name in methods
+        if is_step and event in ("c_call", "return") and next(steps) == fatal_step:
             os.kill(os.getpid(), signal.SIGKILL)
 
     try:

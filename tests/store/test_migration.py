@@ -3,6 +3,7 @@
 import shutil
 import sqlite3
 from contextlib import closing
+from itertools import count
 from types import SimpleNamespace
 
 import psycopg
@@ -12,12 +13,13 @@ from spamd.errors import StoreDamaged
 from spamd.learning.repair import repair
 from spamd.settings.schema import Settings
 from spamd.store import backup
-from spamd.store.migration import FORMAT1_COLUMNS
+from spamd.store.migration import FORMAT1_COLUMNS, migrate
+from spamd.store.postgres import PostgresJournal
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import open_journal
 from tests.learning.node import Node
 from tests.sample_mail import spam
-from tests.store.test_crashes import outcomes, run_sql
+from tests.store.test_crashes import finishes, outcomes, run_sql
 from tests.store.test_format import FORMAT1
 
 
@@ -59,6 +61,27 @@ def test_lessons_keep_their_ids_times_and_teachers(state):
 def test_a_killed_migration_loses_nothing(state):
     digests = outcomes(SimpleNamespace(state=state), lambda victim: Settings(state_dir=str(victim)), open_journal)
     assert set(digests) == {Node(state, slot_bits=12).digest}
+
+
+def test_a_killed_migration_of_a_database_loses_nothing(state, postgres, tmp_path):
+    url = format1_database(postgres, state / "journal.db")
+
+    def migrating(journal):
+        with journal.writing():
+            migrate(journal)
+
+    def contents():
+        with closing(PostgresJournal(url)) as journal:
+            return b"".join(backup.dump(journal))
+
+    is_old = []
+    for fatal_step in count():
+        finished = finishes(lambda: PostgresJournal(url), migrating, fatal_step, {"query", "execute_many"})
+        is_old.append(contents() == (FORMAT1 / "backup").read_bytes())
+        if finished:
+            break
+    assert is_old.count(True) > 20 and is_old == sorted(is_old, reverse=True) and not is_old[-1]
+    assert Node(tmp_path / "new", url).digest == Node(state).digest
 
 
 def test_a_cluster_migrates_its_database_and_each_copy(state, postgres, tmp_path):
