@@ -1,6 +1,7 @@
 """Whom each user has written to, as keyed hashes, and the rules that spare those people's mail."""
 
 import hashlib
+import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
@@ -15,25 +16,33 @@ from spamd.mail.headers import conversation
 from spamd.mail.headers.addresses import ascii_domain, domain_of
 from spamd.mail.headers.parsing import Head, message_head
 from spamd.mail.sender import Origin
+from spamd.settings.schema import SPAM_SCORE
 from spamd.store.listing import Listing, ListName
 from spamd.tokens.sketch import SKETCH
 
 _REPLY_DAYS = 90
 _MOST_RECIPIENTS = 100
-_PUBLIC = "(public)"  # In place of a domain, it marks an id that a mailing list has sent out.
+# In place of a domain, these mark every id that was sent, and those that a mailing list has sent out.
+_ANYWHERE, _PUBLIC = "(anywhere)", "(public)"
+_SURE_POINTS = 3 * SPAM_SCORE
 
 
 class Claim(NamedTuple):
-    """The rule applies for a user whose list holds the value."""
+    """The rule applies for a user whose list holds the value, unless the message has too many points."""
 
     rule: str
     list_name: ListName
     value: str
     answered_id: bytes = b""
+    too_many_points: float = math.inf
 
 
 class Correspondence:
-    """An id is kept with each domain that it was sent to, so that knowing it is of no use to anyone else."""
+    """An id is kept with each domain that it was sent to.
+
+    An answer from elsewhere may be a helpdesk's or a forwarded mailbox's. But it may also quote an id that was
+    published or stolen, so it cannot carry spam past a sure model.
+    """
 
     def __init__(self, memory: Memory, names: UserNames, days: int) -> None:
         self._memory, self._names = memory, names
@@ -48,15 +57,18 @@ class Correspondence:
             return []
         claims: list[Claim] = []
         if b"in-reply-to" in head.first or b"references" in head.first:
-            claims += [Claim("REPLY", "sent", self._hash(x, origin.domain), x) for x in conversation.answered_ids(head)]
+            for answered in conversation.answered_ids(head):
+                claims.append(Claim("REPLY", "sent", self._hash(answered, origin.domain), answered))
+                claims.append(Claim("REPLY", "sent", self._hash(answered, _ANYWHERE), answered, _SURE_POINTS))
         if origin.vouched:
             claims.append(Claim("CORRESPONDENT", "correspondents", self._address_hash(origin.address)))
         return claims
 
-    def rule(self, claims: Sequence[Claim], user: str, sketch: Callable[[], bytes]) -> str:
+    def rule(self, claims: Sequence[Claim], user: str, points: float, sketch: Callable[[], bytes]) -> str:
         holds = self._memory.listings.holds
-        for rule, name, value, answered_id in claims:
-            if holds(name, user, value) and not holds("sent", user, self._hash(answered_id, _PUBLIC)):
+        for rule, name, value, answered_id, too_many_points in claims:
+            is_borne_out = points < too_many_points and holds(name, user, value)
+            if is_borne_out and not holds("sent", user, self._hash(answered_id, _PUBLIC)):
                 return "" if self._has_reported_sender(user, sketch()) else rule
         return ""
 
@@ -79,17 +91,15 @@ class Correspondence:
         addresses = [address.strip("<>").lower() for address in recipients if "@" in address]
         others = [address for address in addresses if self._names.user(address) != user][:_MOST_RECIPIENTS]
         yield from self._listings("correspondents", user, set(map(self._address_hash, others)), now)
-        if (sent := conversation.own_id(head)) and not any(map(conversation.looks_like_a_list, addresses)):
-            domains = {registered_domain(domain_of(address)) for address in others}
+        if others and (sent := conversation.own_id(head)) and not any(map(conversation.looks_like_a_list, addresses)):
+            domains = {_ANYWHERE, *(registered_domain(domain_of(address)) for address in others)}
             yield from self._listings("sent", user, {self._hash(sent, domain) for domain in domains}, now)
 
-    def of_list_mail(self, raw: bytes, head: Head, sender: str, users: Sequence[str]) -> list[Listing]:
+    def of_list_mail(self, head: Head, users: Sequence[str]) -> list[Listing]:
         """A user's own message that comes back from a mailing list shows that its id is now public."""
-        echoed, addresses = conversation.own_id(head), [sender, *conversation.addresses_in(raw, b"list-post", b"to")]
-        domains = {registered_domain(domain_of(address.removeprefix("mailto:"))) for address in addresses[:4]}
-        hashes, holds = [self._hash(echoed, domain) for domain in domains], self._memory.listings.holds
-        authors = [user for user in users if any(holds("sent", user, value) for value in hashes)]
-        return [x for user in authors for x in self._listings("sent", user, {self._hash(echoed, _PUBLIC)}, time.time())]
+        sent, public = (self._hash(conversation.own_id(head), mark) for mark in (_ANYWHERE, _PUBLIC))
+        authors = [user for user in users if self._memory.listings.holds("sent", user, sent)]
+        return [listing for user in authors for listing in self._listings("sent", user, {public}, time.time())]
 
     def _listings(self, name: ListName, user: str, values: set[str], written: float) -> list[Listing]:
         expires = int(written) + 86400 * self._days[name]

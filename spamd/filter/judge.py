@@ -181,6 +181,7 @@ class Judge:
             return min(points, -SPAM_SCORE), log_odds, "REPORTED_HAM"
         if listed:
             return _FIXED_SCORES[listed], log_odds, listed
-        if user and scan.claims and (known := self.correspondence.rule(scan.claims, user, lambda: message.sketch)):
+        claims = scan.claims
+        if user and claims and (known := self.correspondence.rule(claims, user, points, lambda: message.sketch)):
             return min(points, -SPAM_SCORE), log_odds, known
         return points, log_odds, "" if site.points_per_log_odds else "NOT_READY"

@@ -96,9 +96,19 @@ def test_an_id_that_comes_back_from_a_list_proves_nothing(site):
     send(site, recipients=["chess@club.example"])
     assert rule(site, spammy(ANSWER, "chess@club.example")) == "REPLY"
     echo = site.judge.read(SENT.format("List-Post: <mailto:chess@club.example>\n").encode())
-    store(site, site.judge.correspondence.of_list_mail(echo.raw, echo.parsed.head, "", ["sales", "support"]))
+    store(site, site.judge.correspondence.of_list_mail(echo.parsed.head, ["sales", "support"]))
     send(site, recipients=["chess@club.example"])
     assert rule(site, spammy(ANSWER, "chess@club.example")) == "LOOKS"
+
+
+def test_an_answer_from_another_domain_is_spared_until_a_list_has_published_the_id(site):
+    words = (b"From: desk@helpdesk.example\n\n" + b" ".join(spam(1).split()[-n:]) for n in range(1, 100))
+    doubtful = next(raw for raw in (ANSWER.encode() + each for each in words) if site.score(raw).label == "spam")
+    send(site)
+    assert [rule(site, doubtful, user) for user in ("sales", "support")] == ["REPLY", "LOOKS"]
+    echo = site.judge.read(SENT.format("List-Id: <chess.club.example>\n").encode())
+    store(site, site.judge.correspondence.of_list_mail(echo.parsed.head, ["sales"]))
+    assert rule(site, doubtful) == "LOOKS"
 
 
 def test_the_users_report_wins_for_that_sender_until_they_take_it_back(site):

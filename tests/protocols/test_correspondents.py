@@ -64,7 +64,7 @@ def test_a_list_that_sends_a_message_back_makes_its_id_worthless(site):
     write(postfix, "member")
     wait_until(lambda: "member" in writers(daemon))
     answer(postfix, "member", "Message-ID: <member@example.org>\nList-Id: <buyers.shop.example>\n")
-    wait_until(lambda: daemon.call("/v1/users?user=member")["users"][0]["sent"] == 2)
+    wait_until(lambda: daemon.call("/v1/users?user=member")["users"][0]["sent"] == 3)
     assert answer(postfix, "member", "In-Reply-To: <member@example.org>\n").startswith("LOOKS")
 
 
