@@ -15,6 +15,7 @@ from spamd.daemon.shared import Shared
 from spamd.daemon.sockets import BACKLOG
 from spamd.filter.recent import Recent
 from spamd.filter.service import Filter
+from spamd.filter.user_changes import follow_other_nodes
 from spamd.learning.learner_client import LearnerClient
 from spamd.protocols import peers
 from spamd.protocols.connection_limits import ConnectionLimiter
@@ -70,12 +71,15 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
         factory = listener(interface)(service, limiters[interface], interface)
         # uvloop would unlink a Unix socket that `create_unix_server` gave it, though other workers still serve it.
         servers.append(await loop.create_server(factory, sock=sockets[interface], backlog=BACKLOG))
+    following = loop.create_task(follow_other_nodes(service)) if slot == 1 and shared.settings.store else None
     while not stopping.is_set():
         shared.beat(slot)
         for limiter in limiters.values():
             limiter.dismiss_late()
         with suppress(TimeoutError):
             await asyncio.wait_for(stopping.wait(), 1)
+    if following:
+        following.cancel()
     await asyncio.sleep(0.05)  # Clients that have already connected get their turn.
     for server in servers:
         server.close()

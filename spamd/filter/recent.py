@@ -14,7 +14,7 @@ from spamd.mail.headers.other_filters import other_verdicts
 from spamd.record import database
 from spamd.record.notes import Decision, Entry, Note, Report, new_id
 from spamd.record.trays import Trays
-from spamd.record.users import replace_user
+from spamd.record.users import UserChange, replace_user
 from spamd.settings.schema import Settings
 from spamd.store.lesson import Label
 from spamd.telemetry import metrics
@@ -128,13 +128,9 @@ class Recent:
                 return entry
         raise BadInput("That message is no longer in the record of verdicts. Take it from the mailbox instead.")
 
-    async def rename(self, old: str, new: str) -> int:
+    async def change_user(self, change: UserChange) -> int:
         """Return how many verdicts were theirs."""
-        return await self.ask(lambda db: replace_user(db, old, new, self._judge.names.user))
-
-    async def erase(self, user: str) -> int:
-        """Return how many verdicts were theirs."""
-        return await self.ask(lambda db: replace_user(db, user, None, self._judge.names.user))
+        return await self.ask(lambda db: replace_user(db, change, self._judge.names.user))
 
     def _leave(self, moment: int, note: Note) -> None:
         if not self._tray.put(moment, note):

@@ -14,6 +14,7 @@ from spamd.learning.requests import (
     EraseUser,
     Forget,
     GetEntries,
+    GetUserChanges,
     GetUsers,
     Learn,
     Learned,
@@ -126,6 +127,8 @@ class Learner:
             return self.writer.history(query.selection, query.limit)
         if isinstance(query, GetEntries):
             return self.writer.lists.entries(query.owner)
+        if isinstance(query, GetUserChanges):
+            return self.writer.lists.user_changes()
         return users.holdings(self.writer) if isinstance(query, GetUsers) else self._status()
 
     def _expire(self) -> None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from spamd.learning.listing_index import ListingIndex
 from spamd.store.journal import Journal
+from spamd.store.lesson import SITE
 from spamd.store.listing import EXPIRING, Listing, ListName
 from spamd.store.tables import LISTINGS
 
@@ -107,6 +108,10 @@ class ListWriter:
         lists = sorted(key for key in self._sizes if key[0] not in EXPIRING and owner in (None, key[1]))
         condition = "list_name = ? AND owner = ? ORDER BY value"
         return [listing for key in lists for listing in self._journal.where(LISTINGS, condition, *key)]
+
+    def user_changes(self) -> list[Listing]:
+        """Oldest first."""
+        return self._journal.where(LISTINGS, "owner = ? AND list_name = ? ORDER BY id", SITE, "user_changes")
 
     def sizes(self) -> Counter[tuple[ListName, str]]:
         """By list and owner."""

@@ -87,6 +87,10 @@ class GetUsers(_Request, frozen=True):
     pass
 
 
+class GetUserChanges(_Request, frozen=True):
+    pass
+
+
 class ListHistory(_Request, frozen=True):
     selection: Selection
     limit: int
@@ -97,7 +101,7 @@ class GetStatus(_Request, frozen=True):
 
 
 Update = Learn | Forget | Undo | AddListings | RemoveListings | RenameUser | EraseUser
-Query = ListHistory | GetStatus | GetEntries | GetUsers
+Query = ListHistory | GetStatus | GetEntries | GetUsers | GetUserChanges
 Request = Update | Query
 
 

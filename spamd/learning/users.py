@@ -25,7 +25,8 @@ def holdings(writer: Writer) -> dict[str, Holdings]:
     for (teacher, kind), size in Counter((x.teacher, x.kind) for x in writer.lessons.by_id.values()).items():
         counts[teacher][f"{kind}s"] += size
     for (list_name, owner), size in writer.lists.sizes().items():
-        counts[owner][_LIST_FIELDS[list_name]] += size
+        if owner != SITE:
+            counts[owner][_LIST_FIELDS[list_name]] += size
     return {name: Holdings(**counts[name]) for name in sorted(counts) if name != SITE}
 
 

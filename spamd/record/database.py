@@ -7,14 +7,16 @@ from pathlib import Path
 
 import msgspec
 
-from spamd.errors import StoreDamaged, TryLater
+from spamd.errors import ConfigError, StoreDamaged, TryLater
 from spamd.record.notes import Entry
 from spamd.settings.schema import Settings
+from spamd.telemetry.log import log
 from spamd.wording import searchable
 
+FORMAT = 1  # Of the tables, and of the structs in `entries`.
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 # Searches read `verdicts` from end to end, so it is narrow. A text index would cost every scan more than all the rest.
-_SCHEMA = """
+_SCHEMA = f"""
 PRAGMA page_size = 16384;
 PRAGMA auto_vacuum = INCREMENTAL;
 PRAGMA journal_mode = WAL;
@@ -25,7 +27,8 @@ CREATE TABLE verdicts (
 CREATE INDEX verdicts_by_identity ON verdicts (identity);
 CREATE TABLE entries (id INTEGER PRIMARY KEY, entry BLOB);
 CREATE TABLE corrections (identity BLOB, teacher TEXT, kind TEXT, time REAL, PRIMARY KEY (identity, teacher));
-PRAGMA user_version = 1;
+CREATE TABLE user_changes (moment INTEGER PRIMARY KEY);
+PRAGMA user_version = {FORMAT};
 COMMIT;
 """
 # NORMAL may lose the last moments in a power cut, but never the file.
@@ -44,7 +47,7 @@ def open_to_write(path: Path | None) -> sqlite3.Connection:
     try:
         db.executescript(_PRAGMAS if _has_tables(db) else _SCHEMA + _PRAGMAS)
         db.executescript("PRAGMA wal_autocheckpoint = 500; PRAGMA journal_size_limit = 16777216;")
-    except sqlite3.Error:
+    except (sqlite3.Error, ConfigError):
         db.close()
         raise
     return db
@@ -62,7 +65,7 @@ def visiting(path: Path) -> Iterator[sqlite3.Connection]:
                     return
         with closing(open_to_write(None)) as db:
             yield db
-    except (sqlite3.Error, msgspec.DecodeError) as error:
+    except sqlite3.Error as error:
         if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in DAMAGE:
             raise StoreDamaged(f"{path} is damaged ({error}). Delete it: it holds verdicts, but no lessons.") from None
         raise TryLater(f"{path}: {error}. Check the free space and permissions there.") from None
@@ -81,7 +84,13 @@ def erase_log(db: sqlite3.Connection, patience_seconds: int) -> None:
 
 
 def _has_tables(db: sqlite3.Connection) -> bool:
-    return bool(db.execute("PRAGMA user_version").fetchone()[0])
+    (version,) = db.execute("PRAGMA user_version").fetchone()
+    if version > FORMAT:
+        raise ConfigError(
+            f"The record of verdicts has format {version}, and this spamd reads up to {FORMAT}. "
+            "Upgrade spamd, or delete verdicts.db in state_dir."
+        )
+    return bool(version)
 
 
 def save(db: sqlite3.Connection, entries: list[Entry]) -> None:
@@ -101,7 +110,10 @@ def _narrow_row(entry: Entry) -> tuple[object, ...]:
 def load(db: sqlite3.Connection, ids: Iterable[int]) -> Iterator[Entry]:
     for wanted in ids:
         for (encoded,) in db.execute("SELECT entry FROM entries WHERE id = ?", (wanted,)).fetchall():
-            yield _decode(encoded)
+            try:
+                yield _decode(encoded)
+            except (msgspec.DecodeError, UnicodeDecodeError, TypeError) as error:
+                log("record_failed", entry=wanted, cause=error, outcome="this damaged verdict is left out")
 
 
 def delete(db: sqlite3.Connection, first: int, last: int) -> None:

@@ -5,6 +5,7 @@ import sqlite3
 from contextlib import closing, suppress
 from itertools import islice, takewhile
 
+from spamd.errors import ConfigError
 from spamd.record import database
 from spamd.record.corrections import weigh_report
 from spamd.record.notes import Entry, Note, Report, id_at
@@ -50,7 +51,7 @@ class Recorder:
             if is_tidying_due:
                 self._tidy(db, now)
             self._trouble = ""
-        except (sqlite3.Error, OSError) as error:
+        except (sqlite3.Error, OSError, ConfigError) as error:
             self._fail(error)
 
     def close(self) -> None:

@@ -1,7 +1,9 @@
 """Rename or erase a user throughout the record."""
 
 import sqlite3
+import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from spamd.record import database
 from spamd.record.notes import Entry
@@ -10,14 +12,27 @@ from spamd.record.searching import Query, matching
 _ROWS_PER_COMMIT = 500  # The recorder waits meanwhile.
 
 
-def replace_user(db: sqlite3.Connection, old: str, new: str | None, user_of: Callable[[str], str | None]) -> int:
-    """Give a user's verdicts to `new`, or with None erase them. Return how many there were."""
-    ids, changed = matching(db, Query(), [old]), 0
+class UserChange(NamedTuple):
+    moment: int  # Unix time in nanoseconds. Later verdicts are left alone, since the name may be in use again.
+    old: str
+    new: str  # Empty to erase.
+
+
+def replace_user(db: sqlite3.Connection, change: UserChange, user_of: Callable[[str], str | None]) -> int:
+    """Return how many verdicts were theirs. Each change is made only once, or two users who swap would swap back."""
+    moment, old, new = change
+    if db.execute("SELECT 1 FROM user_changes WHERE moment = ?", (moment,)).fetchall():
+        return 0
+    since_then = range(moment, time.time_ns())  # Not those that a wrong clock dated in the future.
+    ids, changed = [found for found in matching(db, Query(), [old]) if found not in since_then], 0
     for start in range(0, len(ids), _ROWS_PER_COMMIT):
         with db:
             db.execute("BEGIN IMMEDIATE")
             for entry in database.load(db, ids[start : start + _ROWS_PER_COMMIT]):
-                if old in entry.users or old in entry.mailboxes:
+                if not (new or entry.mailboxes) and user_of(entry.envelope_sender) == old:
+                    changed += 1  # They sent it, and it reached no mailbox here.
+                    database.delete(db, entry.id, entry.id)
+                elif old in entry.users or old in entry.mailboxes:
                     changed += 1
                     if new:
                         _rename(entry, old, new)
@@ -32,6 +47,7 @@ def replace_user(db: sqlite3.Connection, old: str, new: str | None, user_of: Cal
             db.execute("UPDATE OR REPLACE corrections SET teacher = ? WHERE teacher = ?", (new, old))
         else:
             db.execute("DELETE FROM corrections WHERE teacher = ?", (old,))
+        db.execute("INSERT OR IGNORE INTO user_changes VALUES (?)", (moment,))
     database.erase_log(db, patience_seconds=5)
     return changed
 

@@ -5,8 +5,9 @@ from typing import Literal
 import msgspec
 
 # `correspondents` are addresses that the user has written to, and `sent` the Message-IDs of what they wrote.
-ListName = Literal["allow", "deny", "correspondents", "sent"]
-EXPIRING = ("correspondents", "sent")  # These hold only keyed hashes.
+# Both hold only keyed hashes. The site's `user_changes` tell a cluster's nodes of renamed and erased users.
+ListName = Literal["allow", "deny", "correspondents", "sent", "user_changes"]
+EXPIRING = ("correspondents", "sent", "user_changes")
 LONGEST_VALUE = 320  # In bytes.
 
 

@@ -25,11 +25,11 @@ class Rig:
         self.recent, self.recorder = Recent(self.trays, 0), Recorder(self.settings)
         self.recent.configure(self.settings, self.judge)
 
-    def scan(self, raw, *recipients, label="ham", interface="milter", user=None):
+    def scan(self, raw, *recipients, label="ham", interface="milter", user=None, sender=""):
         verdict = Verdict(label, 9.0 if label == "spam" else -9.0, 0.0, f"LOOKS_{label.upper()}")
 
         async def add():
-            self.recent.add(self.judge.read(raw), Envelope(interface, user, recipients=recipients), verdict)
+            self.recent.add(self.judge.read(raw), Envelope(interface, user, sender, recipients), verdict)
             self.recent.flush()
 
         self._loop.run_until_complete(add())

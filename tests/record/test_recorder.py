@@ -1,6 +1,7 @@
 """What the record keeps, and for how long."""
 
 import shutil
+import time
 from types import SimpleNamespace
 
 import pytest
@@ -8,8 +9,10 @@ from msgspec.structs import replace
 
 from spamd.filter.recalled import Recalled
 from spamd.record.recorder import Recorder
+from spamd.record.users import UserChange
 from tests.record.rig import Rig
 from tests.sample_mail import ham, spam
+from tests.store.test_crashes import run_sql
 
 LINKED = b"From: <a@shop.example>\nContent-Type: text/html\n\n<a href='https://b.example/secret'>x</a> www.c.example"
 
@@ -82,6 +85,16 @@ def test_a_lost_or_damaged_record_starts_afresh(tmp_path, mishap):
     assert [entry.subject[-2:] for entry in rig.entries()] == [" 2"]
 
 
+@pytest.mark.parametrize("rubbish", ["x'c1'", "'text'", "substr(entry, 1, 99)"])
+def test_a_damaged_verdict_costs_only_itself(tmp_path, rubbish):
+    rig = Rig(tmp_path)
+    for n in (1, 2):
+        rig.scan(ham(n), "sales@example.org")
+    run_sql(rig.path, f"UPDATE entries SET entry = {rubbish} WHERE id = {rig.entries()[0].id}")
+    rig.scan(ham(2), interface="delivery", user="sales")
+    assert [(entry.subject[-1], entry.interface) for entry in rig.entries()] == [("2", "delivery"), ("1", "milter")]
+
+
 def test_each_mailboxs_verdict_joins_the_scan_of_its_message(tmp_path):
     rig = Rig(tmp_path)
     rig.scan(ham(1), "team@example.org")
@@ -116,9 +129,10 @@ def test_a_user_is_renamed_and_erased_and_others_keep_their_mail(tmp_path):
     rig.scan(ham(4), "money@example.org")
     rig.scan(ham(4), interface="delivery", user="treasurer")
     rig.scan(ham(5), interface="http", user="cashier")
+    rig.scan(ham(6), "bank@other.example", sender="Treasurer@example.org")
     rig.write()
-    assert rig.run(rig.recent.rename("cashier", "treasurer")) == 1
+    assert rig.run(rig.recent.change_user(UserChange(time.time_ns(), "cashier", "treasurer"))) == 1
     assert b"cashier" not in rig.on_disk()
-    assert rig.run(rig.recent.erase("treasurer")) == 4
+    assert rig.run(rig.recent.change_user(UserChange(time.time_ns(), "treasurer", ""))) == 5
     assert [entry.recipients for entry in rig.entries()] == [["treasurer@other.example"], ["sales@example.org"]]
     assert b"treasurer" not in rig.on_disk().lower().replace(b"treasurer@other.example", b"")

@@ -44,7 +44,9 @@ def command(file: str, as_json: bool, config: str | None) -> None:
         state, named = Path(settings.state_dir).resolve(), Path(file).absolute()
         inside = [step for step in (named, *named.parents) if step.parent.resolve().is_relative_to(state)]
         refuse_links(*inside)
-        if target.parent == state and target.name.startswith((f"{journal_path(settings).stem}.", "token")):
+        if target.parent == state and target.name.startswith(
+            (f"{journal_path(settings).stem}.", "token", "verdicts.db")
+        ):
             raise _CannotWrite(f"{file} is a name that the daemon uses. Choose another.")
         with closing(_pieces(settings)) as pieces:
             # The first piece opens the source, which may take root's rights.

@@ -8,10 +8,9 @@ import click
 from spamd.cli.columns import columns
 from spamd.cli.confirming import confirmed
 from spamd.cli.options import Verbs, config_option, json_option
-from spamd.cli.output import print_json, warn
+from spamd.cli.output import print_json
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
-from spamd.settings.schema import Settings
 from spamd.wording import count_of, printable
 
 _STORED = {
@@ -19,7 +18,7 @@ _STORED = {
     "observations": "observation",
     "entries": "listed sender",
     "correspondents": "correspondent",
-    "sent": "sent Message-ID",
+    "sent": "sent-mail record",
 }
 
 
@@ -51,13 +50,11 @@ def list_users(as_json: bool, config: str | None) -> None:
 @config_option
 def rename(old: str, new: str, as_json: bool, config: str | None) -> None:
     """Move all that is kept under OLD to NEW, beside what NEW already has."""
-    settings = load(config)
-    moved = Client(settings).call("users/rename", old=old, new=new)
+    moved = Client(load(config)).call("users/rename", old=old, new=new)
     if as_json:
         print_json(moved)
     else:
         print(printable(f"Moved {_summary(moved)} to {moved['user']}."))
-    _mention_other_nodes(settings)
 
 
 @command.command()
@@ -67,8 +64,7 @@ def rename(old: str, new: str, as_json: bool, config: str | None) -> None:
 @config_option
 def erase(name: str, yes: bool, as_json: bool, config: str | None) -> None:
     """Remove a user's lessons, lists, correspondents and verdicts, under all their names."""
-    settings = load(config)
-    client = Client(settings)
+    client = Client(load(config))
     if not yes:
         stored = client.call("users", user=name)["users"]
         held = sum((Counter({field: each[field] for field in _STORED}) for each in stored), Counter[str]())
@@ -82,14 +78,8 @@ def erase(name: str, yes: bool, as_json: bool, config: str | None) -> None:
     else:
         summary, user = _summary(erased), erased["user"]
         print(printable(f"Erased {summary} of {user}." if summary else f"Nothing is kept under the name {user}."))
-    _mention_other_nodes(settings)
 
 
 def _summary(counts: Mapping[str, int]) -> str:
     nouns = _STORED | {"verdicts": "verdict"}
     return ", ".join(count_of(counts[field], noun) for field, noun in nouns.items() if counts.get(field))
-
-
-def _mention_other_nodes(settings: Settings) -> None:
-    if settings.store and settings.recent_verdicts:
-        warn("Each node keeps its own verdicts, so run this on the other nodes too.")

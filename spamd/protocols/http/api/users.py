@@ -1,10 +1,11 @@
-"""Operations on all that is kept about a user: in the store, and in this node's record of verdicts."""
+"""Operations on all that is kept about a user: in the store, and in the record of verdicts."""
 
 from typing import Any
 
 from msgspec.structs import asdict
 
 from spamd.errors import BadInput
+from spamd.filter.user_changes import change_verdicts
 from spamd.learning import requests
 from spamd.learning.users import Holdings
 from spamd.protocols.http.api.call import Call, Operation
@@ -39,7 +40,7 @@ async def _rename(call: Call) -> Any:
     for name in moved:
         while not await service.learner.ask(requests.RenameUser(name, new), bool, _PATIENCE_SECONDS):
             pass
-    verdicts = sum([await service.recent.rename(name, new) for name in sorted(names)])
+    verdicts = sum([await change_verdicts(service, name, new) for name in sorted(names)])
     if not (moved or verdicts):
         raise BadInput(f"{typed} already means {new}." if old == new else f"Nothing is kept under the name {typed}.")
     return {"user": new, **_total(moved), "verdicts": verdicts}
@@ -50,7 +51,7 @@ async def _erase(call: Call) -> Any:
     stored = await service.stored_names(user)
     for name in stored:
         await service.learner.ask(requests.EraseUser(name), type(None), _PATIENCE_SECONDS)
-    verdicts = sum([await service.recent.erase(name) for name in sorted({typed, user, *stored})])
+    verdicts = sum([await change_verdicts(service, name) for name in sorted({typed, user, *stored})])
     return {"user": user, **_total(stored), "verdicts": verdicts}
 
 
