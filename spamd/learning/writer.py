@@ -5,7 +5,8 @@ import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from typing import Literal, NamedTuple
+from sys import intern
+from typing import Literal, NamedTuple, cast
 
 from msgspec.structs import replace
 
@@ -18,8 +19,9 @@ from spamd.learning.model import Model
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.learning.weighing import Weighing
 from spamd.store.journal import CHUNK, Journal
-from spamd.store.lesson import SITE, Lesson, Record, Sample, kind_of, pack_numbers
+from spamd.store.lesson import SITE, Kind, Lesson, Record, Sample, kind_of, pack_numbers
 from spamd.store.snapshot import Snapshot
+from spamd.store.tables import LESSONS
 
 _ROWS_PER_CAP = 2.5  # Both classes, and room for the replaced lessons that an undo brings back.
 _LONGEST_ID_STEP = 1 << 20
@@ -32,6 +34,13 @@ class Change(NamedTuple):
     def write_to(self, journal: Journal) -> None:
         if self.added or self.removed:
             journal.write(list(self.added.values()), self.removed)
+
+
+def _sharing_text(lesson: Lesson) -> Lesson:
+    """Most lessons repeat these, and a large store would spend a sixth of its memory on the copies."""
+    kind = cast(Kind, intern(lesson.kind))
+    teacher, source, sender = map(intern, (lesson.teacher, lesson.source, lesson.sender))
+    return replace(lesson, teacher=teacher, source=source, sender=sender, kind=kind)
 
 
 class Writer:
@@ -57,8 +66,8 @@ class Writer:
         with self.journal.reading():
             head = self.journal.head()
             self.lists.load()
-            for lesson in self.journal.lessons():
-                self.lessons.add(lesson)
+            for lesson in self.journal.rows(LESSONS):
+                self.lessons.add(_sharing_text(lesson))
             # Lessons that are gone cannot be subtracted, so counts that hold any are of no use.
             self.rebuilt = not (start and start.weights.keys() <= self.lessons.by_id.keys())
             self._add_up(head.key, None if self.rebuilt else start)

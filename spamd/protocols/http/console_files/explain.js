@@ -5,7 +5,7 @@ import { Panel } from "./panel.js";
 import { summary } from "./summary.js";
 import { teacher } from "./teach.js";
 
-const SOURCES = { title: "Subject and sender", personal: "The user’s own lessons" };
+const SOURCES = { title: "Subject and sender", personal: "The user’s own lessons", sender: "Who sent it", prior: "Starting point" };
 const SHADES = 3;
 const FAINTEST = 0.002; // Log-odds. Without a floor, a message that says nothing would be shaded as if it did.
 const panel = new Panel("explain");

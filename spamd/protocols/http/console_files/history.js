@@ -64,7 +64,7 @@ const titleOf = ({ subject, sender, identity }) => subject || (sender ? "" : `Me
 const row = (entry) => [
   element("input", { type: "checkbox", value: entry.id, "aria-label": `Tick: ${visible(titleOf(entry))}` }),
   moment(entry.time),
-  [badge(entry.label), entry.state !== "active" && note(entry.state)],
+  [badge(entry.label), entry.state !== "active" && note(entry.state), entry.personal && note("personal")],
   [
     opener(link("message", { lesson: entry.id }), titleOf(entry)),
     entry.sender && note(foreign(entry.sender)),
