@@ -18,9 +18,10 @@ from spamd.filter.users import UserNames
 from spamd.filter.verdict import UNSURE_SCORE, Envelope, SiteScore, Verdict, VerdictLabel
 from spamd.learning.sender_traits import sender_traits
 from spamd.learning.shared_memory import Memory, owner_code
-from spamd.mail.identity import Identity, heading_key, identify
+from spamd.mail.identity import Identity, identify
 from spamd.mail.parsed import Parsed
 from spamd.mail.reading import Reading, read
+from spamd.mail.repeats import Repeats
 from spamd.settings.schema import SPAM_SCORE, Settings
 from spamd.store.lesson import SHOWN_CHARACTERS, SITE, Sample
 from spamd.telemetry.faults import attempt
@@ -41,11 +42,17 @@ class Message:
     _sketch = b""
 
     def __init__(
-        self, raw: bytes, subject_tag: str, key: bytes, tokenizer: Tokenizer, authserv_ids: Collection[str] = ()
+        self,
+        raw: bytes,
+        subject_tag: str,
+        key: bytes,
+        tokenizer: Tokenizer,
+        authserv_ids: Collection[str] = (),
+        repeats: Repeats | None = None,
     ) -> None:
         self.raw, self._subject_tag, self._key, self.tokenizer = raw, subject_tag, key, tokenizer
         self.parsed = Parsed(raw, subject_tag)
-        self.reading: Reading = read(raw, subject_tag, self.parsed, authserv_ids)
+        self.reading: Reading = read(raw, subject_tag, self.parsed, authserv_ids, repeats)
         values, bounds, traits = tokens = tokenizer.tokenize(self.reading)
         self.tokens = Tokens(values, bounds, traits | attempt(sender_traits, self.reading, tokens, key, otherwise=0))
 
@@ -63,7 +70,7 @@ class Message:
     def sample(self, *, personal: bool = True) -> Sample:
         identity, sketched = self.identity, self.sketch if personal else b""
         values, bounds, traits = self.tokens
-        heading, tokens = heading_key(self.reading), packing.pack(Tokens(values, bounds, traits & SHAPE))
+        heading, tokens = self.reading.heading, packing.pack(Tokens(values, bounds, traits & SHAPE))
         message_id = self.parsed.head.value(b"message-id").decode(errors="replace")
         return Sample(
             self._key,
@@ -95,8 +102,8 @@ class _Scan(Struct):
 
 
 class Judge:
-    def __init__(self, memory: Memory, settings: Settings) -> None:
-        self.memory, self.policy = memory, settings.policy
+    def __init__(self, memory: Memory, settings: Settings, repeats: Repeats | None = None) -> None:
+        self.memory, self.policy, self._repeats = memory, settings.policy, repeats
         self.names = UserNames(settings.users)
         self.recipients = Recipients(settings, self.names)
         self.lists = SenderLists(settings.policy, self.recipients.sections, memory.listings)
@@ -108,7 +115,7 @@ class Judge:
         key = self.memory.key[:]
         if key != self._keyed[0]:  # A cluster's store can be replaced under a running node.
             self._keyed = key, Tokenizer(key)
-        return Message(raw, self.policy.subject_tag, *self._keyed, self._authserv_ids)
+        return Message(raw, self.policy.subject_tag, *self._keyed, self._authserv_ids, self._repeats)
 
     def is_ready(self, user: str | None = None) -> bool:
         """A model that rests on one user's word judges no other user's mail."""
@@ -121,7 +128,7 @@ class Judge:
         site = self.memory.classifier.assess(*message.tokens)
         parts, rate = [*site.fields, site.shape, site.sender, site.prior], SPAM_SCORE / site.threshold
         site_score = SiteScore(_rounded(rate * site.log_odds), parts, rate, site.unfamiliar or "")
-        namesakes = self.memory.index.with_heading(heading_key(message.reading))
+        namesakes = self.memory.index.with_heading(message.reading.heading)
         scan = _Scan(message, site, site_score, namesakes, envelope.is_guest)
         if self.correspondence.is_used:
             scan.claims = attempt(self.correspondence.claims, message.parsed.head, message.reading.origin, otherwise=())

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from spamd.mail.reading import GTUBE
+from spamd.mail.body import GTUBE
 
 
 def probe_text(token: str) -> str:

@@ -13,6 +13,7 @@ from spamd.mail.files.web_page import add_web_page
 from spamd.mail.folding import fold, fold_lines, squeeze
 from spamd.mail.mime import Part, Tree, find_outside_base64
 from spamd.mail.page import Page
+from spamd.mail.parsed import Parsed
 from spamd.mail.stopwatch import LAST, Stopwatch
 from spamd.telemetry.faults import attempt
 
@@ -34,7 +35,7 @@ _URL = re.compile(rb"https?://[^ <>\"]+")
 _BARE_URL = re.compile(rb"www\.(?<![\w/.@-]www\.)[^ <>\"]+")
 
 
-class Body(msgspec.Struct, frozen=True, gc=False):
+class Body(msgspec.Struct, frozen=True, gc=False, array_like=True):
     """The bytes are folded UTF-8, each within its budget."""
 
     text: bytes
@@ -42,11 +43,11 @@ class Body(msgspec.Struct, frozen=True, gc=False):
     attachments: bytes
     markup: bytes
     gtube: bool
-    anchors: list[tuple[str, str]]  # The target and visible text of each link in HTML, unfolded.
+    anchors: list[tuple[str, str]]  # The target and visible text of the first links in HTML, unfolded.
 
 
-def read_body(raw: bytes, start: int, tree: Tree, stopwatch: Stopwatch) -> Body:
-    reader = _Reader(stopwatch)
+def read_body(raw: bytes, parsed: Parsed) -> Body:
+    tree, reader = parsed.tree, _Reader(parsed.stopwatch)
     reader.read(tree)
     page = reader.page
     text = fold(page.text, TEXT_BYTES)
@@ -56,7 +57,7 @@ def read_body(raw: bytes, start: int, tree: Tree, stopwatch: Stopwatch) -> Body:
         _one_per_line(chain(map(_link, page.links), urls), BYTES_PER_LINK, LINKS_BYTES),
         _one_per_line(_part_labels(tree.parts), BYTES_PER_ATTACHMENT, ATTACHMENTS_BYTES),
         fold("".join(page.found.tags), MARKUP_BYTES) if page.found.tags else b"",
-        reader.gtube or _has_gtube(raw, start),
+        reader.gtube or _has_gtube(raw, parsed.head.body_start),
         page.anchors,
     )
 
@@ -71,7 +72,9 @@ class _Reader:
 
     def read(self, tree: Tree) -> None:
         """Read what the client shows, then the files that the message leaves its reader to open."""
-        page, inline, files, unshown = self.page, list[Part](), list[Part](), list[Part]()
+        inline: list[Part] = []
+        files: list[Part] = []
+        unshown: list[Part] = []
         for part in tree.parts:
             is_file = part.is_attachment or not part.is_text or is_calendar(part) or is_named_as_page(part)
             (files if is_file else inline if part.is_shown else unshown).append(part)
@@ -79,9 +82,10 @@ class _Reader:
         if not tree.is_complete:
             self._each(self._read_text, tree.loose_parts(self._stopwatch))
         if files:
-            self._says_little = page.characters() < LITTLE_CHARACTERS
+            self._says_little = self.page.characters() < LITTLE_CHARACTERS
             self._each(self._read_file, files)
-        self._each(self._search, unshown)
+        if unshown:
+            self._each(self._search, unshown)
 
     def _each(self, read: Callable[[Part], None], parts: Iterable[Part]) -> None:
         """When the time is up, only one more is read: the last."""

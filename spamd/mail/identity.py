@@ -10,7 +10,6 @@ from spamd.mail.checksum_charsets import as_checksummed
 from spamd.mail.headers.parsing import unfolded
 from spamd.mail.mime import Part, Tree
 from spamd.mail.parsed import Parsed
-from spamd.mail.reading import Reading
 
 _WHITE_SPACE = b" \t\r\n"
 _CHUNK_BYTES = 1 << 20
@@ -48,11 +47,6 @@ def identify(raw: bytes, subject_tag: str = "", parsed: Parsed | None = None) ->
         fingerprint = int.from_bytes(_digest([*heading, *senders, *content])[:8]) >> 1 or 1
     named = [name + b":" + values for name, values in sorted(joined.items())]
     return Identity(_digest([*heading, *named, body])[:16], fingerprint)
-
-
-def heading_key(reading: Reading) -> int:
-    """Return 32 bits that are equal whenever fingerprints are, at a fraction of the cost."""
-    return reading.heading
 
 
 def _content(raw: bytes, tree: Tree, recipients: list[bytes], whole_body: bytes) -> list[bytes]:

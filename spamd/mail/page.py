@@ -13,6 +13,7 @@ from spamd.mail.stopwatch import LAST, OutOfTime, Stopwatch
 # Text is squeezed at most once per this many characters.
 _SLACK_CHARACTERS = 400
 _TEXT_WINDOW = 1 << 14
+_MOST_ANCHORS = 20
 _LINK_CHARACTERS = 200
 # So that padding enough to use up the time is itself evidence.
 _SKIMMED_MARK = "<too costly to read>"
@@ -35,8 +36,9 @@ class Page:
 
     @property
     def anchors(self) -> list[tuple[str, str]]:
-        """The target and visible text of each link in HTML. A picture has none."""
-        return [(link.target, as_shown("".join(link.text)[:_LINK_CHARACTERS]).strip()) for link in self.found.anchors]
+        """The target and visible text of the first links in HTML. A picture has none."""
+        first = self.found.anchors[:_MOST_ANCHORS]
+        return [(link.target, as_shown("".join(link.text)[:_LINK_CHARACTERS]).strip()) for link in first]
 
     def is_full(self) -> bool:
         return self.found.text_room <= 0 and self._settle() <= 0

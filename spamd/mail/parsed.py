@@ -7,7 +7,7 @@ from spamd.telemetry.faults import attempt
 
 
 class Parsed:
-    __slots__ = ("head", "heading", "sender", "stopwatch", "subject", "tree")
+    __slots__ = ("_raw", "_tree", "head", "heading", "sender", "stopwatch", "subject")
 
     def __init__(self, raw: bytes, subject_tag: str) -> None:
         self.stopwatch = Stopwatch()
@@ -15,4 +15,11 @@ class Parsed:
         # `heading` is the two again, as stored checksums cover them.
         decoded = attempt(subject_and_sender, self.head, subject_tag, otherwise=(("", ""), ("", "")))
         (self.subject, self.sender), self.heading = zip(*decoded, strict=True)
-        self.tree = Tree(raw, self.head)
+        self._raw = raw
+        self._tree: Tree | None = None
+
+    @property
+    def tree(self) -> Tree:
+        """A body that was read before may not need it."""
+        self._tree = self._tree or Tree(self._raw, self.head)
+        return self._tree

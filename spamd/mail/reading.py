@@ -2,18 +2,15 @@
 
 import zlib
 from collections.abc import Collection
+from functools import partial
 
 import msgspec
 
-from spamd.mail.body import ATTACHMENTS_BYTES as ATTACHMENTS_BYTES
-from spamd.mail.body import GTUBE as GTUBE
-from spamd.mail.body import LINKS_BYTES as LINKS_BYTES
-from spamd.mail.body import MARKUP_BYTES as MARKUP_BYTES
-from spamd.mail.body import TEXT_BYTES as TEXT_BYTES
 from spamd.mail.body import read_body
 from spamd.mail.folding import fold, fold_lines
 from spamd.mail.headers.evidence import HEADERS_BYTES, evidence_headers
 from spamd.mail.parsed import Parsed
+from spamd.mail.repeats import Repeats
 from spamd.mail.sender import Origin, origin_of
 from spamd.telemetry.faults import attempt
 
@@ -38,12 +35,16 @@ class Reading(msgspec.Struct, frozen=True):
 
 
 def read(
-    raw: bytes, subject_tag: str = "", parsed: Parsed | None = None, authserv_ids: Collection[str] = ()
+    raw: bytes,
+    subject_tag: str = "",
+    parsed: Parsed | None = None,
+    authserv_ids: Collection[str] = (),
+    repeats: Repeats | None = None,
 ) -> Reading:
     """Read a message, however damaged. Every delivered copy of it gives the same result."""
     parsed = parsed or Parsed(raw, subject_tag)
     head, subject, sender = parsed.head, parsed.subject, parsed.sender
-    body = read_body(raw, head.body_start, parsed.tree, parsed.stopwatch)
+    body = repeats.body(raw, head, partial(read_body, raw, parsed)) if repeats else read_body(raw, parsed)
     headers = attempt(evidence_headers, head, subject_tag, otherwise=b"")
     return Reading(
         subject=subject,

@@ -7,7 +7,7 @@ import pytest
 
 from spamd.filter.service import Filter
 from spamd.filter.verdict import Envelope
-from spamd.mail.reading import GTUBE
+from spamd.mail.body import GTUBE
 from spamd.settings.schema import Policy, Settings
 from tests.sample_mail import spam
 
@@ -24,7 +24,7 @@ RAW = spam(1).replace(b"\n\n", b"\nReply-To: a@b.example\n\n", 1) + GTUBE.encode
         "spamd.mail.reading.evidence_headers",
         "spamd.tokens.traits.parse_mailboxes",
         "spamd.mail.mime.Tree._leaves",
-        "spamd.mail.html.page.Page.add_text",
+        "spamd.mail.page.Page.add_text",
         "spamd.filter.lists.with_parents",
         "spamd.filter.judge.sketch",
         "spamd.filter.service.explain",

@@ -9,6 +9,7 @@ from contextlib import suppress
 from spamd.errors import BadInput
 from spamd.filter.marking import Marks
 from spamd.mail import reading
+from spamd.mail.body import ATTACHMENTS_BYTES, LINKS_BYTES, MARKUP_BYTES, TEXT_BYTES
 from spamd.mail.headers.fields import BOM, header_end, header_values
 from spamd.mail.headers.rewriting import is_verdict_header, rewrite
 from spamd.mail.identity import identify
@@ -155,10 +156,10 @@ def rewriting(data):
 def reader(data):
     """Any bytes are read within the budgets, and line endings and our marks change neither reading nor identity."""
     found = reading.read(data, TAG)
-    assert len(found.text) <= reading.TEXT_BYTES
-    assert len(found.links) <= reading.LINKS_BYTES
-    assert len(found.attachments) <= reading.ATTACHMENTS_BYTES
-    assert len(found.markup) <= reading.MARKUP_BYTES
+    assert len(found.text) <= TEXT_BYTES
+    assert len(found.links) <= LINKS_BYTES
+    assert len(found.attachments) <= ATTACHMENTS_BYTES
+    assert len(found.markup) <= MARKUP_BYTES
     assert b"\n" not in (found.subject + found.sender).encode()
     identity = identify(data, TAG)
     assert len(identity.message) == 16

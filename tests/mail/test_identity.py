@@ -2,7 +2,7 @@ import base64
 
 import pytest
 
-from spamd.mail.identity import Identity, heading_key, identify
+from spamd.mail.identity import Identity, identify
 from spamd.mail.reading import read
 from tests.mail.messages import HEADERS, html, html_part, multipart, part, plain
 
@@ -21,7 +21,7 @@ def offer(*, recipient="sales@example.org", boundary="b1", link="https://example
 
 def test_stored_values_never_change():
     assert identify(offer()) == Identity(bytes.fromhex("ec8a9103ee27ddacca6aebe49d2c94dd"), 2287409874459707632)
-    assert heading_key(read(offer())) == 1070254863
+    assert read(offer()).heading == 1070254863
 
 
 def test_the_next_copy_is_another_message_with_the_same_fingerprint():
@@ -29,7 +29,7 @@ def test_the_next_copy_is_another_message_with_the_same_fingerprint():
     copy = copy.replace(b"<1@", b"<2@").replace(b"4 Jan", b"5 Jan")
     assert identify(copy).message != identify(offer()).message
     assert identify(copy).fingerprint == identify(offer()).fingerprint
-    assert heading_key(read(copy)) == heading_key(read(offer()))
+    assert read(copy).heading == read(offer()).heading
 
 
 def test_a_new_message_id_alone_makes_another_message():
