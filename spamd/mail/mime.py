@@ -11,7 +11,7 @@ import msgspec
 from spamd.mail.charsets import as_utf8
 from spamd.mail.decoding import Converter, decode_parameter, decode_transfer, original_text, whole_base64
 from spamd.mail.headers.parsing import Head
-from spamd.mail.stopwatch import DECODING, LAST, Stopwatch
+from spamd.mail.stopwatch import LAST, Stopwatch
 from spamd.telemetry.faults import attempt
 
 MAX_DEPTH = 40
@@ -45,6 +45,7 @@ _LOOSE_WINDOW_BYTES = 1 << 17
 _LONGEST_BOUNDARY_LINE = 250
 PIECE_BYTES = 1 << 18
 MAX_DECODED_BYTES = 16 << 20
+_DECODING_SECONDS = 0.12
 
 
 class Part(msgspec.Struct):
@@ -88,8 +89,9 @@ class Part(msgspec.Struct):
     def pieces(self, stopwatch: Stopwatch) -> Iterator[bytes]:
         """Undo the transfer encoding a little at a time. Past a limit of size or time, go straight to the end."""
         start, left_over = self.start, b""
+        own = Stopwatch() if self.size > PIECE_BYTES else stopwatch
         while self.end - start > PIECE_BYTES:
-            if start - self.start > MAX_DECODED_BYTES or stopwatch.is_past(DECODING):
+            if start - self.start > MAX_DECODED_BYTES or own.is_past(_DECODING_SECONDS) or stopwatch.is_past(LAST):
                 start, left_over = self._line_end(self.end - PIECE_BYTES // 2), b""
                 break
             end = self._line_end(start + PIECE_BYTES // 2)

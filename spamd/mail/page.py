@@ -77,7 +77,8 @@ class Page:
         while start < len(text) and not (start and self.is_full()):
             end = start + _TEXT_WINDOW
             if end < len(text):
-                end = text.rfind("\n", start + _TEXT_WINDOW // 2, end) + 1 or end
+                middle = start + _TEXT_WINDOW // 2
+                end = text.rfind("\n", middle, end) + 1 or text.rfind(" ", middle, end) + 1 or end
             if end + _TEXT_WINDOW >= len(text) or not self._stopwatch.is_past(LAST):
                 self._pieces.append(as_shown(text[start:end]))
                 self.found.text_room -= len(self._pieces[-1])

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from time import perf_counter, thread_time
 
 # Seconds into the reading, after which...
-STYLE_RULES = DECODING = 0.15  # no more style rules are applied, and only the end of a long part is decoded,
+STYLE_RULES = 0.15  # no more rules of a style sheet are applied,
 CAREFUL = 0.2  # HTML is only skimmed,
 LAST = 0.33  # only the end of the last part is read,
 FINAL = 0.38  # and even a PDF that is the last part is put down.

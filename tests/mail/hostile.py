@@ -51,6 +51,10 @@ PAGES = {
     "counting selectors": ruled(":nth-last-of-type(n):nth-child(n):nth-of-type(n):not(qN)", "<br>" * 1400),
     "searching selectors": ruled(":has(qN), :has(:has(:has(qN))), :is(q * * * * *)"),
     "long lists of selectors": lambda size: times("<style>" + "*," * 9000 + "*{color:red}</style><p><p>", size),
+    "rules that wait for ancestors": lambda size: (
+        f"<style>{numbered('.N *{color:red}', size // 2)}</style>{numbered('<i class=N></i>', size // 2)}"
+    ),
+    "many classes": lambda size: "<style>.a{color:red}</style>" + times(f"<p class='{ATTRIBUTES[:9000]}'>", size),
     "long rules": lambda size: "<style>*{" + times("color:red;", size) + "}</style>" + "<div>" * 1000,
     "nested conditions": lambda size: f"<style>{numbered('@media (min-width:Npx){', size)}</style>",
     "variables that double": repeated("<i style='--a:var(--a)var(--a)var(--a);top:var(--a)'><img>"),

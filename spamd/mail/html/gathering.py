@@ -112,14 +112,13 @@ def _walk(
                 stopwatch.check()
             attributes = node.attributes
             inner: Look | None = look
-            inner_link, ends_block, style = link, is_block, None
+            inner_link, ends_block, style = link, is_block, attributes.get("style")
+            if cascade and (tag in ruled_tags or "class" in attributes or "id" in attributes or cascade.rules_all):
+                style = cascade.style(node, tag, attributes, style)
             if is_cut and node.mem_id in reopened:
                 inner, inner_link = reopened[node.mem_id] or (None, None)
-                is_block = False
+                is_block, style = False, None
             else:
-                style = attributes.get("style")
-                if cascade and (tag in ruled_tags or "class" in attributes or "id" in attributes or cascade.rules_all):
-                    style = cascade.style(node, tag, attributes, style)
                 full_style = style
                 if is_notable or (attributes and not IMPLYING_ATTRIBUTES.isdisjoint(attributes)):
                     full_style = implied_style(tag, attributes) + (style or "")

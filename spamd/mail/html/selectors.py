@@ -5,6 +5,7 @@ takes 11 seconds to try `q * * * *` on 200 nested elements.
 """
 
 import re
+from itertools import pairwise
 from operator import attrgetter
 
 from msgspec import Struct
@@ -26,6 +27,7 @@ _COMPOUND = rf"(?>{_PLAIN}|:(?:not|is|where){_ARGUMENTS}|:has\(\s*+>?\s*+(?>[.#]
 _STEP = re.compile(rf"\s*+([>+~]?)\s*+({_COMPOUND})|(?s:.)")
 _SELECTOR_IN_LIST = re.compile(r"(?>[^,(\[]++|\((?>[^()]++|\([^()]*+\))*+\)?|\[[^\]]*+\]?)++")
 _WEIGHTLESS = re.compile(r":where\([^)]*+\)|:(?:not|is|has)\b|(?<=\[)[^\]]*+|(?<=child|-type)\([^)]*+\)")
+_CLASS_OR_ID = re.compile(r"[.#][\w-]++")
 _TAG = re.compile(r"\[[^\]]*+\]|(?<![^\s(,>+~])[a-zA-Z][\w-]*+")
 # Nobody is pointing at the message. Lexbor would look for attributes of these names.
 _POINTED_AT = re.compile(r":(?:hover|active|focus[\w-]*+|visited|target)", re.I)
@@ -36,6 +38,7 @@ _PARENT, _PREVIOUS = attrgetter("parent"), attrgetter("prev")
 class Selector(Struct, gc=False):
     steps: list[tuple[str, str]]  # Each compound, after the combinator that joins it to the one before.
     specificity: int
+    inside: str  # A class or id that it asks of an ancestor, in lower case, or nothing.
 
 
 def _selector(text: str) -> Selector | None:
@@ -47,7 +50,8 @@ def _selector(text: str) -> Selector | None:
     weighed = _WEIGHTLESS.sub("", text)
     specificity = 10_000 * weighed.count("#") + 100 * sum(map(weighed.count, ".[:"))
     specificity += len(_TAG.findall(weighed)) - weighed.count("[")
-    return Selector(steps, specificity)
+    ancestors = (step for (_, step), (combinator, _) in pairwise(steps) if combinator in ("", ">"))
+    return Selector(steps, specificity, next(filter(_CLASS_OR_ID.fullmatch, ancestors), "").lower())
 
 
 # None if it is not understood.
@@ -63,9 +67,15 @@ class Finder:
 
     def __init__(self, tree: LexborHTMLParser, stopwatch: Stopwatch, *, is_renamed: bool) -> None:
         self._tree, self._stopwatch, self._is_renamed = tree, stopwatch, is_renamed
+        self._found: dict[str, set[int]] = {}
         self._matches: dict[str, list[LexborNode]] = {}
 
-    def find(self, selector: Selector) -> set[int]:
+    def find(self, text: str, selector: Selector) -> set[int]:
+        if text not in self._found:
+            self._found[text] = self._search(selector)
+        return self._found[text]
+
+    def _search(self, selector: Selector) -> set[int]:
         found = None
         for combinator, compound in selector.steps:
             if self._stopwatch.is_past(STYLE_RULES) or not (found := self._step(found, combinator, compound)):

@@ -31,6 +31,7 @@ _LAST_NAME = re.compile(r"(?:(?<![^\s>+~])|[.#])[\w-]++(?=(?>::?[\w-]++|\[[^\[\]
 _ANY = "*"
 
 _Rule = tuple[int, str, str]  # Its position, selector and declarations.
+_Candidate = tuple[int, int, set[int] | None, str]  # Specificity, position, the elements if not all, and declarations.
 Stylesheet = dict[str, list[_Rule]]  # By a name in lower case, spelt as in a selector: `td`, `.class`, `#id` or `*`.
 
 
@@ -39,14 +40,16 @@ def stylesheet(css: str, stopwatch: Stopwatch) -> Stylesheet:
 
 
 class Cascade:
-    """A style sheet, applied to one slice."""
+    """A style sheet, applied to one slice. Ask about each element with a class or id, from the top down."""
 
     def __init__(self, sheet: Stylesheet, piece: Slice, stopwatch: Stopwatch) -> None:
         self.tags, self.rules_all = sheet.keys(), _ANY in sheet
         self._sheet, self._stopwatch = sheet, stopwatch
         self._finder = Finder(piece.tree, stopwatch, is_renamed=piece.is_renamed)
-        self._found: dict[str, set[int]] = {}
-        self._candidates: dict[tuple[str | None, ...], list[tuple[int, int, set[int] | None, str]]] = {}
+        # The classes and ids of the elements so far, and those for want of which a rule was passed over.
+        self._met: set[str] = set()
+        self._awaited: set[str] = set()
+        self._candidates: dict[tuple[str | None, ...], list[_Candidate]] = {}
 
     def style(self, node: LexborNode, tag: str, attributes: dict[str, str | None], own: str | None) -> str | None:
         """Return the element's declarations, weakest first and its own last."""
@@ -60,24 +63,33 @@ class Cascade:
         applying = [declarations for _, _, among, declarations in candidates if among is None or element in among]
         return ";".join([*applying[-_RULES_PER_ELEMENT:], own or ""])
 
-    def _candidates_for(
-        self, tag: str, classes: str | None, identifier: str | None
-    ) -> list[tuple[int, int, set[int] | None, str]]:
-        """Each has its specificity, its position, the elements that it is limited to, and its declarations."""
-        names = {_ANY, tag, *["." + name for name in (classes or "").split()], "#" + (identifier or "")}
-        candidates = []
+    def _candidates_for(self, tag: str, classes: str | None, identifier: str | None) -> list[_Candidate]:
+        names = {_ANY, tag}
+        if classes or identifier:
+            own = ["." + name for name in (classes or "").split()] + ["#" + (identifier or "")]
+            names.update(own)
+            self._meet(own)
+        candidates: list[_Candidate] = []
         for name in names:
             for position, text, declarations in self._sheet.get(name.lower(), ()):
                 if self._stopwatch.is_past(STYLE_RULES):
                     return []
-                if selector := selector_of(text):
-                    among = None if text == name else self._found.get(text)
-                    if among is None and text != name:
-                        among = self._found[text] = self._finder.find(selector)
-                    if among is None or among:
-                        candidates.append((selector.specificity, position, among, declarations))
+                if (selector := selector_of(text)) is None:
+                    continue
+                if text == name:
+                    candidates.append((selector.specificity, position, None, declarations))
+                elif selector.inside and selector.inside not in self._met:
+                    self._awaited.add(selector.inside)
+                elif among := self._finder.find(text, selector):
+                    candidates.append((selector.specificity, position, among, declarations))
         candidates.sort(key=lambda candidate: candidate[:2])
         return candidates[-10 * _RULES_PER_ELEMENT :]
+
+    def _meet(self, names: list[str]) -> None:
+        self._met.update(map(str.lower, names))
+        if not self._awaited.isdisjoint(self._met):
+            self._awaited.clear()
+            self._candidates.clear()
 
 
 def _parse(css: str, stopwatch: Stopwatch) -> Stylesheet:

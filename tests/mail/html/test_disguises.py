@@ -128,6 +128,8 @@ def test_each_mixed_word_returns_to_its_own_script():
         "<style>:root {{ --h: none }} div {{ display: var(--h) }}</style><div>{}</div>",
         "<div style='--c:#fff'><div><b style='color:var(--c)'>{}</b></div></div>",
         "<style>#a {{ display: none }} .b.b.b {{ display: block }}</style><div id=a class=b>{}</div>",
+        "<style>.a b {{ display: none }}</style><b></b><div class=a><b>{}</b></div>",
+        "<style>.a + b {{ display: none }}</style><body><meta class=a><b>{}</b>",
         "<details>{}</details>",
         "<details><summary></summary><div style='display:block'>{}</div></details>",
         "<dialog>{}</dialog>",
