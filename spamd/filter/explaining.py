@@ -18,6 +18,7 @@ _USUAL_RATE = SPAM_SCORE / THRESHOLD  # Points for each of the log-odds.
 _PHRASE_WORDS = 4
 _FAINTEST = 0.0005
 _PHRASES, _LEAST_PHRASE_POINTS = 3, 0.05
+_NEUTRAL, _LEAST_AGREEMENT = 1e-5, 0.6
 _TELLING_BYTES = 4  # A phrase of shorter words, such as "to the", tells a person nothing.
 # Letters with any script's marks and stops, but nothing of an address, a link or markup.
 _PLAIN_WORD = re.compile(r"(?=.*[^\W\d_])[^\s\0/@=<>_|{}&#*~.\[\]()\ufffd]{1,60}\.?")
@@ -25,7 +26,9 @@ _PLAIN_WORD = re.compile(r"(?=.*[^\W\d_])[^\s\0/@=<>_|{}&#*~.\[\]()\ufffd]{1,60}
 
 def explain(judge: Judge, message: Message, verdict: Verdict, *, brief: bool = False) -> Explanation:
     """A brief one has fewer clues and no passages."""
-    reading, words = message.reading, _weighed(judge, message)
+    reading, (values, bounds, _) = message.reading, message.tokens
+    weights = judge.memory.classifier.token_log_odds(values, bounds)
+    words = weigh_words(message.tokenizer.locate(reading), values, weights)
     shown = [] if brief else (words.sections == SECTIONS.index("text")).nonzero()[0].tolist()
     passages = [
         (words.text(i, i + 1), weight) for i, weight in zip(shown, words.weights[shown].round(4).tolist(), strict=True)
@@ -33,12 +36,6 @@ def explain(judge: Judge, message: Message, verdict: Verdict, *, brief: bool = F
     rate = verdict.site.points_per_log_odds if verdict.site else 0
     clues = _clues(words, _BRIEF_CLUES if brief else _CLUES, rate or _USUAL_RATE)
     return Explanation(verdict, shares(verdict), clues, reading.subject, reading.sender, passages)
-
-
-def _weighed(judge: Judge, message: Message) -> Words:
-    values, bounds, _ = message.tokens
-    weights = judge.memory.classifier.token_log_odds(values, bounds)
-    return weigh_words(message.tokenizer.locate(message.reading), values, weights)
 
 
 def shares(verdict: Verdict) -> dict[str, float]:
@@ -61,8 +58,12 @@ def shares(verdict: Verdict) -> dict[str, float]:
 
 def typical_phrases(judge: Judge, message: Message, leaning: int) -> list[str]:
     """The runs of plain words that lean furthest to spam (1) or to ham (-1). No two share a telling word."""
-    words = _weighed(judge, message)
-    points = (words.weights * leaning * _USUAL_RATE).tolist()
+    (values, bounds, _), found = message.tokens, message.tokenizer.locate(message.reading)
+    weights = judge.memory.classifier.token_log_odds(values, bounds) * leaning
+    words = weigh_words(found, values, weights)
+    # A word that was never seen gets a weight too, from a stray few of its letters. So most of its tokens must agree.
+    agreement = weigh_words(found, values, (weights > _NEUTRAL) - _LEAST_AGREEMENT).weights
+    points = (words.weights * (agreement > 0) * _USUAL_RATE).tolist()
     plain = {i: text for i, text in _prose(words, message.reading.title) if points[i] > _FAINTEST}
     runs = []
     for first in plain:

@@ -38,6 +38,11 @@ def test_phishing_is_explained_by_its_sender_links_and_words_and_not_by_its_mark
     assert not re.search("bgcolor|8bit|tbody|=\\?", text)
 
 
+def test_words_that_were_never_seen_are_typical_of_nothing(make_filter):
+    raw = b"Subject: xqzclaimwvkj\n\nzvxlottqkwjh qkjbitcwzvxq wzqprizxkvjq vjqmeetxzkwq\n"
+    assert not [sentence for sentence in told(make_filter(), raw) if "typical" in sentence]
+
+
 @pytest.mark.parametrize(
     ("results", "words"),
     [
