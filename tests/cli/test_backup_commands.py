@@ -4,6 +4,7 @@ import threading
 
 from tests.cli.commands import as_json, digest
 from tests.daemon_process import Daemon
+from tests.sample_mail import train
 from tests.store.test_crashes import run_sql
 
 
@@ -31,6 +32,7 @@ def test_a_backup_that_is_cut_off_leaves_the_last_one_alone(ready, home):
         def send_half():
             with dying.accept()[0] as link:
                 link.recv(4096)
+                dying.close()
                 link.sendall(b"SPAMD/1.1 0 EX_OK\r\n\r\n" + whole[: len(whole) // 2])
 
         threading.Thread(target=send_half, daemon=True).start()
@@ -59,3 +61,14 @@ def test_a_stopped_daemons_store_is_backed_up_and_repaired(ready, home):
     assert all(text in report for text in ("Kept 59 lessons", "Lost 1 lesson", victim["subject"]))
     assert as_json(stopped, "backup", home / "second")["lessons"] == 59
     assert ready.cli("repair").returncode == os.EX_TEMPFAIL
+
+
+def test_a_running_daemons_backup_names_a_damaged_lesson_and_works_once_that_is_undone(home):
+    with Daemon(home) as daemon:
+        train(daemon)
+        victim = str(daemon.call("/v1/history")["entries"][0]["id"])
+        run_sql(daemon.state / "journal.db", f"UPDATE spamd_tokens SET tokens = x'00' WHERE id = {victim}")
+        refused = daemon.cli("backup", home / "backup")
+        assert (refused.returncode, f"lesson {victim}".encode() in refused.stderr) == (os.EX_IOERR, True)
+        daemon.call(f"/v1/undo?ids={victim}", b"")
+        assert as_json(daemon, "backup", home / "backup")["lessons"] == 59

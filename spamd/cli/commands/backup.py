@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Generator, Iterable
-from contextlib import ExitStack, closing, nullcontext
+from contextlib import ExitStack, closing, nullcontext, suppress
 from itertools import chain
 from pathlib import Path
 
@@ -22,6 +22,10 @@ from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import journal_path, shared_journal
 from spamd.store.tables import LESSONS
 from spamd.wording import count_of, printable
+
+
+class _CutOff(TryLater):
+    pass
 
 
 class _CannotWrite(SpamdError):
@@ -51,6 +55,10 @@ def command(file: str, as_json: bool, config: str | None) -> None:
         with closing(_pieces(settings)) as pieces:
             # The first piece opens the source, which may take root's rights.
             lessons = _save(chain([next(pieces, b"")], pieces), target, state if inside else None)
+    except _CutOff:
+        with suppress(NotRunning, TryLater):
+            Client(settings).call("verify")  # A reply that has begun cannot tell of damage, but this names it.
+        raise
     except OSError as error:
         raise _CannotWrite(f"Cannot write {file}: {error.strerror}.") from None
     if as_json:
@@ -100,4 +108,4 @@ def _save(pieces: Iterable[bytes], target: Path, state: Path | None) -> int:
         try:
             return check(draft)
         except (StoreDamaged, BadInput):
-            raise TryLater(f"The backup was cut off, so {target} is as it was. See the daemon's log.") from None
+            raise _CutOff(f"The backup was cut off, so {target} is as it was. See the daemon's log.") from None
