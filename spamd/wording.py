@@ -1,8 +1,10 @@
 """Phrases that the daemon, the doctor and the commands all use."""
 
+import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
+_TERM = re.compile(r'["“”„]([^"“”„]*)["“”„]|([^\s"“”„]+)')
 MAIL_KINDS = {
     "plain": "plain-text mail",
     "html": "HTML mail, such as newsletters and receipts",
@@ -20,6 +22,11 @@ def printable(text: str) -> str:
 def searchable(text: str) -> str:
     """One form for every spelling of the same letters. It has no NUL, at which SQLite's text would end."""
     return unicodedata.normalize("NFKC", text).casefold().replace("\0", " ")
+
+
+def search_terms(text: str) -> set[str]:
+    """Its words, and its phrases in double quotes."""
+    return {" ".join((phrase or word).split()) for phrase, word in _TERM.findall(text)} - {""}
 
 
 def count_of(number: int, noun: str) -> str:

@@ -12,7 +12,7 @@ from spamd.bayes.weighting import UNIT
 from spamd.errors import BadInput
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.store.lesson import LABELS, SITE, Kind, Label, Lesson
-from spamd.wording import searchable
+from spamd.wording import search_terms, searchable
 
 _Number = Annotated[int, Meta(ge=0, lt=1 << 62)]
 _CLOCK_SKEW_SECONDS = 60  # Between the nodes of a cluster.
@@ -68,7 +68,8 @@ class History(Struct, frozen=True):
 def select(lessons: ActiveLessons, selection: Selection) -> list[Lesson]:
     """Newest first."""
     ids = None if selection.ids is None else set(selection.ids)
-    names, words = {selection.user, *selection.former_names}, searchable(selection.search or "").split()
+    names, search = {selection.user, *selection.former_names}, searchable(selection.search or "")
+    words = search_terms(search) or {search}  # Quotes with nothing in them must not select everything.
     lowest, highest, previewed = map(int, selection.preview.split("-")) if selection.preview else (0, inf, inf)
     matching = (
         lesson
@@ -82,7 +83,7 @@ def select(lessons: ActiveLessons, selection: Selection) -> list[Lesson]:
         and (selection.label is None or LABELS[lesson.label] == selection.label)
         and (selection.source is None or lesson.source == selection.source)
         and (selection.kind is None or lesson.kind == selection.kind)
-        and (not words or _mentions(lesson, words))
+        and (not search or _mentions(lesson, words))
     )
     chosen = list(islice(matching, selection.last))
     if len(chosen) > previewed:
@@ -100,7 +101,7 @@ def _candidates(lessons: ActiveLessons, selection: Selection) -> Iterable[int]:
     ]
 
 
-def _mentions(lesson: Lesson, words: list[str]) -> bool:
+def _mentions(lesson: Lesson, words: set[str]) -> bool:
     known = searchable(f"{lesson.sender} {lesson.subject} {lesson.message_id}")
     return all(word in known for word in words)
 

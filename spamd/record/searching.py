@@ -9,11 +9,10 @@ from msgspec import Struct
 from spamd.errors import BadInput
 from spamd.record.database import load
 from spamd.record.notes import Entry, id_at
-from spamd.wording import searchable
+from spamd.wording import search_terms, searchable
 
 _MOST_TERMS, _LONGEST_QUERY = 50, 2000
 _MOST_COPIES = 50  # Of one message that are looked at. A test may send the same one a million times.
-_TERM = re.compile(r'["“”„]([^"“”„]*)["“”„]|([^\s"“”„]+)')
 
 
 class Query(Struct, frozen=True):
@@ -27,7 +26,7 @@ class Query(Struct, frozen=True):
 
 def terms(text: str) -> list[str]:
     """The longest come first, since they rule out the most."""
-    found = {" ".join((phrase or word).split()) for phrase, word in _TERM.findall(text)} - {""}
+    found = search_terms(text)
     if len(found) > _MOST_TERMS or len(text) > _LONGEST_QUERY:
         raise BadInput(f"Search for at most {_MOST_TERMS} words, of {_LONGEST_QUERY:,} characters in all.")
     return sorted(found, key=len, reverse=True)

@@ -76,6 +76,8 @@ def test_history_shows_and_searches_who_sent_what(site):
     assert all(text in shown for text in ("Müller <post@shop.example>", "Rechnung", "<r77@shop.example>", "1 lesson"))
     assert "\x1b" not in shown
     assert as_json(site, "history", "--search", "r77@", "--until", "1h")["total"] == 0
+    phrases = ("%22rechnung%22", "%22ller%20%3Cpost%22", "%22post%20ller%22", "%22%22")
+    assert [site.call(f"/v1/history?search={phrase}")["total"] for phrase in phrases] == [1, 1, 0, 0]
     assert site.cli("undo", "--search", " ", "--yes").returncode == os.EX_USAGE
     assert site.request("POST", "/v1/undo?search=", b"")[0] == 400
     assert as_json(site, "undo", "--search", "<r77@shop.example>", "--yes")["total"] == 1
