@@ -62,7 +62,7 @@ def typical_phrases(judge: Judge, message: Message, leaning: int) -> list[str]:
     weights = judge.memory.classifier.token_log_odds(values, bounds) * leaning
     words = weigh_words(found, values, weights)
     # A word that was never seen gets a weight too, from a stray few of its letters. So most of its tokens must agree.
-    agreement = weigh_words(found, values, (weights > _NEUTRAL) - _LEAST_AGREEMENT).weights
+    agreement = weigh_words(found, values, (weights > _NEUTRAL).astype(np.float64) - _LEAST_AGREEMENT).weights
     points = (words.weights * (agreement > 0) * _USUAL_RATE).tolist()
     plain = {i: text for i, text in _prose(words, message.reading.title) if points[i] > _FAINTEST}
     runs = []

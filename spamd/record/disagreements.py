@@ -9,6 +9,12 @@ import msgspec
 from spamd.record.notes import id_at
 from spamd.record.searching import Query
 
+# A message that is checked again after it was taught gets the right verdict, for which spamd deserves no credit.
+_IS_NO_REPEAT = """others IS NOT (
+    SELECT others FROM verdicts AS earlier WHERE identity = verdicts.identity AND id < verdicts.id
+    ORDER BY id DESC LIMIT 1
+)"""
+
 
 class Disagreement(NamedTuple):
     id: int
@@ -51,7 +57,7 @@ def tally(db: sqlite3.Connection, query: Query, name: str | None) -> Tally:
             disputed.append(f"{ours}{key}")
     rows = db.execute(
         "SELECT id, identity, is_spam, shadow FROM verdicts WHERE id BETWEEN ? AND ? "
-        f"AND is_spam || others IN ({', '.join('?' * len(disputed))}) ORDER BY id DESC",
+        f"AND is_spam || others IN ({', '.join('?' * len(disputed))}) AND {_IS_NO_REPEAT} ORDER BY id DESC",
         (*span, *disputed),
     )
     return Tally(name, marks, agreed, unmarked, not_ready, list(map(Disagreement._make, rows)))

@@ -45,6 +45,9 @@ def test_compare_follows_a_trial(start_daemon):
     for n in (1, 2, 3):
         daemon.call("/v1/learn/spam?user=sales", spam(n))
     daemon.call("/v1/learn/ham?user=sales", ham(1))
+    daemon.call("/v1/learn/spam?user=sales", ham(3))
+    for message in (SAID_HAM + ham(3), mail[0]):  # An administrator looks into them, which changes no figure.
+        daemon.call("/v1/check?user=sales", message)
 
     text = daemon.cli("compare").stdout.decode()
     assert "Of 8 messages, spamd would have caught 3 more spam messages and lost 1 fewer good message, " in text
