@@ -117,6 +117,11 @@ def trial_marker(settings: Settings) -> Path:
     return setup_folder(settings) / "trial"
 
 
+def deferral_marker(settings: Settings) -> Path:
+    """Exists during a trial if Postfix is to defer mail while the daemon is down, once the trial has ended."""
+    return setup_folder(settings) / "defer-once-live"
+
+
 def spool_folder(settings: Settings) -> Path:
     """Beside the state directory, which the accounts that write here cannot enter."""
     return Path(f"{settings.state_dir}-spool")

@@ -102,7 +102,8 @@ def test_install_trial_live_and_back_out_beside_spamassassin(host):
     assert folders[:5] == ["Junk", "INBOX", "Junk", "Junk", "INBOX"] and "SpamAssassin" in str(marks[1])
 
     for command in SET_UP:
-        host.run(command)
+        host.run(command.replace("postfix", "postfix --when-down defer"))
+    assert "default_action=accept" in host.run("postconf smtpd_milters")
     untaught = treatment()
     assert untaught[:2] == (folders, marks) and "NOT_READY" in untaught[2][0]
     file_old_mail()
@@ -116,7 +117,8 @@ def test_install_trial_live_and_back_out_beside_spamassassin(host):
     host.run("spamd setup live | sh -e")
     live = treatment()
     assert live[0] == ["Junk", "INBOX", "Junk", "INBOX", "INBOX", "Junk"] and "SpamAssassin" not in str(live[1])
-    assert "spamass" not in host.run("postconf smtpd_milters") and faults(host) == []
+    assert host.run("postconf -h smtpd_milters") == "{ inet:127.0.0.1:7831, default_action=tempfail }\n"
+    assert faults(host) == []
 
     for server in "postfix", "dovecot", "systemd":
         host.run(f"spamd setup {server} --remove | sh -e")

@@ -95,6 +95,7 @@ case "$*" in
 "disable --now spamd-bayes.service" | "stop spamd-bayes") stop /run/spamd-bayes.pid; rm -rf /run/spamd ;;
 "restart spamd-bayes "*)
     stop /run/spamd-bayes.pid
+    rm -f /var/log/spamd.log
     user=$(unit User spamd-bayes)
     install -d -o $user -g $user /run/$(unit RuntimeDirectory spamd-bayes)
     install -d -o $user -g $user -m 700 /var/lib/$(unit StateDirectory spamd-bayes)

@@ -20,9 +20,7 @@ _OPENING = "Nothing has been changed. Read this, then paste it into a root shell
 _when_down_option = click.option(
     "--when-down",
     type=click.Choice(["accept", "defer"]),
-    default="accept",
-    show_default=True,
-    help="While spamd is down, deliver mail unscanned, or have senders try again.",
+    help="While spamd is down, deliver mail unscanned, or have senders try again. Default: as before, or accept.",
 )
 
 
@@ -73,9 +71,11 @@ def _sweeping(host: Installation, beside: str) -> list[Step]:
 
 
 @_when_down_option
-@click.option("--hook", type=click.Choice(hooks.HOOKS), help="Default: milter, unless listen.smtp or lmtp is on.")
+@click.option(
+    "--hook", type=click.Choice(hooks.HOOKS), help="Default: as before, or milter unless listen.smtp or lmtp is on."
+)
 @_peer("postfix", postfix.DIRECTORY)
-def _postfix(host: Installation, directory: str, remove: bool, hook: str | None, when_down: str) -> list[Step]:
+def _postfix(host: Installation, directory: str, remove: bool, hook: str | None, when_down: str | None) -> list[Step]:
     """Scan Postfix's mail with the milter, or with an SMTP or LMTP filter."""
     config = postfix.Config(directory)
     if remove:
@@ -87,13 +87,14 @@ def _postfix(host: Installation, directory: str, remove: bool, hook: str | None,
 
 @_when_down_option
 @_peer("exim", exim.DIRECTORY)
-def _exim(host: Installation, directory: str, remove: bool, when_down: str) -> list[Step]:
+def _exim(host: Installation, directory: str, remove: bool, when_down: str | None) -> list[Step]:
     """Scan Exim's mail in its DATA ACL."""
     config = exim.Config(directory)
     if remove:
         return exim.removal(host, config)
     host, opening = trial.opening(host, config.other_filters(), is_connected=config.is_connected)
-    return [*opening, *_sweeping(host, directory), *exim.steps(host, config, when_down), *trial.closing(host)]
+    hooking = exim.steps(host, config, when_down or config.when_down)
+    return [*opening, *_sweeping(host, directory), *hooking, *trial.closing(host)]
 
 
 @click.option("--domain", "domains", metavar="NAME", multiple=True, help="Default: Postfix's mydestination.")

@@ -7,6 +7,7 @@ import spamd
 from spamd.errors import ConfigError, NotAllowed, SpamdError
 from spamd.host.doctor import (
     dovecot_checks,
+    dovecot_probes,
     host_checks,
     list_checks,
     model_checks,
@@ -77,7 +78,7 @@ def _daemon(host: Installation, servers: Servers) -> Iterator[Finding]:
     yield Finding("ok", "daemon", f"spamd {status['version']} is running.")
     yield from model_checks.store(settings, is_running=True)
     yield from probes.listeners(settings)
-    yield from dovecot_checks.hooks(host, servers.dovecot)
+    yield from dovecot_probes.check(host, servers.dovecot)
     yield from model_checks.training(status)
     yield from sweep_checks.last(host, status, has_dovecot=servers.dovecot.is_connected)
     yield from model_checks.users(settings)

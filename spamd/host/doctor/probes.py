@@ -77,9 +77,8 @@ def relay(settings: Settings) -> Iterator[Finding]:
 def _probe(name: str, address: Address | str, settings: Settings) -> str:
     if name in ("smtp", "lmtp"):
         with _greeted(name, address) as session:
-            reply = session.docmd("XSCAN", probe_text(read_token(settings.token_path)))[
-                1
-            ]  # A real message would be delivered.
+            # A real message would be delivered.
+            _, reply = session.docmd("XSCAN", probe_text(read_token(settings.token_path)))
             _expect_success(*session.mail(""))
     elif name == "milter":
         reply = _milter(address, settings)

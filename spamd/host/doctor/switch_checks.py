@@ -14,8 +14,8 @@ def exim_hook(host: Installation, config: exim.Config) -> Iterator[Finding]:
         if config.lines("acl_smtp_rcpt") and not host.directory_of("postfix"):
             yield Finding("warn", "exim", f"Exim in {config.directory} is not connected to spamd.", remedy)
         return
-    choices = [[file for step in exim.steps(host, config, each) for file in step.files] for each in ("accept", "defer")]
-    stale = min(([file.path for file in files if read_text(file.path) != file.content] for files in choices), key=len)
+    files = [file for step in exim.steps(host, config, config.when_down) for file in step.files]
+    stale = [file.path for file in files if read_text(file.path) != file.content]
     if not config.includes_spamd:
         yield Finding("fail", "exim", f"Exim's settings in {config.directory} do not include spamd's.", remedy)
     elif stale:

@@ -17,7 +17,10 @@ VERSIONS = ("2.3", "2.4")
 _SETTINGS = "conf.d/99-spamd.conf"
 _SIEVES = ("file-spam.sieve", "teach.sieve")
 _PROGRAMS = {"pipe": "spamd-report", "execute": "spamd-verdict"}
-_EXTENSIONS = "+vnd.dovecot.pipe +vnd.dovecot.execute +editheader +special-use"
+# The Sieve extensions that the scripts require.
+_RUNNING_PROGRAMS = ("vnd.dovecot.pipe", "vnd.dovecot.execute")
+_USUALLY_OFF = (*_RUNNING_PROGRAMS, "editheader", "special-use")
+_USUALLY_ON = ("copy", "environment", "fileinto", "mailbox", "regex", "variables", "imapsieve", "vnd.dovecot.imapsieve")
 _RESTART = "systemctl restart dovecot"
 
 
@@ -54,6 +57,15 @@ class Config:
         )
         return found[1] if found else ""
 
+    def users_extensions(self) -> set[str]:
+        """The Sieve extensions that users' own scripts may require."""
+        if block := re.search(r"^sieve_extensions {\n((?:  .*\n)*)", self.text, re.M):
+            words = [f"{'+' if on == 'yes' else '-'}{name}" for name, on in re.findall(r"(\S+) = (\w+)", block[1])]
+        else:
+            words = self.values.get("sieve_extensions", "").split()
+        usual = _USUALLY_ON if all(word[0] in "+-" for word in words) else ()
+        return {name for name in (*usual, *(word.lstrip("+") for word in words)) if f"-{name}" not in words}
+
     def programs(self, kind: str) -> str:
         return plain(self.values.get(f"sieve_{kind}_bin_dir", self.scripts))
 
@@ -82,6 +94,19 @@ def _adding(section: str, name: str, value: object, version: str) -> str:
     return f"{section} {{\n  {line}\n}}"
 
 
+def _global_extensions(config: Config, version: str) -> str:
+    """To list an extension there takes it from users. Mail to one whose script needs it then crashes Dovecot."""
+    theirs = config.users_extensions()
+    needed = [name for name in (*_USUALLY_OFF, *_USUALLY_ON) if name not in theirs]
+    if version != "2.3":
+        return "\n".join(f"  {name} = yes" for name in needed)
+    # The present list may be our own. But the site may have meant to keep users from running programs.
+    given_back = theirs.intersection(_USUALLY_OFF + _USUALLY_ON).difference(_RUNNING_PROGRAMS)
+    present = config.values.get("sieve_global_extensions", "").split()
+    kept = " ".join(word for word in present if word.lstrip("+") not in given_back)
+    return _with(kept, " ".join(f"+{name}" for name in needed))
+
+
 def files(host: Installation, config: Config, version: str) -> list[File]:
     """The Sieve scripts, the programs that they run, and last the settings."""
     address, scripts, values = host.spamc_address, config.scripts, config.values
@@ -103,7 +128,7 @@ def files(host: Installation, config: Config, version: str) -> list[File]:
         execute=config.programs("execute"),
         access="\n".join(_access(host, config, version, service) for service in services),
         plugins=_with(values.get("sieve_plugins", ""), "sieve_imapsieve sieve_extprograms"),
-        extensions=_with(values.get("sieve_global_extensions", ""), _EXTENSIONS),
+        extensions=_global_extensions(config, version),
         before=_free_key(values, "sieve_before{}", "", scripts),
         rule=_free_key(values, "imapsieve_mailbox{}_name", "1", scripts).removesuffix("_name"),
     )

@@ -18,6 +18,7 @@ _REPORT = r"\N^(?:shadow )?(\w+): (\S+) points, (\S+) required \((\w+)\)(?:, (\w
 _LAST_SIGNER = "spamd.invalid"
 _SET_ASIDE = "#before-spamd "
 _DEBIANS_MAIL_ACL = {"acl_smtp_mail": "MAIN_ACL_CHECK_MAIL", "MAIN_ACL_CHECK_MAIL": "acl_check_mail"}
+_DEFERRAL = "Filter unavailable, try later"
 _RELOAD = "systemctl reload exim4"
 
 
@@ -41,6 +42,10 @@ class Config:
     @property
     def is_connected(self) -> bool:
         return os.path.exists(f"{self.directory}/spamd.acl")
+
+    @property
+    def when_down(self) -> str:
+        return "defer" if _DEFERRAL in read_text(f"{self.directory}/spamd.acl") else "accept"
 
     @property
     def includes_spamd(self) -> bool:
@@ -110,7 +115,7 @@ def steps(host: Installation, config: Config, when_down: str) -> list[Step]:
     checking, by_hand = _checking(config, mail, dkim)
     outcome = {
         "accept": "mail is delivered unscanned (defer_ok). With --when-down defer, senders would retry instead",
-        "defer": "senders are told to try again later",
+        "defer": "senders are told to try again later, except during a trial",
     }[when_down]
     return [
         *access,
@@ -180,7 +185,8 @@ def _acl(settings: Settings, config: Config, when_down: str) -> str:
     user = "spamd" if config.lines("spam") else "nobody"
     acl = template("exim.acl", user=user, senders=senders, report=_REPORT, trial=trial, tagging=tagging)
     if when_down == "defer":
-        acl += f"\ndefer\n{senders}  condition = ${{if !def:acl_m_spamd}}\n  message = Filter unavailable, try later\n"
+        conditions = "  condition = ${if !def:acl_m_spamd}\n  condition = ${if eq{$acl_m_spamd_mode}{live}}\n"
+        acl += f"\ndefer\n{senders}{conditions}  message = {_DEFERRAL}\n"
     return acl
 
 

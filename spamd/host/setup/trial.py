@@ -7,7 +7,7 @@ from contextlib import suppress
 from msgspec.structs import replace
 
 from spamd.errors import SpamdError, TryLater
-from spamd.host.installation import Installation, plain, trial_marker
+from spamd.host.installation import Installation, deferral_marker, plain, trial_marker
 from spamd.host.setup.other_filters import OtherFilter
 from spamd.host.setup.postfix import neighbours
 from spamd.host.setup.servers import Servers
@@ -86,16 +86,19 @@ def closing(host: Installation) -> list[Step]:
 
 
 def live(host: Installation, servers: Servers) -> list[Step]:
-    retiring = []
+    mail_server = []
     # An old filter stays wherever spamd does not take its place.
     if servers.postfix.hooks(host.settings):
-        retiring += neighbours.retiring(servers.postfix, host.settings)
+        mail_server += neighbours.retiring(servers.postfix, host.settings)
+        if deferral_marker(host.settings).exists():
+            deferring = f"{host.command('setup postfix --when-down defer')} | sh -e"
+            mail_server.append(Step("From now on, defer mail while spamd is down, as you asked.", [deferring]))
     if servers.exim.is_connected:
-        retiring += [other.by_hand() for other in servers.exim.other_filters()]
+        mail_server += [other.by_hand() for other in servers.exim.other_filters()]
     if not _is_ready(host):
         raise TryLater(
             "spamd is not running or not ready, so going live would let spam through. `spamd status` says what it "
             "still needs. To go live all the same, set policy.shadow to false."
         )
     note = "End the trial. From now on spamd's verdict takes the place of any other filter's X-Spam headers."
-    return [host.settings_step(note, {"policy.shadow": False}), marking(host, False), *retiring]
+    return [host.settings_step(note, {"policy.shadow": False}), marking(host, False), *mail_server]

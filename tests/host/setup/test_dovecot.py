@@ -5,6 +5,7 @@ import smtplib
 
 import pytest
 
+from spamd.host.setup.dovecot import installed_version
 from spamd.mailboxes.folder_names import encode_folder_name
 from tests.daemon_process import wait_until
 from tests.host.setup_output import Service, apply, findings, steps
@@ -154,4 +155,26 @@ def test_it_works_with_a_folder_prefix_or_with_neither_root_nor_a_port(home, mor
         with dovecot, dovecot.login("sales") as sales, smtplib.LMTP("127.0.0.1", dovecot.lmtp_port, "mx") as lmtp:
             lmtp.sendmail("", ["sales@example.org"], (b"X-Spam-Status: No\n" + GTUBE).replace(b"\n", b"\r\n"))
             sales.move_all(junk, "INBOX")
+            assert labels(daemon, "sales") == ["ham"] and findings(daemon, "fail") == {}
+
+
+@pytest.mark.parametrize("is_whole_list", [False, True])
+def test_users_keep_the_sieve_extensions_that_the_site_gave_them(home, is_whole_list):
+    if installed_version() == "2.3":
+        more = f"plugin {{\nsieve_extensions = {'' if is_whole_list else '+'}editheader\n}}"
+    else:
+        more = "sieve_extensions = editheader" if is_whole_list else "sieve_extensions {\neditheader = yes\n}"
+        more += "\nsieve_script personal {\npath = ~/sieve\nactive_path = ~/.dovecot.sieve\n}"
+    dovecot = Dovecot(home / "dovecot", more)
+    with Service(home) as daemon:
+        for _ in range(2):
+            apply(daemon, "dovecot", dovecot.config)
+        with dovecot, dovecot.login("sales") as sales:
+            sales.create("Archive")
+            [own] = (dovecot.home / "mail").iterdir()
+            (own / ".dovecot.sieve").write_text('require "editheader"; addheader "X-Mine" "yes";')
+            for raw in ham(1), GTUBE:
+                dovecot.deliver_as_owner("sales", b"X-Spam-Status: No\n" + raw)
+            assert b"X-Mine: yes" in sales.messages("INBOX")[0]
+            sales.move_all("Junk", "Archive")
             assert labels(daemon, "sales") == ["ham"] and findings(daemon, "fail") == {}

@@ -102,7 +102,13 @@ def test_while_spamd_is_down_mail_passes_without_forged_verdicts(home, exim_for)
 
 
 def test_while_spamd_is_down_mail_can_be_deferred_instead(home, exim_for):
-    assert exim_for(Daemon(home / "down"), "--when-down", "defer").send(ham(3)) == 451
+    daemon = Daemon(home / "down")
+    exim = exim_for(daemon, "--when-down", "defer")
+    assert exim.send(ham(3)) == 451
+    for is_trial, reply in (True, 250), (False, 451):  # The choice outlasts a trial, and is not given again.
+        daemon.configure(policy={"shadow": is_trial})
+        apply(daemon, "exim", exim.config)
+        assert exim.send(ham(3)) == reply
 
 
 def test_the_policy_rejects_and_tags(start_daemon, exim_for):

@@ -7,6 +7,7 @@ import smtplib
 
 import pytest
 
+from spamd.host.setup.dovecot import installed_version
 from tests.daemon_process import wait_until
 from tests.host.setup_output import Service, apply, findings
 from tests.peers import require
@@ -184,6 +185,13 @@ def test_doctor_follows_the_whole_loop(site):
         (config / name).rename(config / "aside")
         assert "setup dovecot" in findings(daemon, "fail")["dovecot"]
         (config / "aside").rename(config / name)
+
+    forbidding = "plugin {\nsieve_editheader_forbid_add = X-Spam-Flag\n}\n"
+    if installed_version() != "2.3":
+        forbidding = "sieve_editheader_header X-Spam-Flag {\nforbid_add = yes\n}\n"
+    (config / "conf.d/50-site.conf").write_text(forbidding)
+    assert "did not file spam" in findings(daemon, "fail")["filing"]
+    (config / "conf.d/50-site.conf").unlink()
 
     trusted = daemon.settings["feedback"]
     daemon.configure(feedback={})

@@ -62,6 +62,16 @@ def test_each_hook_scans_once_and_holds_quarantined_mail(home, listener, options
             assert postfix.delivered() == [] and len(postfix.queue()) == 1
 
 
+@pytest.mark.parametrize("choice", ["--hook proxy", "--hook milter --when-down defer"])
+def test_applying_the_script_again_keeps_what_was_chosen(home, choice):
+    postfix, daemon = Postfix(home / "postfix"), filtering(home, "smtp")
+    daemon.configure(listen=daemon.settings["listen"] | {"milter": free_port()})
+    apply(daemon, "postfix", postfix.config, *choice.split())
+    chosen = postconf(postfix, "-n")
+    apply(daemon, "postfix", postfix.config)
+    assert postconf(postfix, "-n") == chosen
+
+
 def test_spamd_can_stand_between_postfix_and_dovecots_lmtp(home):
     postfix, dovecot = Postfix(home / "postfix"), Dovecot(home / "dovecot")
     with filtering(home, "lmtp", relay=f"lmtp://127.0.0.1:{dovecot.lmtp_port}") as daemon:

@@ -4,20 +4,21 @@ from pathlib import Path
 
 from spamd.errors import ConfigError
 from spamd.filter.marking import QUARANTINE_HEADER
-from spamd.host.installation import Installation, plain
+from spamd.host.installation import Installation, deferral_marker, plain
 from spamd.host.setup.postfix import authentication, services
-from spamd.host.setup.postfix.config import Config, endpoint, entries, leads_to_spamd, next_hop, words
+from spamd.host.setup.postfix.config import Config, endpoint, entries, leads_to_spamd, name_of, next_hop, words
 from spamd.host.setup.steps import File, Step
 from spamd.settings.schema import Address
 
 HOOKS = ("milter", "content-filter", "proxy")
 
 
-def steps(host: Installation, config: Config, hook: str | None, when_down: str) -> list[Step]:
+def steps(host: Installation, config: Config, hook: str | None, when_down: str | None) -> list[Step]:
+    """A choice that is not given stays as it was."""
     listen, hooks = host.settings.listen, _Hooks(host, config)
-    hook = hook or ("content-filter" if listen.smtp or listen.lmtp else "milter")
+    hook = hook or hooks.in_use() or ("content-filter" if listen.smtp or listen.lmtp else "milter")
     if hook == "milter":
-        hooking = hooks.milter(when_down)
+        hooking = hooks.milter(when_down or hooks.when_down())
     else:
         hooking = hooks.proxy() if hook == "proxy" else hooks.content_filter()
     others = " or ".join(f"--hook {other}" for other in HOOKS if other != hook)
@@ -31,11 +32,27 @@ class _Hooks:
     def __init__(self, host: Installation, config: Config) -> None:
         self._host, self._config = host, config
 
+    def in_use(self) -> str | None:
+        names = {"smtpd_milters": "milter", "smtpd_proxy_filter": "proxy"}
+        found = {names.get(name_of(key), "content-filter") for key in self._config.hooks(self._host.settings)}
+        return found.pop() if len(found) == 1 else None
+
+    def when_down(self) -> str:
+        settings = self._host.settings
+        milters = [each for key in self._config.hooks(settings) for each in entries(self._config.values[key])]
+        is_deferring = any("tempfail" in milter and leads_to_spamd(milter, settings) for milter in milters)
+        return "defer" if is_deferring or deferral_marker(settings).exists() else "accept"
+
     def milter(self, when_down: str) -> list[Step]:
         (access, address), config = self._from_smtpd("milter"), self._config
+        marker = plain(str(deferral_marker(self._host.settings)))
+        marking = f"rm -f {marker}"
+        if when_down == "defer" and self._host.settings.policy.shadow:
+            when_down, marking = "defer once live", f"install -D -m 644 /dev/null {marker}"
         action, outcome = {
             "accept": ("accept", "mail is delivered unscanned (default_action); --when-down defer changes that"),
             "defer": ("tempfail", "senders are told to try again later (default_action)"),
+            "defer once live": ("accept", "mail is delivered unscanned during the trial, and deferred after it"),
         }[when_down]
         lists = {}
         for key in self._keys("smtpd_milters"):
@@ -44,7 +61,7 @@ class _Hooks:
                 others = [milter for milter in present if not leads_to_spamd(milter, self._host.settings)]
                 lists[key] = ", ".join([*others, f"{{ {endpoint(address)}, default_action={action} }}"])
         note = f"Scan mail as it arrives, after any other milters. While spamd is down, {outcome}."
-        return [*access, config.step(note, config.setting(lists))]
+        return [*access, config.step(note, [*config.setting(lists), marking])]
 
     def content_filter(self) -> list[Step]:
         settings, config = self._host.settings, self._config

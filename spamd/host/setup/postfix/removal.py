@@ -1,6 +1,6 @@
 """Put back what set-up changed in Postfix, and keep whatever the administrator has changed since."""
 
-from spamd.host.installation import RELOAD_IF_RUNNING, Installation
+from spamd.host.installation import RELOAD_IF_RUNNING, Installation, deferral_marker, plain
 from spamd.host.setup.postfix import authentication, neighbours, services
 from spamd.host.setup.postfix.config import FILTERS, Config, endpoint, entries, leads_to_spamd, name_of, next_hop
 from spamd.host.setup.steps import COPY, Step
@@ -31,6 +31,7 @@ def steps(host: Installation, config: Config) -> list[Step]:
         found.append(Step("Send on the mail that was waiting for spamd.", [requeue]))
     tidying = [
         f"rm -f {config.directory}/{services.QUARANTINE_FILE} {config.directory}/{authentication.FILE}",
+        f"rm -f {plain(str(deferral_marker(host.settings)))}",
         *(f"[ ! -e {path}{COPY} ] || mv {path}{COPY} {path}{COPY}.old" for path in config.files),
     ]
     if others:
