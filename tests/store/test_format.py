@@ -54,5 +54,5 @@ def test_a_later_format_opens_whole_and_scores_as_before(folder, file, tmp_path)
     assert expected["rules"]["sales"][-4:] == ["REPORTED_SPAM", "REPLY", "DENIED", "DENIED"]
     log_odds = {user: pytest.approx(scores, abs=1e-3) for user, scores in expected["log_odds"].items()}
     assert described(node) == expected | {"log_odds": log_odds}
-    assert [node.memory.listings.holds(x.list_name, x.owner, x.value) for x in correspondents(node)] == [True, True]
+    assert [node.memory.listings.holds(x.list_name, x.owner, x.value) for x in correspondents(node)] == [True] * 3
     assert_hashes_are_todays(node)
