@@ -1,6 +1,5 @@
 """Read any user's mail through Dovecot's own IMAP program, which needs no password when root runs it."""
 
-import glob
 import imaplib
 import io
 import os
@@ -17,6 +16,7 @@ from operator import attrgetter
 from typing import IO, Any
 
 from spamd.errors import ConfigError, TryLater
+from spamd.mailboxes.dovecot_users import accounts_without_mail, has_userdb, users_with_folders
 from spamd.mailboxes.files import Item
 from spamd.mailboxes.filing import FLAGS, Filed, Place, filing_of, place_of
 from spamd.mailboxes.folder_names import SPECIAL_USES, decode_folder_name
@@ -27,13 +27,6 @@ _LATEST_IN_FOLDER = 100_000  # So that a reply fits imaplib's longest line.
 _UIDS_AT_ONCE = 5000  # So that a command fits Dovecot's.
 _LISTED = re.compile(r'\((.*?)\) (?:"\\?(.)"|NIL) (.*)', re.S)
 _NOT_REAL = {"\\noselect", "\\nonexistent", "\\all", "\\flagged", "\\important"}
-_PATH = r"(/(?:%\{.*?\}|[^\s:])*)"
-# In the order in which they decide where mail is.
-_FOLDER_SETTINGS = (rf"mail_(?:path = |location = \w+:){_PATH}", rf"\bhome ?= ?{_PATH}", rf"mail_home = {_PATH}")
-_VARIABLES = {
-    "domain": r"%L?d|%\{(?:user ?\| ?)?domain(?: ?\| ?lower)?\}",
-    "name": r"%L?[nu]|%\{(?:user ?\| ?)?user(?:name)?(?: ?\| ?lower)?\}",
-}
 
 
 class Dovecot:
@@ -45,17 +38,23 @@ class Dovecot:
 
     def users(self) -> list[str]:
         listed = self._run("doveadm", "user", "*")
-        if not listed.returncode:
-            return sorted(set(listed.stdout.splitlines()))
         cause = _complaint(listed.stderr) or "it gave no cause"
-        if "connect(" in cause:
+        if listed.returncode and "connect(" in cause:
             raise TryLater(f"Dovecot is not running, or this is not root ({cause}).")
-        if users := users_with_folders(self._settings):  # A folder may outlive its user.
-            return [user for user in users if self._run("doveadm", "user", "-u", "--", user).returncode != os.EX_NOUSER]
-        raise ConfigError(
-            f"Dovecot cannot list its users ({cause}). Let its userdb be iterated, as with iterate_query for SQL. "
-            "Or give the folder that holds the Maildirs, or --user."
-        )
+        users = set(listed.stdout.splitlines())
+        # Beside a userdb that can be listed, Dovecot passes over a static one in silence.
+        if listed.returncode or has_userdb(self._settings, "static"):
+            users |= set(filter(self._is_user, set(users_with_folders(self._settings)) - users))
+        if listed.returncode and not users:
+            raise ConfigError(
+                f"Dovecot cannot list its users ({cause}). Let its userdb be iterated, as with iterate_query for SQL. "
+                "Or give the folder that holds the Maildirs, or --user."
+            )
+        return sorted(users - accounts_without_mail(self._settings))
+
+    def _is_user(self, name: str) -> bool:
+        """A folder may outlive its user."""
+        return self._run("doveadm", "user", "-u", "--", name).returncode != os.EX_NOUSER
 
     @cached_property
     def _settings(self) -> str:
@@ -74,23 +73,6 @@ class Dovecot:
             raise ConfigError(f"{program} is not installed here. Give the folder that holds the Maildirs.") from None
         except subprocess.TimeoutExpired:
             raise TryLater(f"{program} did not answer. See Dovecot's log.") from None
-
-
-def users_with_folders(settings: str) -> list[str]:
-    """A static userdb cannot be listed, but a path such as /var/vmail/%d/%n shows who has mail."""
-    templates = (template for setting in _FOLDER_SETTINGS for template in re.findall(setting, settings))
-    template = next((template for template in templates if "%" in template), "")
-    for field, variable in _VARIABLES.items():
-        template = re.sub(variable, f"\0{field}\0", template)
-    pieces = template.split("\0")
-    fixed, fields = pieces[::2], pieces[1::2]
-    users = set()
-    for path in glob.glob("*".join(map(glob.escape, fixed)) + "/") if "name" in fields else ():
-        if (found := re.match("([^/]+)".join(map(re.escape, fixed)), path)) and "lost+found" not in path:
-            parts = dict(zip(fields, found.groups(), strict=True))
-            is_whole = "@" in parts["name"] or "domain" not in parts
-            users.add(parts["name"] if is_whole else f"{parts['name']}@{parts['domain']}")
-    return sorted(users)
 
 
 class DovecotMailbox:
@@ -155,7 +137,9 @@ class _Session:
                 validity = self._imap.response("UIDVALIDITY")[1][-1]
                 latest = f"{max(1, count - _LATEST_IN_FOLDER + 1)}:*"
                 flags: dict[int, tuple[str, ...]] = dict.fromkeys(self._search(latest), ())
-                for flag in FLAGS:
+                # A search for a keyword that the folder lacks would add it to the folder's list.
+                in_use = (self._imap.response("FLAGS")[1][-1] or b"").decode("latin-1").lower().strip("()").split()
+                for flag in FLAGS.intersection(in_use):
                     for uid in self._search(f"{latest} {_search_key(flag)}"):
                         flags[uid] = (*flags.get(uid, ()), flag)
                 filings = {marks: filing_of(place, marks) for marks in set(flags.values())}

@@ -16,7 +16,7 @@ _DISCARDED = {"\\deleted", "\\draft"}
 _WANTED = {"\\answered", "\\flagged"}
 _CALLED_JUNK = {"$junk", "junk", "$phishing"}
 _CALLED_GOOD = {"$notjunk", "notjunk", "nonjunk"}
-FLAGS = sorted({"\\seen"} | _DISCARDED | _WANTED | _CALLED_JUNK | _CALLED_GOOD)
+FLAGS = {"\\seen"} | _DISCARDED | _WANTED | _CALLED_JUNK | _CALLED_GOOD
 _DOUBTFUL = re.compile(r"(spam|junk)(?!(?-i:[a-z]))|quarant|phish|virus|^(expunged|notes)$", re.I)
 
 

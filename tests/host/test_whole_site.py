@@ -69,6 +69,8 @@ def test_from_setup_to_spam_in_junk_with_nobody_typing_learn(host):
 
     assert [deliver(raw, user)[0] for user in USERS for raw in (spam(1), ham(1))] == ["Junk", "INBOX"] * 3
     assert faults(host) == []
+    # Debian's own userdb is left on. It lists the host's services, and hides that the static one lists nobody.
+    assert json.loads(host.run("spamd sweep --json"))["failed"] == 0
     assert {entry["source"] for entry in json.loads(host.run("spamd history --json"))["entries"]} == {"sweep"}
 
     with Mailboxes(143, "sales@b.example") as mailboxes:

@@ -44,7 +44,7 @@ install -d -o vmail -g vmail /var/vmail
 cd /etc/dovecot
 cp -r /usr/share/dovecot/conf.d /usr/share/dovecot/dovecot.conf .
 printf '%s:{{PLAIN}}test\\n' {users} >users
-sed -i -E 's/^(!include auth-system|ssl_cert|ssl_key)/#&/' conf.d/10-auth.conf conf.d/10-ssl.conf
+sed -i -E '/^passdb/,/^}}/d; s/^(ssl_cert|ssl_key)/#&/' conf.d/auth-system.conf.ext conf.d/10-ssl.conf
 cat >conf.d/95-site.conf <<'END'
 ssl = no
 log_path = /var/log/dovecot.log
@@ -159,9 +159,8 @@ class Debian:
         wait_until(lambda: accepts(25) and accepts(143))
 
     def errors(self):
-        """But for Dovecot's remark when the sweep asks a static userdb for its users."""
         lines = self.run("cat /var/log/dovecot.log /var/log/postfix.log").splitlines()
-        return [line for line in lines if re.search("Error|Fatal|fatal|warning", line) and "iterate users" not in line]
+        return [line for line in lines if re.search("Error|Fatal|fatal|warning", line)]
 
 
 @contextmanager

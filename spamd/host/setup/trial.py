@@ -56,7 +56,7 @@ def sweeping(host: Installation, dovecot_directory: str) -> list[Step]:
     if not os.path.exists(main := f"{dovecot_directory}/dovecot.conf"):
         return []
     note = "Learn from how users have filed their mail so far. On a large site this takes a few minutes."
-    failure = "echo 'Nothing was swept, but set-up goes on.' >&2"
+    failure = "echo 'The sweep was not complete, but set-up goes on.' >&2"
     return [Step(note, [f"{host.command('sweep')} --dovecot-config {main} </dev/null || {failure}"])]
 
 

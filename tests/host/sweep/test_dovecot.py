@@ -8,7 +8,7 @@ import subprocess
 
 import pytest
 
-from spamd.mailboxes.dovecot import users_with_folders
+from spamd.mailboxes.dovecot_users import users_with_folders
 from tests.cli.commands import as_json
 from tests.daemon_process import SPAMD, Daemon, wait_until
 from tests.host.setup.test_systemd import calls_in, values, write_units
@@ -68,6 +68,7 @@ def test_every_store_is_swept_unchanged_and_moves_are_followed(site, dovecot):
 
     with dovecot.login("mdbox") as mailboxes:
         mailboxes.select("INBOX")
+        assert b"phishing" not in mailboxes.response("FLAGS")[1][0]  # No keyword that the sweep looked for.
         assert b"Seen" not in mailboxes.fetch("2", "FLAGS")[1][0]
         mailboxes.put("Junk", note("0"))  # As Outlook moves mail.
         mailboxes.store("1", "+FLAGS", r"\Deleted")
