@@ -104,6 +104,13 @@ KINDS: dict[str, tuple[Build, Build]] = {
     "hidden attribute": hidden("<div hidden>TEXT</div>"),
     "class rule": hidden('<style>.note{display:none}</style><div class="note">TEXT</div>'),
     "id rule": hidden('<style>#note{font-size:0}</style><div id="note">TEXT</div>'),
+    "CSS variable": hidden('<style>:root{--h:none}</style><div style="display:var(--h)">TEXT</div>'),
+    "calc()": hidden('<div style="font-size:calc(0px)">TEXT</div>'),
+    "attribute rule": hidden("<style>[data-x]{display:none}</style><div data-x>TEXT</div>"),
+    "first-child rule": hidden("<style>div>:first-child{display:none}</style><div><i>TEXT</i></div>"),
+    "media query": hidden("<style>@media (max-width:9999px){div{display:none}}</style><div>TEXT</div>"),
+    "closed details": hidden("<details>TEXT</details>"),
+    "right-to-left override": respelt(lambda text: "\u202e" + text[::-1]),
     "comment": hidden("<!-- TEXT -->"),
     "title, script and template": hidden("<title>TEXT</title><script>TEXT</script><template>TEXT</template>"),
     "zero-size wrapper, visible child": (
