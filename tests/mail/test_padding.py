@@ -31,7 +31,7 @@ def parsed(monkeypatch):
 def test_the_pitch_is_read_amid_costly_html_which_is_parsed_in_small_slices(kind, parsed):
     padding = PAGES[kind](100_000)
     assert found(html(padding + PITCH + padding)) == FOUND
-    assert max(map(len, parsed)) < 2 * slices.SLICE_BYTES
+    assert max(map(len, parsed)) < 1.3 * slices.LAST_SLICE_BYTES
     assert max(source.count(b"<") for source in parsed) < 1.1 * slices.SLICE_TAGS
 
 
@@ -75,8 +75,9 @@ def test_where_a_page_is_cut_changes_nothing(monkeypatch):
     pages = [html("".join(chance.choices(bits, k=60)) + "<style>.a{display:none}</style>") for _ in range(300)]
     whole = [read(page) for page in pages]
     monkeypatch.setattr(slices, "SLICE_BYTES", 70)
+    monkeypatch.setattr(slices, "LAST_SLICE_BYTES", 70)
     assert [read(page) for page in pages] == whole
 
 
 def test_a_late_body_tag_paints_what_stands_before_it():
-    assert found(html(f"<font color=white>{PITCH}{' ' * 50_000}<body bgcolor=black>")) == FOUND
+    assert found(html(f"<font color=white>{PITCH}{' ' * 90_000}<body bgcolor=black>")) == FOUND

@@ -80,6 +80,7 @@ def _walk(
     above: list[tuple[LexborNode, bool, Look, Link | None]] = []  # Each open element, and what held outside it.
     is_cut, is_marking = bool(reopened or at_the_cut), found.markup_room > 0
     ruled_tags: Container[str] = cascade.tags if cascade else ()
+    needs_all = is_cut or is_marking or "*" in ruled_tags
     countdown, gap = _ELEMENTS_PER_CHECK, ""  # `gap` is what comes before the next text.
     while True:
         if node is None:
@@ -111,9 +112,15 @@ def _walk(
                 countdown = _ELEMENTS_PER_CHECK
                 stopwatch.check()
             attributes = node.attributes
+            if not (attributes or is_notable or needs_all or tag in ruled_tags):
+                above.append((node, is_block, look, link))
+                if is_block:
+                    gap = look.block_gap
+                node = node.first_child
+                continue
             inner: Look | None = look
             inner_link, ends_block, style = link, is_block, attributes.get("style")
-            if cascade and (tag in ruled_tags or "class" in attributes or "id" in attributes or cascade.rules_all):
+            if cascade and (tag in ruled_tags or "class" in attributes or "id" in attributes or "*" in ruled_tags):
                 style = cascade.style(node, tag, attributes, style)
             if is_cut and node.mem_id in reopened:
                 inner, inner_link = reopened[node.mem_id] or (None, None)
@@ -129,6 +136,7 @@ def _walk(
                         stopwatch.check()
                 if is_marking and inner is not None and inner.shows_text:
                     is_marking = _add_tag(found, tag, attributes)
+                    needs_all = is_cut or is_marking or "*" in ruled_tags
                 if is_notable and inner is not None:
                     if tag == "a":
                         target = attributes.get("href") or attributes.get("xlink:href")

@@ -11,14 +11,14 @@ from operator import attrgetter
 from msgspec import Struct
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from spamd.mail.html.tags import FORMATTING_TAGS, RENAMED_PREFIX
+from spamd.mail.html.tags import BLOCKS, FORMATTING_TAGS, RENAMED_PREFIX
 from spamd.mail.memo import Memo
 from spamd.mail.stopwatch import STYLE_RULES, Stopwatch
 
 _LONGEST = 500
 # Most pseudo-classes look at all of an element's siblings, and :has() at all of its descendants.
 _MOST_PSEUDO_CLASSES = 4
-_MOST_ELEMENTS_FOR_HAS = 2000
+_MOST_ELEMENTS_FOR_HAS = 3000
 
 _NAME = r"(?>[\w-]++|\\[0-9a-fA-F]{1,6}+\s?+|\\.)++"
 _PLAIN = rf"(?>[.#]?{_NAME}|\*|\[[^\[\]]*+\]|:nth-[a-z-]++\([\w\s+-]{{1,12}}+\)|:[a-zA-Z-]++(?![(]))"
@@ -27,6 +27,7 @@ _COMPOUND = rf"(?>{_PLAIN}|:(?:not|is|where){_ARGUMENTS}|:has\(\s*+>?\s*+(?>[.#]
 _STEP = re.compile(rf"\s*+([>+~]?)\s*+({_COMPOUND})|(?s:.)")
 _SELECTOR_IN_LIST = re.compile(r"(?>[^,(\[]++|\((?>[^()]++|\([^()]*+\))*+\)?|\[[^\]]*+\]?)++")
 _WEIGHTLESS = re.compile(r":where\([^)]*+\)|:(?:not|is|has)\b|(?<=\[)[^\]]*+|(?<=child|-type)\([^)]*+\)")
+_SIMPLE_NAME = re.compile(r"[.#]?[\w-]++|\*")
 _CLASS_OR_ID = re.compile(r"[.#][\w-]++")
 _TAG = re.compile(r"\[[^\]]*+\]|(?<![^\s(,>+~])[a-zA-Z][\w-]*+")
 # Nobody is pointing at the message. Lexbor would look for attributes of these names.
@@ -38,11 +39,12 @@ _PARENT, _PREVIOUS = attrgetter("parent"), attrgetter("prev")
 class Selector(Struct, gc=False):
     steps: list[tuple[str, str]]  # Each compound, after the combinator that joins it to the one before.
     specificity: int
+    names: frozenset[str] | None  # All that it asks for, if that is only one element's tag, classes and id.
     inside: str  # A class or id that it asks of an ancestor, in lower case, or nothing.
 
 
 def _selector(text: str) -> Selector | None:
-    if len(text) > _LONGEST:
+    if len(text) > _LONGEST or ("(" not in text and "[" not in text and _POINTED_AT.search(text)):
         return None
     steps = _STEP.findall(_POINTED_AT.sub(_IMPOSSIBLE, text))
     if not steps or steps[0][0] or not all(step and step.count(":") <= _MOST_PSEUDO_CLASSES for _, step in steps):
@@ -51,10 +53,12 @@ def _selector(text: str) -> Selector | None:
     specificity = 10_000 * weighed.count("#") + 100 * sum(map(weighed.count, ".[:"))
     specificity += len(_TAG.findall(weighed)) - weighed.count("[")
     ancestors = (step for (_, step), (combinator, _) in pairwise(steps) if combinator in ("", ">"))
-    return Selector(steps, specificity, next(filter(_CLASS_OR_ID.fullmatch, ancestors), "").lower())
+    names = _SIMPLE_NAME.findall(text)
+    plain = frozenset(names) if "".join(names) == text else None
+    return Selector(steps, specificity, plain, next(filter(_CLASS_OR_ID.fullmatch, ancestors), "").lower())
 
 
-# None if it is not understood.
+# None if it is not understood, or can match nothing.
 selector_of = Memo(_selector, entries=4096, longest=100).__getitem__
 
 
@@ -111,7 +115,8 @@ class Finder:
         if ":has" in compound and len(self._tree.css("*")) > _MOST_ELEMENTS_FOR_HAS:
             return []
         try:
-            return self._tree.css(_TAG.sub(_renamed, compound) if self._is_renamed else compound)
+            compound = _TAG.sub(_renamed, compound) if self._is_renamed else compound
+            return self._tree.tags(compound) if compound in BLOCKS else self._tree.css(compound)
         except SelectolaxError:
             return []
 

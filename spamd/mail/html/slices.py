@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from html import escape
 from itertools import islice
 
+import numpy as np
 from msgspec import Struct
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
@@ -18,7 +19,11 @@ from spamd.mail.html.tags import RENAMED_PREFIX
 from spamd.mail.stopwatch import Stopwatch
 
 SLICE_BYTES = 24_000
-SLICE_TAGS = 1500
+SLICE_TAGS = 2500
+# Cutting is slow, so a page may end in a longer slice, if that cannot hold more attributes than a short one.
+LAST_SLICE_BYTES = 64_000
+_SLICE_WORDS = SLICE_BYTES // 3
+_WORD_BREAKS = bytes(byte in b" \t\n\r\f/\"'<" for byte in range(256))
 # An open formatting tag is copied into every later paragraph, unless it is renamed. This is in bytes times tags.
 _MOST_COPYING = 6_000_000
 _MOST_REOPENED = 100
@@ -87,11 +92,11 @@ def slices(html: bytes, stopwatch: Stopwatch) -> Iterator[Slice]:
     start, reopening, shortened = 0, b"", b""
     while True:
         stopwatch.check()
-        source = html[start : start + SLICE_BYTES]
-        tags = len(source) - len(source.replace(b"<", b""))  # Quicker than count().
-        if start + len(source) == len(html) and tags <= SLICE_TAGS:
+        if len(html) - start <= LAST_SLICE_BYTES and _is_one_slice(source := html[start:], tags := _count_tags(source)):
             yield _parse(reopening + shortened + source, tags, len(html), is_continued=bool(start))
             return
+        source = html[start : start + SLICE_BYTES]
+        tags = _count_tags(source)
         length = _whole_length(source)
         piece = _parse(reopening + shortened + source[:length] + _PROBE, tags, start + length, is_continued=bool(start))
         piece.left_open = _take_probe(piece.tree)
@@ -101,6 +106,17 @@ def slices(html: bytes, stopwatch: Stopwatch) -> Iterator[Slice]:
         yield piece
         doctype = _DOCTYPE.match(html)
         start, reopening = piece.end, (doctype[0] if doctype else b"") + _start_tags(piece.left_open)
+
+
+def _count_tags(source: bytes) -> int:
+    return len(source) - len(source.replace(b"<", b""))  # Quicker than count().
+
+
+def _is_one_slice(source: bytes, tags: int) -> bool:
+    if tags > SLICE_TAGS or len(source) <= SLICE_BYTES:
+        return tags <= SLICE_TAGS
+    breaks = np.frombuffer(source.translate(_WORD_BREAKS), np.bool_)
+    return int(np.count_nonzero(breaks[:-1] > breaks[1:])) <= _SLICE_WORDS
 
 
 def opening_slices(html: bytes, unparsed: Iterator[Slice]) -> list[Slice]:

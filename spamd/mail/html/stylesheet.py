@@ -43,7 +43,7 @@ class Cascade:
     """A style sheet, applied to one slice. Ask about each element with a class or id, from the top down."""
 
     def __init__(self, sheet: Stylesheet, piece: Slice, stopwatch: Stopwatch) -> None:
-        self.tags, self.rules_all = sheet.keys(), _ANY in sheet
+        self.tags = sheet.keys()  # With `*` among them if a rule may apply to any.
         self._sheet, self._stopwatch = sheet, stopwatch
         self._finder = Finder(piece.tree, stopwatch, is_renamed=piece.is_renamed)
         # The classes and ids of the elements so far, and those for want of which a rule was passed over.
@@ -76,7 +76,7 @@ class Cascade:
                     return []
                 if (selector := selector_of(text)) is None:
                     continue
-                if text == name:
+                if selector.names and selector.names <= names:
                     candidates.append((selector.specificity, position, None, declarations))
                 elif selector.inside and selector.inside not in self._met:
                     self._awaited.add(selector.inside)

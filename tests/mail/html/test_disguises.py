@@ -8,7 +8,7 @@ from tests.mail.messages import HEADERS, html, html_part, multipart, part, plain
 INNOCENT = 'agenda <a href="https://example.org/agenda"></a>minutes'
 PITCH = '<p>cheap <a href="https://example.org/buy">pills</a></p>'
 PADDINGS = pytest.mark.parametrize(
-    "padding", ["", " " * 60_000, "<wbr>" * 2000], ids=["short page", "long page", "many tags"]
+    "padding", ["", " " * 90_000, "<wbr>" * 3000], ids=["short page", "long page", "many tags"]
 )
 
 
