@@ -43,6 +43,11 @@ def as_at_hook(envelope: Envelope, status: bytes, message: Message, key: bytes) 
     return envelope
 
 
+def is_judged_alike(status: bytes, verdict: Verdict) -> bool:
+    """Whether both went by the score alone and required the same, so that no other recipient had a say in `status`."""
+    return verdict.rule.startswith("LOOKS_") and b" required=%.1f tests=LOOKS_" % verdict.required_score in status
+
+
 def answer(raw: bytes, verdict: Verdict | None, policy: Policy) -> str:
     """What templates/file-spam.sieve is told."""
     if policy.shadow:

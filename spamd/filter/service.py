@@ -268,8 +268,8 @@ class Filter:
         message = self._read(raw)
         envelope = delivery.as_at_hook(envelope, status, message, self.memory.key[:])
         verdict = self._judge_for(envelope).verdict(message, envelope)
-        # A guest is scored on less than the hook was, so only their own reports and lists overrule it.
-        return None if envelope.is_guest and verdict.rule.startswith("LOOKS_") else (message, verdict)
+        # A guest is scored on less than the hook was, so where both only scored the message, the hook's score stands.
+        return None if envelope.is_guest and delivery.is_judged_alike(status, verdict) else (message, verdict)
 
     def _is_probe(self, message: Message) -> bool:
         return message.reading.gtube and self._probe in message.raw

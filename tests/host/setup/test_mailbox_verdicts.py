@@ -4,6 +4,7 @@ import email
 import itertools
 import re
 import smtplib
+import subprocess
 
 import pytest
 
@@ -163,6 +164,21 @@ def test_a_later_filters_flag_yields_only_to_the_users_own_report(site):
 def test_dovecot_lda_gets_the_mailboxs_verdict_too(site):
     site.dovecot.deliver_as_owner("sales", b"X-Spam-Status: No\n" + sent_by(b"a@offers.example", ham(next(NUMBERS))))
     assert site.take("sales")[0] == "Junk"
+
+
+@pytest.mark.parametrize(
+    ("status", "answer"),
+    [
+        (b"required=5.0 tests=REPORTED_HAM", b"replace|YES"),
+        (b"required=5.0 tests=OFF_FOR_SOME", b"replace|YES"),
+        (b"required=90.0 tests=LOOKS_UNSURE", b"replace|YES"),
+        (b"required=5.0 tests=LOOKS_UNSURE", b"keep"),
+    ],
+)
+def test_another_recipient_has_no_say_in_the_verdict_of_a_system_user(site, status, answer):
+    raw = b"X-Spam-Status: No, score=3.0 %b autolearn=no\n%b" % (status, spam(next(NUMBERS)))
+    hook = site.dovecot.config / "spamd/spamd-verdict"
+    assert subprocess.check_output(hook, input=raw, env={"USER": "daemon"}, user="daemon").startswith(answer)
 
 
 def test_a_users_own_sieve_script_sees_their_verdict(site):
