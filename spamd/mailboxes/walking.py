@@ -68,7 +68,8 @@ def files(path: str, purpose: Purpose) -> Iterator[tuple[str, bool]]:
 
 
 def inboxes(paths: Sequence[str]) -> list[str]:
-    """People's own mail among what `learn spam` would read. A lone Maildir with no junk folder may well be a trap's."""
+    """People's own mail among what `learn spam` would read. A lone one with no junk folder may well be a trap's."""
+    paths = list(dict.fromkeys(re.sub(r"(?<=.)/(cur|new)/*$", "", path) for path in paths))
     maildirs = [
         found.path
         for path in paths
@@ -77,7 +78,9 @@ def inboxes(paths: Sequence[str]) -> list[str]:
     ]
     if len(maildirs) == 1 and maildirs[0] in paths and "junk" not in map(_role, os.listdir(maildirs[0])):
         maildirs = []
-    return maildirs + [path for path in paths if os.path.realpath(path) in _SYSTEM_INBOXES]
+    real = [os.path.realpath(path) for path in paths]
+    mboxes = [path for path in real if os.path.dirname(path) in _SYSTEM_INBOXES and os.path.isfile(path)]
+    return maildirs + [path for path in real if path in _SYSTEM_INBOXES] + (mboxes if len(mboxes) > 1 else [])
 
 
 def maildir_flags(name: str) -> str:

@@ -29,7 +29,10 @@ def test_folders_named_for_the_other_label_are_left_out_and_said_to_be(tmp_path,
         (["example.org/sales"], 1),
         (["example.org/sales/Maildir"], 1),
         (["example.org/trap/Maildir", "example.org/office"], 2),
+        (["example.org/sales/Maildir/cur/", "example.org/office/cur"], 2),
         (["example.org/trap/Maildir"], 0),
+        (["example.org/trap/Maildir/cur", "example.org/trap/Maildir/new"], 0),
+        (["example.org/sales/Maildir/.Junk/cur"], 0),
         (["example.org/sales/Maildir/.Junk", "example.org/office/.INBOX.Spam"], 0),
     ],
 )
@@ -37,3 +40,10 @@ def test_inboxes_are_told_from_junk_folders(tmp_path, paths, count):
     folders = ["sales/Maildir", "sales/Maildir/.Junk", "trap/Maildir", "office", "office/.INBOX.Spam"]
     write(tmp_path, {f"example.org/{folder}/cur/1": b"" for folder in folders})
     assert len(inboxes([str(tmp_path / path) for path in paths])) == count
+
+
+def test_the_systems_inboxes_are_known_by_their_folder(tmp_path, monkeypatch):
+    monkeypatch.setattr("spamd.mailboxes.walking._SYSTEM_INBOXES", [str(tmp_path)])
+    write(tmp_path, {"sales": b"", "trap": b""})
+    sales, trap = str(tmp_path / "sales"), str(tmp_path / "trap")
+    assert [len(inboxes(paths)) for paths in ([str(tmp_path)], [sales, trap], [trap])] == [1, 2, 0]
