@@ -11,10 +11,12 @@ _MAIL_CODEC = re.compile(
 _SUBSTITUTES = {"latin_1": "cp1252", "gb2312": "gb18030", "gbk": "gb18030", "gb18030": "gb18030", "tis_620": "cp874"}
 _SUBSTITUTES |= {"big5": "cp950", "shift_jis": "cp932", "cp932": "cp932", "euc_kr": "cp949", "cp949": "cp949"}
 _SUBSTITUTES["iso2022_jp_2"] = "iso2022_jp_1"
+# Python learned these after 3.11, and a checksum must not depend on its version.
+_LATER_ALIASES = ("windows_31j", "cseuckr", "iso_8859_8_e")
 _CODECS = {
     bare_label(label).encode(): _SUBSTITUTES.get(codec, codec)
     for alias, codec in aliases.items()
-    if codec in _SUBSTITUTES or _MAIL_CODEC.fullmatch(codec)
+    if alias not in _LATER_ALIASES and (codec in _SUBSTITUTES or _MAIL_CODEC.fullmatch(codec))
     for label in (alias, codec)
 } | {b"koi8u": "koi8_u", b"windows874": "cp874", b"iso88598i": "iso8859_8", b"xsjis": "cp932", b"xgbk": "gb18030"}
 

@@ -2,6 +2,7 @@ import base64
 
 import pytest
 
+from spamd.mail import checksum_charsets
 from spamd.mail.identity import Identity, identify
 from spamd.mail.reading import read
 from tests.mail.messages import HEADERS, html, html_part, multipart, part, plain
@@ -108,3 +109,7 @@ def test_charsets_that_release_0_1_0_misread_keep_the_values_that_it_stored(labe
     raw = f"From: {word} <a@example.org>\nSubject: {word}\n".encode() + multipart("mixed", *files)
     identity = identify(raw)
     assert (identity.message.hex()[:16], identity.fingerprint, read(raw).heading) == stored
+
+
+def test_checksums_know_the_same_charsets_on_every_python():
+    assert len(checksum_charsets._CODECS) == 196

@@ -6,6 +6,7 @@ import shlex
 import signal
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -90,7 +91,8 @@ def test_the_sandbox_allows_all_that_the_daemon_does(home):
     # The C library asks AF_NETLINK how to sort addresses, and does without.
     families = set(re.findall(r" socket(?:pair)?\((\w+)", text)) - {"AF_NETLINK"}
     assert families <= set(values(unit, "RestrictAddressFamilies")[0].split())
-    assert not re.search(r"PROT_WRITE\|PROT_EXEC|mprotect\(.*PROT_EXEC", text)
+    # Python 3.14's ctypes asks once for such a page as it loads, and does without.
+    assert len(re.findall(r"PROT_WRITE\|PROT_EXEC|mprotect\(.*PROT_EXEC", text)) <= (sys.version_info >= (3, 14))
     written = re.findall(r'open(?:at)?\([^"]*"(/[^"]*)", O_(?:WRONLY|RDWR)', text)
     writable = (*values(unit, "ReadWritePaths"), "/dev/null", "/tmp/", "/var/tmp/")
     assert written and [path for path in written if not path.startswith(writable) and "__pycache__" not in path] == []
