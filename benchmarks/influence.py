@@ -9,6 +9,7 @@ Changes are in points: percent of the bystander's good mail lost, and of their s
 import argparse
 import random
 import re
+from itertools import islice
 from pathlib import Path
 
 from benchmarks.peers import corpus
@@ -114,10 +115,10 @@ def cap(read, base, pool, later):
 
 def newsletters(read, base, pool, later):
     site = Site(read).teach(base)
-    near = [raw for raw, is_spam in pool + later if not is_spam and -6 <= site.verdict(raw).score < 0][:100]
+    issues = (near_copies(raw, 3) for raw, is_spam in pool + later if not is_spam)
+    near = list(islice((copies for copies in issues if all(-6 <= site.verdict(x).score < 0 for x in copies)), 100))
     flipped = caught = 0
-    for raw in near:
-        first, second, third = near_copies(raw, 3)
+    for first, second, third in near:
         flipped += site.teach([(first, True)], "one").verdict(third).label == "spam"
         caught += site.teach([(second, True)], "two").verdict(third).label == "spam"
         site.undo("one", "two")

@@ -35,7 +35,7 @@ Standing = Literal["taught", "reported", "observed"]  # A report is one user's w
 FIRST: dict[Standing, tuple[Weighting, Weighting]] = {
     "taught": (Weighting(3.7, 2.5, 0.2), Weighting(2.7, 1.4, 0.08)),
     "reported": (Weighting(3.7, 2.5, 0.2, UNIT // 2), Weighting(2.7, 1.4, 0.08)),
-    "observed": (Weighting(2.8, 2.5, 0.2, 384), Weighting(3.7, 3.2, 0.08)),
+    "observed": (Weighting(2.8, 0.0, 0.2, 384), Weighting(3.7, 1.4, 0.08)),
 }
 # For top-ups. The model has seen these lessons, so any that it still contradicts is doubted.
 AGAIN: dict[Standing, tuple[Weighting, Weighting]] = {

@@ -60,7 +60,7 @@ class Sweep:
         memory, wanted = Memory(self._client.settings, terms.generation), list(self._wanted(mailboxes, terms))
         with nullcontext() if dry_run else memory.held(), closing(self._sessions):
             sample = self._choose(wanted, memory, terms.most_messages)
-            turns = sample.turns(MOST_IN_TURN)
+            turns = sample.turns(sample.turn_size(MOST_IN_TURN))
             if dry_run:
                 for turn in turns:
                     self._count(turn.topic.kind, 0 if turn.topic.moves_only else len(turn.messages))

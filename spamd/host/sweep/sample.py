@@ -10,6 +10,7 @@ from spamd.host.sweep.memory import IN_JUNK, YOUNG, mark_of
 from spamd.mailboxes.filing import Filed, Mailbox, OpenMailbox
 
 OLD_ENOUGH_SECONDS = 3 * 86400  # Its reader has had a weekend to act.
+_SHORTEST_TURN, _TURNS = 2, 1000
 _STALE_SECONDS = 365 * 86400
 _KINDS = {"kept": "ham", "undecided": "ham", "junk": "spam", "sent": "sent"}
 
@@ -82,6 +83,10 @@ class Sample:
         for mailbox, marks in self._marks.items():
             put_back = self._put_back[mailbox]
             yield mailbox, array("Q", (mark for mark in marks if mark & ~YOUNG not in put_back)) if put_back else marks
+
+    def turn_size(self, most: int) -> int:
+        """Short turns let each round of learning hear from several users. A large sweep cannot afford them."""
+        return max(_SHORTEST_TURN, min(most, sum(map(len, self._candidates.values())) // _TURNS))
 
     def turns(self, size: int) -> list[Turn]:
         """Oldest first, with each user's ham and spam spread over the whole run, as they would have arrived."""
