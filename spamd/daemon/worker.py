@@ -13,9 +13,9 @@ from typing import Any, cast
 
 from spamd.daemon.shared import Shared
 from spamd.daemon.sockets import BACKLOG
-from spamd.filter.recent import Recent
+from spamd.filter.lookup.record import Recent
+from spamd.filter.lookup.user_changes import follow_other_nodes
 from spamd.filter.service import Filter
-from spamd.filter.user_changes import follow_other_nodes
 from spamd.learning.learner_client import LearnerClient
 from spamd.protocols import peers
 from spamd.protocols.connection_limits import ConnectionLimiter

@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 from spamd.bayes.classifier import FORGED_LOG_ODDS, THRESHOLD, Assessment, is_ready
 from spamd.bayes.traits import FORGED, SHAPE
 from spamd.bayes.weighting import SPAM
-from spamd.filter.correspondence import Claim, Correspondence
-from spamd.filter.lists import SenderLists
-from spamd.filter.personal import personal_log_odds
-from spamd.filter.recipients import Recipient, Recipients, shared_verdict, within_time
-from spamd.filter.users import UserNames
+from spamd.filter.lists.matching import SenderLists
+from spamd.filter.users.correspondence import Claim, Correspondence
+from spamd.filter.users.names import UserNames
+from spamd.filter.users.personal_layer import personal_log_odds
+from spamd.filter.users.recipients import Recipient, Recipients, shared_verdict, within_time
 from spamd.filter.verdict import UNSURE_SCORE, Envelope, SiteScore, Verdict, VerdictLabel
 from spamd.learning.sender_traits import sender_traits
 from spamd.learning.shared_memory import Memory, owner_code

@@ -11,17 +11,17 @@ from msgspec.structs import replace
 
 from spamd.errors import BadInput, TryLater
 from spamd.filter import delivery
-from spamd.filter.callers import Callers
-from spamd.filter.explaining import explain
-from spamd.filter.guests import for_guests
+from spamd.filter.access.callers import Callers
+from spamd.filter.access.guests import for_guests
+from spamd.filter.access.networks import Networks
+from spamd.filter.doctor_probe import probe_text
+from spamd.filter.explaining.clues import explain
 from spamd.filter.judge import Judge, Message
-from spamd.filter.lists import Networks
-from spamd.filter.probe import probe_text
-from spamd.filter.recalled import Recalled
-from spamd.filter.recent import Recent
-from spamd.filter.sent_mail import SentMail
-from spamd.filter.stored_lists import StoredLists
-from spamd.filter.traps import Traps
+from spamd.filter.lists.stored import StoredLists
+from spamd.filter.lookup.recalled_message import Recalled
+from spamd.filter.lookup.record import Recent
+from spamd.filter.teaching.sent_mail import SentMail
+from spamd.filter.teaching.traps import Traps
 from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.learning import requests
 from spamd.learning.history import History, Selection

@@ -20,8 +20,8 @@ from pathlib import Path
 from msgspec import Struct
 
 from spamd.errors import BadInput, NotAllowed, SpamdError, TryLater
-from spamd.filter.callers import accounts_teacher
-from spamd.filter.users import UserNames
+from spamd.filter.access.callers import accounts_teacher
+from spamd.filter.users.names import UserNames
 from spamd.host.installation import spool_folder
 from spamd.protocols.http.client import RemoteClient
 from spamd.protocols.spamc.client import ask_spamc

@@ -9,7 +9,7 @@ from functools import cache, lru_cache
 from ipaddress import ip_address
 from pathlib import Path
 
-from spamd.filter.callers import Caller
+from spamd.filter.access.callers import Caller
 from spamd.telemetry.log import log
 
 _CREDENTIALS = struct.Struct("iII")

@@ -25,7 +25,7 @@ RAW = spam(1).replace(b"\n\n", b"\nReply-To: a@b.example\n\n", 1) + GTUBE.encode
         "spamd.tokens.traits.parse_mailboxes",
         "spamd.mail.mime.Tree._leaves",
         "spamd.mail.page.Page.add_text",
-        "spamd.filter.lists.with_parents",
+        "spamd.filter.lists.matching.with_parents",
         "spamd.filter.judge.sketch",
         "spamd.filter.service.explain",
     ],

@@ -5,8 +5,8 @@ import random
 import pytest
 from msgspec.structs import replace
 
-from spamd.filter.explaining import shares
-from spamd.filter.reasons import Case, reasons
+from spamd.filter.explaining.clues import shares
+from spamd.filter.explaining.reasons import Case, reasons
 from spamd.filter.verdict import Envelope
 from tests.account_mail import account_notices
 from tests.sample_mail import ham, spam, train

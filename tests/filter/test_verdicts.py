@@ -3,7 +3,7 @@ import re
 import pytest
 
 from spamd.bayes.traits import SHAPE
-from spamd.filter.explaining import explain
+from spamd.filter.explaining.clues import explain
 from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Verdict
 from spamd.settings.schema import Policy

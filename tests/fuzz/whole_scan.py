@@ -4,7 +4,7 @@ from functools import cache
 from unittest.mock import patch
 
 from spamd.evaluation.scratch import Scratch
-from spamd.filter.explaining import explain
+from spamd.filter.explaining.clues import explain
 from spamd.filter.marking import marks_for
 from spamd.mail.headers.rewriting import rewrite
 from spamd.protocols.spamc import wire

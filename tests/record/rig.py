@@ -6,7 +6,7 @@ import time
 import msgspec
 
 from spamd.evaluation.scratch import Scratch
-from spamd.filter.recent import Recent
+from spamd.filter.lookup.record import Recent
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.record import database
 from spamd.record.recorder import Recorder

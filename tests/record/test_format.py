@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from spamd.errors import ConfigError
-from spamd.filter.finding import as_verdict, envelope_of
-from spamd.filter.reasons import Case, reasons
-from spamd.filter.recalled import Recalled
+from spamd.filter.explaining.reasons import Case, reasons
+from spamd.filter.lookup.recalled_message import Recalled
+from spamd.filter.lookup.search import as_verdict, envelope_of
 from spamd.record.database import FORMAT, load, open_to_write, visiting
 from spamd.record.disagreements import tally
 from spamd.record.searching import Query, matching

@@ -7,7 +7,7 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from spamd.filter.recalled import Recalled
+from spamd.filter.lookup.recalled_message import Recalled
 from spamd.record.recorder import Recorder
 from spamd.record.users import UserChange
 from tests.record.rig import Rig

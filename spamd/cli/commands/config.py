@@ -4,7 +4,7 @@ import click
 
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json, warn
-from spamd.filter.list_entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
+from spamd.filter.lists.entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
 from spamd.settings.describing import describe, example, shown_values
 from spamd.settings.editing import change
 from spamd.settings.loading import SYSTEM_FILE, find_file, load

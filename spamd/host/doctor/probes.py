@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 from msgspec.structs import asdict
 
 from spamd.errors import SpamdError
-from spamd.filter.probe import probe_text
+from spamd.filter.doctor_probe import probe_text
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import destination
 from spamd.host.setup.postfix.config import next_hop

@@ -9,7 +9,7 @@ from functools import partial
 import msgspec
 from msgspec import Struct
 
-from spamd.filter.sweep_terms import MOST_IN_TURN, Observed, SweepTerms
+from spamd.filter.teaching.sweep_terms import MOST_IN_TURN, Observed, SweepTerms
 from spamd.host.sweep.memory import Memory
 from spamd.host.sweep.sample import Sample, Turn
 from spamd.host.sweep.sessions import Sessions

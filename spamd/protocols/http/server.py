@@ -8,7 +8,7 @@ from urllib.parse import parse_qsl
 import msgspec
 
 from spamd.errors import NotAllowed, SpamdError
-from spamd.filter.permissions import has_secret, has_token
+from spamd.filter.access.permissions import has_secret, has_token
 from spamd.filter.service import Filter, assemble
 from spamd.protocols.connection import Connection, too_large
 from spamd.protocols.connection_limits import ConnectionLimiter

@@ -1,6 +1,6 @@
 """One message on its way through the milter, and the memory that it takes."""
 
-from spamd.filter.sent_mail import HEAD_BYTES
+from spamd.filter.teaching.sent_mail import HEAD_BYTES
 from spamd.filter.verdict import Envelope
 from spamd.protocols.connection_limits import PIECE_BYTES
 from spamd.protocols.milter.wire import Content

@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections.abc import Mapping, Sequence
 
-from spamd.filter.callers import Caller
+from spamd.filter.access.callers import Caller
 from spamd.filter.marking import QUARANTINE_HEADER, marks_for
 from spamd.filter.service import INLINE_BYTES, Filter
 from spamd.filter.verdict import Envelope, Verdict

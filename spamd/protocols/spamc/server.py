@@ -11,7 +11,7 @@ import msgspec
 
 from spamd.errors import NotAllowed, SpamdError, TooLarge
 from spamd.filter import delivery
-from spamd.filter.permissions import has_token, spamc_teacher_for, teacher_for
+from spamd.filter.access.permissions import has_token, spamc_teacher_for, teacher_for
 from spamd.filter.service import INLINE_BYTES, Filter, assemble
 from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.protocols.connection import Connection, too_large

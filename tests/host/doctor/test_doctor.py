@@ -8,7 +8,7 @@ import subprocess
 import pytest
 from aiosmtpd.controller import Controller
 
-from spamd.filter.probe import probe_text
+from spamd.filter.doctor_probe import probe_text
 from tests.daemon_process import Daemon, free_port
 from tests.peers import require
 from tests.sample_mail import ham, spam, train

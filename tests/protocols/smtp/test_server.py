@@ -7,8 +7,8 @@ from unittest.mock import Mock
 
 import pytest
 
-from spamd.filter.callers import Callers
-from spamd.filter.users import UserNames
+from spamd.filter.access.callers import Callers
+from spamd.filter.users.names import UserNames
 from spamd.protocols.connection_limits import ConnectionLimiter
 from spamd.protocols.smtp import server as smtp
 from spamd.settings.schema import MailServers, Settings

@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 from typing import Any, Literal, NamedTuple
 
 from spamd.errors import BadInput, NotAllowed, TooLarge
-from spamd.filter.callers import Caller
+from spamd.filter.access.callers import Caller
 from spamd.filter.service import Filter
 from spamd.filter.verdict import Envelope
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec import Struct
 
 from spamd.errors import BadInput
-from spamd.filter.list_entries import (
+from spamd.filter.lists.entries import (
     HOW_TO_VOUCH,
     NOTHING_VOUCHES,
     SENDER_LISTS,

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import AsyncIterator
 from typing import Any
 
-from spamd.filter.inquiries import about_message
+from spamd.filter.lookup.one_message import about_message
 from spamd.filter.verdict import verdict_fields
 from spamd.mail.pasted import as_sent
 from spamd.mailboxes.files import only_message

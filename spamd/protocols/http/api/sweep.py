@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from spamd.errors import BadInput, TryLater
-from spamd.filter import sweeping
+from spamd.filter.teaching import sweeping
 from spamd.protocols.http.api.call import Call, Operation
 from spamd.store.lesson import Label
 from spamd.telemetry import last_sweep

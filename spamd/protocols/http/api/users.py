@@ -5,7 +5,7 @@ from typing import Any
 from msgspec.structs import asdict
 
 from spamd.errors import BadInput
-from spamd.filter.user_changes import change_verdicts
+from spamd.filter.lookup.user_changes import change_verdicts
 from spamd.learning import requests
 from spamd.learning.users import Holdings
 from spamd.protocols.http.api.call import Call, Operation

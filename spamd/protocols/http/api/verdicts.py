@@ -6,9 +6,9 @@ from typing import Any
 import msgspec
 
 from spamd.errors import BadInput
-from spamd.filter.comparing import compare
-from spamd.filter.finding import find
-from spamd.filter.inquiries import about_entry, about_lesson
+from spamd.filter.lookup.comparing import compare
+from spamd.filter.lookup.one_message import about_entry, about_lesson
+from spamd.filter.lookup.search import find
 from spamd.protocols.http.api.call import Call, Operation
 from spamd.record.searching import Query
 from spamd.store.lesson import Label

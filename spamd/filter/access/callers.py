@@ -6,8 +6,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from spamd.errors import NotAllowed
-from spamd.filter.lists import Networks
-from spamd.filter.users import UserNames
+from spamd.filter.access.networks import Networks
+from spamd.filter.users.names import UserNames
 from spamd.filter.verdict import Envelope
 from spamd.settings.schema import Feedback, Settings
 from spamd.telemetry.log import log

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from spamd.errors import SpamdError
 from spamd.filter.judge import Message
-from spamd.filter.users import UserNames
+from spamd.filter.users.names import UserNames
 from spamd.filter.verdict import Envelope
 from spamd.settings.schema import Feedback
 from spamd.store.lesson import Sample

@@ -10,7 +10,7 @@ from itertools import chain
 from msgspec import Struct
 
 from spamd.bayes.traits import FORGED
-from spamd.filter.explaining import shares, typical_phrases
+from spamd.filter.explaining.clues import shares, typical_phrases
 from spamd.filter.judge import Judge, Message
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.learning.history import Entry as Lesson

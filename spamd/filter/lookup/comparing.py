@@ -7,7 +7,7 @@ from typing import Any, Literal
 from msgspec.structs import replace
 
 from spamd.errors import BadInput
-from spamd.filter.finding import MOST_FOUND, Taught, described, earliest_kept, reach
+from spamd.filter.lookup.search import MOST_FOUND, Taught, described, earliest_kept, reach
 from spamd.filter.service import Filter
 from spamd.learning.history import Entry as Lesson
 from spamd.mail.headers.other_filters import FILTERS

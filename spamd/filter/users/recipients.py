@@ -9,7 +9,7 @@ from typing import Any, get_args
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
-from spamd.filter.users import UserNames
+from spamd.filter.users.names import UserNames
 from spamd.filter.verdict import Action, Envelope, Verdict
 from spamd.mail.headers.addresses import ascii_domain, with_parents
 from spamd.mail.memo import Memo

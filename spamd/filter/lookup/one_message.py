@@ -7,10 +7,10 @@ from typing import Any
 from msgspec.structs import asdict
 
 from spamd.errors import BadInput, TryLater
-from spamd.filter.explaining import explain
-from spamd.filter.finding import Taught, described, envelope_of
-from spamd.filter.reasons import Case, reasons, standing, told
-from spamd.filter.recalled import Recalled
+from spamd.filter.explaining.clues import explain
+from spamd.filter.explaining.reasons import Case, reasons, standing, told
+from spamd.filter.lookup.recalled_message import Recalled
+from spamd.filter.lookup.search import Taught, described, envelope_of
 from spamd.filter.service import Filter
 from spamd.filter.verdict import Envelope, verdict_fields
 from spamd.learning.history import Selection

@@ -3,7 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from spamd.filter.comparing import outcome
+from spamd.filter.lookup.comparing import outcome
 from spamd.record.disagreements import Disagreement
 from tests.host.sweep.filed_mail import put
 from tests.sample_mail import ham, spam, train

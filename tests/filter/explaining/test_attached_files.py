@@ -1,4 +1,4 @@
-from spamd.filter.explaining import explain
+from spamd.filter.explaining.clues import explain
 from tests.mail.messages import HEADERS, multipart, part
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from spamd.errors import BadInput, NotAllowed, TooLarge
 from spamd.filter.service import Filter
-from spamd.filter.sweep_terms import MOST_IN_TURN, Observed, Standing, SweepTerms
+from spamd.filter.teaching.sweep_terms import MOST_IN_TURN, Observed, Standing, SweepTerms
 from spamd.learning.history import Selection
 from spamd.mail.identity import identify
 from spamd.mail.recognising import why_not_mail

@@ -105,7 +105,7 @@ def test_of_a_crowd_of_recipients_few_are_looked_up_and_none_is_refused(judge):
 
 
 def test_when_the_time_for_lookups_is_up_the_other_recipients_keep_only_their_settings(judge, monkeypatch):
-    monkeypatch.setattr("spamd.filter.recipients._LOOKUP_SECONDS", -1)
+    monkeypatch.setattr("spamd.filter.users.recipients._LOOKUP_SECONDS", -1)
     assert verdict(judge, OFFER, "x@b.example", "x@a.example", client_address="192.0.2.1").rule == "DENIED"
     assert verdict(judge, OFFER, "x@b.example", "x@off.example").rule == "OFF_FOR_SOME"
 

@@ -1,13 +1,12 @@
 """Match a message's sender against the allow and deny lists, in the settings and in the store."""
 
-import ipaddress
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from spamd.filter.list_entries import HOW_TO_VOUCH, SENDER_LISTS, SenderList, plain_entry
-from spamd.filter.recipients import Recipient
+from spamd.filter.access.networks import Networks
+from spamd.filter.lists.entries import HOW_TO_VOUCH, SENDER_LISTS, SenderList, plain_entry
+from spamd.filter.users.recipients import Recipient
 from spamd.filter.verdict import Envelope
 from spamd.learning.listing_index import ListingIndex
 from spamd.mail.headers.addresses import domain_of, parse_mailboxes, with_parents
@@ -16,19 +15,6 @@ from spamd.settings.schema import Lists, Policy
 from spamd.store.lesson import SITE
 
 _LONGEST_SENDER = 1000
-
-
-class Networks:
-    def __init__(self, networks: Iterable[str]) -> None:
-        self._networks = [ipaddress.ip_network(network, strict=False) for network in networks]
-
-    def __contains__(self, address: str) -> bool:
-        if self._networks:
-            with suppress(ValueError):
-                parsed = ipaddress.ip_address(address)
-                parsed = getattr(parsed, "ipv4_mapped", None) or parsed
-                return any(parsed in network for network in self._networks)
-        return False
 
 
 class _Match(Struct, gc=False):

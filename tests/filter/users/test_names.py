@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 from spamd.errors import BadInput
-from spamd.filter.users import UserNames
+from spamd.filter.users.names import UserNames
 from spamd.filter.verdict import Envelope
 from spamd.settings.schema import Users
 from spamd.store.lesson import SITE

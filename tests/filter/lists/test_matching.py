@@ -1,6 +1,6 @@
 import pytest
 
-from spamd.filter.list_entries import checked_entry
+from spamd.filter.lists.entries import checked_entry
 from spamd.filter.verdict import Envelope
 from spamd.store.lesson import SITE
 from spamd.store.listing import Listing

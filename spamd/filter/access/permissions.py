@@ -3,8 +3,8 @@
 import hmac
 
 from spamd.errors import ConfigError, NotAllowed
-from spamd.filter.callers import accounts_teacher, is_administrator, login_of
-from spamd.filter.lists import Networks
+from spamd.filter.access.callers import accounts_teacher, is_administrator, login_of
+from spamd.filter.access.networks import Networks
 from spamd.filter.service import Filter
 from spamd.settings.secret import read_secret
 from spamd.telemetry.log import log

@@ -6,8 +6,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from spamd.filter.inquiries import about_message
-from spamd.filter.reasons import Case, reasons
+from spamd.filter.explaining.reasons import Case, reasons
+from spamd.filter.lookup.one_message import about_message
 from spamd.filter.verdict import Envelope
 from spamd.learning.history import Selection
 from tests.daemon_process import Daemon

@@ -11,8 +11,8 @@ from typing import Any
 from msgspec import convert
 from msgspec.structs import replace
 
-from spamd.filter.reasons import Case, gist, reasons
-from spamd.filter.recalled import Recalled
+from spamd.filter.explaining.reasons import Case, gist, reasons
+from spamd.filter.lookup.recalled_message import Recalled
 from spamd.filter.service import Filter
 from spamd.filter.verdict import Envelope, Verdict, verdict_fields
 from spamd.learning.history import Entry as Lesson

@@ -1,0 +1,1 @@
+"""Who is calling, what they may see, and as whom they may teach."""

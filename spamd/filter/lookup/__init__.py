@@ -1,0 +1,1 @@
+"""Past verdicts: keeping them, finding them and comparing them."""

@@ -1,0 +1,1 @@
+"""What is learned without a report: from sweeps, traps and sent mail."""

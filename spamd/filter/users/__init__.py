@@ -1,0 +1,1 @@
+"""Who a user is, and what is theirs alone: policy, reports and correspondents."""
