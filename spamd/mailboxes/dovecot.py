@@ -130,9 +130,11 @@ class _Piped(imaplib.IMAP4_stream):
 class _Session:
     def __init__(self, user: str, imap: imaplib.IMAP4) -> None:
         self._user, self._imap = user, imap
+        self._examined = "", 0
 
     def listing(self) -> Iterator[Filed]:
-        for folder, place in self._folders():
+        # The inbox comes last, to be open still when its new mail is read.
+        for folder, place in sorted(self._folders(), key=lambda found: found[1] == "inbox"):
             if count := self._examine(folder):
                 validity = self._imap.response("UIDVALIDITY")[1][-1]
                 latest = f"{max(1, count - _LATEST_IN_FOLDER + 1)}:*"
@@ -182,10 +184,12 @@ class _Session:
 
     def _examine(self, folder: str) -> int:
         """Return how many messages it has: none, if it has gone."""
-        status, reply = self._imap.select(quoted(folder), readonly=True)
-        if status != "OK" and b"SERVERBUG" in (reply[0] or b""):
-            raise imaplib.IMAP4.error(f"{folder} cannot be opened")
-        return int(reply[-1] or 0) if status == "OK" else 0
+        if folder != self._examined[0]:  # Dovecot may read a whole Maildir to open it.
+            status, reply = self._imap.select(quoted(folder), readonly=True)
+            if status != "OK" and b"SERVERBUG" in (reply[0] or b""):
+                raise imaplib.IMAP4.error(f"{folder} cannot be opened")
+            self._examined = folder, int(reply[-1] or 0) if status == "OK" else 0
+        return self._examined[1]
 
     def _search(self, conditions: str) -> list[int]:
         status, reply = self._imap.uid("SEARCH", conditions)

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from spamd.mailboxes.dovecot import Dovecot as DovecotReader
 from spamd.mailboxes.dovecot_users import users_with_folders
 from tests.cli.commands import as_json
 from tests.daemon_process import SPAMD, Daemon, wait_until
@@ -127,6 +128,18 @@ def test_a_static_userdb_is_swept_with_no_login_recorded_and_nothing_expunged(si
         with dovecot.login("static@a.example") as mailboxes:
             mailboxes.select("Junk")
         wait_until(lambda: (mail / "logins").exists() and not all(path.exists() for path in junk))
+
+
+def test_mail_that_goes_during_a_sweep_is_passed_over(dovecot):
+    dovecot.put("sdbox", "Passing", [note("gone"), note("stays")])
+    with DovecotReader(str(dovecot.file)).mailbox("sdbox").open() as opened, dovecot.login("sdbox") as mailboxes:
+        listed = [message for message in opened.listing() if message.folder == "Passing"]
+        assert len(list(opened.arrivals(listed))) == 2
+        mailboxes.select("Passing")
+        mailboxes.store("1", "+FLAGS", r"\Deleted")
+        mailboxes.close()
+        assert [b"stays" in item.raw for _, item in opened.read(listed, 1000)] == [True]
+        mailboxes.delete("Passing")
 
 
 def test_dovecots_complaint_is_passed_on(site, dovecot, home):
