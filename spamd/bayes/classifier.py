@@ -42,6 +42,7 @@ _KIND_CAUTION, _NOTICE_CAUTION, _OWN_LINKS_CAUTION = 3.4, 1.5, 1.0
 _SPAM_PER_HAM, _SPAM_ASSUMED, _MOST_SPAM = 10, 50, 1000
 # A text is a known spam's if at most the first share of its tokens is new to spam, and is its own from the second.
 _COPIED, _ORIGINAL = 0.05, 0.25
+_SPAM_TO_MISLEAD = 5
 _NEGLIGIBLE = 0.02
 
 
@@ -62,7 +63,7 @@ class _Estimates(NamedTuple):
     ham: list[int]  # The tallies of traits.
     spam: list[int]
     is_ready: bool
-    ignorance: dict[Kind, float]
+    wariness: dict[Kind, float]
     traits: dict[int, tuple[float, float]]  # Filled as needed.
 
 
@@ -97,22 +98,21 @@ class Classifier:
         logs = self.table.smoothed_logs(hashes & self._slot_mask, known.alphas)
         fields, (shape, sender) = _field_log_odds(logs, bounds, known.offset), self._trait_log_odds(traits, known)
         prior, caution = _PRIOR * known.is_ready, 0.0
-        ignorance, kind = max((known.ignorance[kind], kind) for kind in trait.kinds_of_mail(traits))
-        if ignorance > _NEGLIGIBLE:
+        wariness, kind = max((known.wariness[kind], kind) for kind in trait.kinds_of_mail(traits))
+        if wariness > _NEGLIGIBLE:
             # What is usual for the kind must never be enough by itself, however spammy it looks.
             usual = fields[_HEADERS] + fields[_STRUCTURE] + shape
             caution = max(_KIND_CAUTION, usual) + _NOTICE_CAUTION * bool(traits & trait.NOTICE)
             caution += _OWN_LINKS_CAUTION * bool(traits & trait.OWN_LINKS)
-            caution *= ignorance * _originality(logs[SPAM, bounds[_TEXT] : bounds[_TEXT + 1]], known)
+            caution *= wariness * _originality(logs[SPAM, bounds[_TEXT] : bounds[_TEXT + 1]], known)
         threshold = THRESHOLD + _FEW_HAM_CAUTION / math.sqrt(known.ham[-1] + 1) + caution
         unfamiliar = kind if caution >= THRESHOLD else None
         return Assessment(sum(fields) + shape + sender + prior, threshold, fields, shape, sender, prior, unfamiliar)
 
     def unfamiliar_kinds(self) -> list[Kind]:
         """Those of which the model has seen next to no good mail."""
-        return [
-            kind for kind, ignorance in self._estimates().ignorance.items() if ignorance * _KIND_CAUTION >= THRESHOLD
-        ]
+        ham, spam = self._estimates().ham, self._estimates().spam
+        return [kind for kind in trait.KINDS if _ignorance(kind, ham, spam) * _KIND_CAUTION >= THRESHOLD]
 
     def token_log_odds(self, hashes: NDArray[np.uint32], bounds: Sequence[int]) -> NDArray[np.float64]:
         """Each token's part of its field's log-odds."""
@@ -146,8 +146,8 @@ class Classifier:
             offset = _TOTALS_POWER * math.log((spam_weight + _TOTALS_SMOOTHING) / (ham_weight + _TOTALS_SMOOTHING))
             lean = math.exp(offset / 2)
             alphas = np.array([[_ALPHA / lean], [_ALPHA * lean]], np.float32)
-            ready, ignorance = is_ready(ham[-1], spam[-1]), {kind: _ignorance(kind, ham, spam) for kind in trait.KINDS}
-            known = self._known = _Estimates(totals, alphas, offset, ham, spam, ready, ignorance, {})
+            ready, wariness = is_ready(ham[-1], spam[-1]), {kind: _wariness(kind, ham, spam) for kind in trait.KINDS}
+            known = self._known = _Estimates(totals, alphas, offset, ham, spam, ready, wariness, {})
         return known
 
 
@@ -177,9 +177,15 @@ def _bounded(log_odds: float) -> float:
 
 
 def _ignorance(kind: Kind, ham: list[int], spam: list[int]) -> float:
-    """From 1, with no good mail of this kind, to 0. Until then, all that the kind has in common looks like spam."""
+    """From 1, with no good mail of this kind, to 0."""
     spams = _SPAM_ASSUMED + min(_MOST_SPAM, trait.lessons_of_kind(spam, kind))
     return 1 / (1 + (_SPAM_PER_HAM * trait.lessons_of_kind(ham, kind) / spams) ** 3)
+
+
+def _wariness(kind: Kind, ham: list[int], spam: list[int]) -> float:
+    """Plain or HTML form looks like spam only once spam has come in it. A notice reads like any phishing."""
+    spams = trait.lessons_of_kind(spam, kind)
+    return _ignorance(kind, ham, spam) * (1 if kind == "notice" else spams / (spams + _SPAM_TO_MISLEAD))
 
 
 def _originality(spam_logs: NDArray[np.float32], known: _Estimates) -> float:

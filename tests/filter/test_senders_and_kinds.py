@@ -72,6 +72,12 @@ def test_the_caution_is_explained_and_ends_once_the_kind_is_known(wary):
     assert ("next to no" in told(), wary.judge.memory.classifier.unfamiliar_kinds()) == (False, ["notice"])
 
 
+def test_spam_gains_nothing_by_a_form_that_the_model_has_never_seen(make_filter):
+    site, text = make_filter(), spam(1).partition(b"\n\n")[2].decode() + "Tremendous savings await shrewd buyers"
+    verdict = site.score(designed("deals@pills.example", "FREE bonus", text, "casino.example"))
+    assert (verdict.label, verdict.site.unfamiliar) == ("spam", "")
+
+
 def test_status_names_the_kinds_of_good_mail_that_are_lacking(start_daemon):
     daemon = start_daemon()
     train(daemon)
