@@ -13,10 +13,10 @@ from spamd.filter.judge import Message
 from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.mail.headers.fields import header_values
+from spamd.mail.headers.other_filters import is_our_status
 from spamd.settings.schema import Policy
 
 INTERFACE = "delivery"
-_OUR_STATUS = re.compile(rb"\stests=[A-Z_]+\s+autolearn=no(\s+version=|$)")
 _CLIENT = re.compile(rb"\sclient=(([\w.:]{1,45})/\w+)")
 
 
@@ -55,7 +55,7 @@ def answer(raw: bytes, verdict: Verdict | None, policy: Policy) -> str:
     is_flagged = any(value.upper() == b"YES" for value in header_values(raw, "x-spam-flag"))
     if verdict is None or is_flagged == (verdict.label == "spam"):
         return "keep"
-    is_ours = any(map(_OUR_STATUS.search, header_values(raw, "x-spam-status")))
+    is_ours = any(map(is_our_status, header_values(raw, "x-spam-status")))
     if is_flagged and not is_ours and verdict.rule.startswith(("LOOKS_", "NOT_READY")):
         return "keep"  # Another filter had the last word, and only the user's own rules overrule that.
     headers = dict(marks_for(verdict, policy).add)

@@ -286,7 +286,7 @@ class Filter:
         if verdict.action != "reject" and (envelope.login or self.judge.correspondence.is_used):
             attempt(self.sent.notice_scanned, message, envelope, otherwise=None)
         if self.settings.feedback.traps:
-            attempt(self._traps.notice, message, envelope, otherwise=None)
+            attempt(self._traps.notice, message, envelope, verdict, otherwise=None)
         write(
             f"scan interface={envelope.interface} queue_id={quoted(envelope.queue_id[:100] or '-')} "
             f"verdict={verdict.label} score={verdict.score} rule={verdict.rule} action={verdict.action} "

@@ -51,6 +51,13 @@ def test_a_users_or_a_domains_entry_comes_first_and_applies_to_nobody_else(daemo
     assert b"fixed.example  # for sales@example.org\n" in daemon.cli("allow", "list", "--all").stdout
 
 
+@pytest.mark.parametrize("spelling", ["@", "*@", ".", "*."])
+def test_a_domain_may_be_named_as_in_the_settings(daemon, spelling):
+    daemon.call(f"/v1/deny/add?user={spelling}Branch.example", b"junk.example")
+    assert rule(daemon, "x@junk.example", "ops@branch.example") == "DENIED"
+    assert daemon.call("/v1/deny/remove?user=@branch.example", b"junk.example")["outcomes"]["junk.example"] == "removed"
+
+
 def test_import_carries_over_spamassassins_lists_and_names_every_other_line(daemon):
     result = daemon.cli("deny", "import", "-", "--user", "importer", input=LOCAL_CF)
     assert (result.returncode, result.stdout) == (0, b"Added 5 to the deny list for importer. Already there: 0.\n")
@@ -63,7 +70,8 @@ def test_import_carries_over_spamassassins_lists_and_names_every_other_line(daem
 
 
 @pytest.mark.parametrize(
-    "entry", ["*", "*@*.*", "word", "a b@c.example", "a@", "192.0.2.1", "a\x1b@b.example", "a@b@c.d"]
+    "entry",
+    ["*", "*@*.*", "word", "a b@c.example", "a@", "192.0.2.1", "a\x1b@b.example", "a@b@c.d", "Joe <a@b.example>"],
 )
 def test_one_bad_entry_refuses_them_all(daemon, entry):
     status, reply = daemon.request("POST", "/v1/deny/add?user=careful", f"good.example\n{entry}".encode())

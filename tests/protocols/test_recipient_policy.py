@@ -5,6 +5,7 @@ from tests.peers.milter import MilterClient, added, changed
 from tests.peers.smtp import Sink
 from tests.peers.spamc_client import ask
 from tests.protocols.hook_mail import FORGED, GTUBE, HAM, client_of, padded
+from tests.protocols.other_accounts import STRANGER, account, needs_root
 
 POLICY = {
     "required_score": 6,
@@ -50,6 +51,14 @@ def test_spam_is_refused_unless_it_is_also_for_the_postmaster(daemon):
     with MilterClient(daemon.ports["milter"]) as milter:
         assert milter.send(GTUBE)[-1][1].startswith(b"550")
         assert added(milter.send(GTUBE, recipients=["a@example.org", "Postmaster"]))["X-Spam-Flag"] == "YES"
+
+
+@needs_root
+def test_an_unlisted_mail_server_is_told_to_refuse_nothing_since_its_recipients_are_ignored(daemon):
+    with account(STRANGER), MilterClient(daemon.ports["milter"]) as milter, client_of(daemon) as smtp:
+        assert added(milter.send(GTUBE, recipients=["postmaster@example.org"]))["X-Spam-Flag"] == "YES"
+        smtp.send(GTUBE, [b"abuse@example.org"])
+    assert b"X-Spam-Flag: YES" in daemon.sink.messages[-1].data
 
 
 def test_status_gives_the_sites_required_score(daemon):

@@ -41,7 +41,7 @@ numbers = count()
 def postfix(shared_home):
     require("postfix", root=True)
     back, ports = free_port(), {hook: free_port() for hook in HOOKS}
-    settings = {"relay": f"smtp://127.0.0.1:{back}", "feedback": FEEDBACK}
+    settings = {"relay": f"smtp://127.0.0.1:{back}", "feedback": FEEDBACK, "policy": {"authserv_ids": ["mx"]}}
     with Daemon(shared_home / "spamd", ["milter", "smtp", "lmtp"], **settings) as daemon:
         master = f"scan unix - - n - - smtp\n127.0.0.1:{back} inet n - n - - smtpd\n"
         for hook, option in HOOKS.items():
@@ -183,6 +183,15 @@ def test_mail_to_a_trap_is_observed_and_still_delivered(postfix, taught, hook):
     assert len(postfix.take(3)) == 3
     assert wait_until(taught) == lessons_of([raw], "spam", "(traps)", "trap", "observation")
     assert ignored() == [1 if hook == "milter" else 2]
+
+
+def test_an_allowed_sender_who_also_writes_to_a_trap_teaches_nothing(postfix, taught):
+    raw = b"Authentication-Results: mx; dkim=pass header.d=partner.example\nFrom: desk@partner.example\n\nHello\n"
+    ignored = Growth(postfix.daemon, 'spamd_trapped_total{outcome="ignored"}')
+    postfix.daemon.call("/v1/allow/add", b"partner.example")
+    with MilterClient(postfix.daemon.ports["milter"]) as milter:
+        milter.send(raw, recipients=["sales@example.org", TRAP])
+    assert (ignored(), taught()) == ([1], set())
 
 
 def test_traps_teach_no_faster_than_their_bound_across_workers_and_reloads(start_daemon):

@@ -46,7 +46,7 @@ def plain_entry(text: str) -> str:
 
 def checked_entry(text: str) -> str:
     """Return the one spelling of an address, a domain or a pattern with * and ?, or raise BadInput."""
-    text = text.strip().removeprefix("<").removesuffix(">")
+    text = re.sub(r"\A<(.*)>\Z", r"\1", text.strip())
     entry = plain_entry(text)
     if entry.isalnum() and _WHOLE_DOMAIN.match(text):  # Only so is a single word a domain, and no slip.
         entry = f"*@{entry}" if "@" in text else f"*@*.{entry}"

@@ -8,7 +8,7 @@ from collections.abc import Awaitable, Callable
 from spamd.errors import SpamdError
 from spamd.filter.judge import Message
 from spamd.filter.users.names import UserNames
-from spamd.filter.verdict import Envelope
+from spamd.filter.verdict import Envelope, Verdict
 from spamd.settings.schema import Feedback
 from spamd.store.lesson import Sample
 from spamd.telemetry import metrics
@@ -18,6 +18,7 @@ _Observe = Callable[[Sample, str], Awaitable[None]]
 _TEACHER = "(traps)"  # All traps are one user, so that writing to several gives a sender no more influence.
 _LARGEST_BYTES = 1 << 20
 _HOUR = 3600
+_KNOWN_GOOD = {"ALLOWED", "REPORTED_HAM", "REPLY", "CORRESPONDENT"}  # A real sender can write to a trap by mistake.
 
 _allowance_used_until = memoryview(mmap.mmap(-1, 8)).cast("d")  # Shared by the workers.
 _tasks: set[asyncio.Task[None]] = set()
@@ -28,12 +29,12 @@ class Traps:
         self._addresses = {address.strip().lower() for address in feedback.traps}
         self._names, self._observe, self._per_hour = names, observe, feedback.trap_lessons_per_hour
 
-    def notice(self, message: Message, envelope: Envelope) -> None:
+    def notice(self, message: Message, envelope: Envelope, verdict: Verdict) -> None:
         """The message goes its usual way, and does not wait for the lesson."""
         if all(self._addresses.isdisjoint(self._names.spellings(to)) for to in envelope.recipients):
             return
         # Bounces of spam that forged the trap's address look like everyone's real bounces.
-        if envelope.login or not envelope.sender or len(message.raw) > _LARGEST_BYTES:
+        if envelope.login or not envelope.sender or verdict.rule in _KNOWN_GOOD or len(message.raw) > _LARGEST_BYTES:
             metrics.trapped.add("ignored")
         elif not self._take_allowance():
             metrics.trapped.add("over_limit")

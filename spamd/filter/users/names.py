@@ -7,6 +7,7 @@ from spamd.settings.schema import Users
 from spamd.store.lesson import SITE
 
 _LONGEST_NAME = 320
+_SOURCE_ROUTE = re.compile(r"\A@[^:]*+:")  # Mail servers deliver @relay:sales@example.org to sales@example.org.
 
 
 class UserNames:
@@ -38,7 +39,7 @@ class UserNames:
 
     def address(self, name: str) -> str:
         """The name in lower case and without its tag, before any alias or `users.domains` applies."""
-        name = name.strip().strip("<>").lower()
+        name = _SOURCE_ROUTE.sub("", name.strip().strip("<>").lower())
         local, _, domain = name.rpartition("@") if "@" in name else (name, "", "")
         local, domain = self._tag.sub("", local.strip('"')), domain.rstrip(".")
         return f"{local}@{domain}" if domain else local

@@ -53,11 +53,11 @@ class Recipients:
         return self._known[(name or "")[-_LONGEST_ADDRESS:]]
 
     def of(self, envelope: Envelope) -> Sequence[Recipient]:
-        """Those past `limits.recipients` count as one stranger, who may be the postmaster."""
-        if (first := self.named(envelope.user)).user or not envelope.recipients:
+        """A guest's recipients, and those past `limits.recipients`, count as one stranger."""
+        if (first := self.named(envelope.user)).user or not (envelope.recipients or envelope.is_guest):
             return (first,)
         everyone = list(dict.fromkeys(map(self.named, envelope.recipients[: self._most])))
-        if len(envelope.recipients) > self._most:
+        if envelope.is_guest or len(envelope.recipients) > self._most:  # That stranger may be the postmaster.
             everyone.append(replace(first, treatment=replace(first.treatment, reject_score=None)))
         return everyone
 

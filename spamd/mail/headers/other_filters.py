@@ -8,9 +8,18 @@ _MARK = re.compile(
     rb"\n[Xx]-(?i:(spam|spam-status|spam-flag|spamd-result|rspamd-action|bogosity|virus-scanned))[ \t]*:"
     rb"([^\n]{0,1000}+(?>\n[ \t][^\n]{0,1000}+){0,50}+)"
 )
-_OUR_OWN = re.compile(rb"tests=[a-z_]+\s+autolearn=no version=0\.")
+_OUR_STATUS = re.compile(
+    rb"\stests=(?:LOOKS_\w+|REPORTED_\w+|NOT_READY|UNSCANNED|ALLOWED|DENIED|REPLY|CORRESPONDENT|GTUBE|OFF_FOR_SOME)"
+    rb"\s+autolearn=no(?:\s+version=|\s*$)",  # Exim's ACL writes no version.
+    re.I,
+)
 _RSPAMD_STATUS = re.compile(rb"(?:yes|no), score=\S+")
 _RSPAMD_SPAM_ACTIONS = (b"add header", b"add_header", b"rewrite subject", b"rewrite_subject", b"reject", b"quarantine")
+
+
+def is_our_status(value: bytes) -> bool:
+    """An X-Spam-Status of ours has SpamAssassin's shape, so only the name of its one rule tells them apart."""
+    return _OUR_STATUS.search(value) is not None
 
 
 def other_verdicts(raw: bytes, body_start: int) -> dict[str, bool]:
@@ -23,7 +32,7 @@ def other_verdicts(raw: bytes, body_start: int) -> dict[str, bool]:
     if b"amavis" in marks.get(b"virus-scanned", b""):  # It adds a status only above its tag level.
         said.append(("amavis", is_flagged and not status))
     if status:
-        if not _OUR_OWN.search(status):
+        if not is_our_status(status):
             said.append((_author_of(status), status.startswith(b"yes")))
     elif b"spam-flag" in marks and not said:
         said.append(("SpamAssassin", is_flagged))

@@ -28,6 +28,7 @@ def newsletter(issue):
     [
         ("Sales", "sales"),
         ("<SALES+fair@EXAMPLE.ORG.>", "sales"),
+        ("<@a.example,@b.example:sales@example.org>", "sales"),
         ("orders+x@example.net", "sales"),
         ("sales@example.com", "sales@example.com"),
         ("+plus@example.com", "+plus@example.com"),

@@ -1,5 +1,9 @@
+import re
+from pathlib import Path
+
 import pytest
 
+from spamd import __version__
 from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Verdict
 from spamd.mail.headers.other_filters import other_verdicts
@@ -36,3 +40,13 @@ AMAVIS = "X-Virus-Scanned: Debian amavis at mx.example.org\n"
 def test_each_filters_verdict_is_read_from_its_headers(headers, verdicts, newline):
     head = f"{headers}\n".replace("\n", newline).encode()
     assert other_verdicts(head + b"X-Bogosity: Spam\n", len(head)) == verdicts
+
+
+@pytest.mark.parametrize("ending", [" version=0.1.0", " version=1.0.0", " version=3.4.1", ""])
+def test_our_own_status_is_no_other_filters_under_any_rule_or_version(ending):
+    manual = (Path(__file__).parents[3] / "docs/reference/verdicts.md").read_text()
+    rules = set(re.findall(r"`([A-Z_]+)`", manual)) - {"SWITCHED_OFF"}  # That one writes no header.
+    assert len(rules) >= 13
+    for rule in rules:
+        head = OURS.replace("LOOKS_SPAM", rule).replace(f" version={__version__}", ending).encode()
+        assert other_verdicts(head, len(head)) == {}, rule

@@ -1,6 +1,7 @@
 """Operations that edit and show the allow and deny lists."""
 
 import asyncio
+import re
 from collections import Counter
 from functools import partial
 from typing import Any
@@ -27,7 +28,9 @@ class _Entry(Struct, gc=False):
 
 
 def _owner(call: Call) -> str:
-    return call.service.judge.names.administrators_teacher(call.parameters.get("user"))
+    """As in `policy.recipients`, *@example.org and .example.org are the domain."""
+    owner = call.service.judge.names.administrators_teacher(call.parameters.get("user"))
+    return re.sub(r"\A\*?[@.]", "@", owner)
 
 
 def _warning(list_name: SenderList, call: Call) -> str | None:
