@@ -7,7 +7,7 @@ from pathlib import Path
 
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import Installation, ask, read_text
-from spamd.host.setup import dovecot
+from spamd.host.setup import dovecot, dovecot_order
 from spamd.host.setup.servers import Servers
 
 _SET_UP = "Apply `spamd setup dovecot`."
@@ -38,10 +38,13 @@ def _setting_faults(host: Installation, config: dovecot.Config) -> Iterator[Find
             yield Finding("fail", "dovecot", f"A later setting takes the place of {file.path}.", _SET_UP)
         elif read_text(file.path) != file.content:
             yield Finding("warn", "dovecot", f"{file.path} is from another release, or other settings.", _SET_UP)
+    if not dovecot_order.is_read_last(config.directory):
+        text = "Dovecot reads other settings after spamd's, so IMAP and delivery would miss any mail_plugins there."
+        yield Finding("warn", "dovecot", text, _SET_UP)
     for protocol, plugin in _PLUGINS.items():
         if plugin not in ask("doveconf", "-c", config.main, "-f", f"protocol={protocol}", "mail_plugins").split():
             text = f"For {protocol}, a later setting takes {plugin} out of mail_plugins."
-            yield Finding("fail", "dovecot", text, "Add it to that setting.")
+            yield Finding("fail", "dovecot", text, _SET_UP)
     for name in "sieve_imapsieve", "sieve_extprograms", "vnd.dovecot.pipe", "vnd.dovecot.execute", "editheader":
         if name not in config.text:
             yield Finding("fail", "dovecot", f"Sieve lacks {name}.", _SET_UP)

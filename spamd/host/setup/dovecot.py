@@ -8,13 +8,13 @@ from itertools import count
 
 from spamd.host import spool as spooling
 from spamd.host.installation import SERVICE, Installation, ask, plain, spool_folder, trial_marker
+from spamd.host.setup import dovecot_order
 from spamd.host.setup.steps import File, Step, template
 from spamd.mailboxes import folder_names
 from spamd.settings.schema import Address
 
 DIRECTORY = "/etc/dovecot"
 VERSIONS = ("2.3", "2.4")
-_SETTINGS = "conf.d/99-spamd.conf"
 _SIEVES = ("file-spam.sieve", "teach.sieve")
 _PROGRAMS = {"pipe": "spamd-report", "execute": "spamd-verdict"}
 # The Sieve extensions that the scripts require.
@@ -135,11 +135,12 @@ def files(host: Installation, config: Config, version: str) -> list[File]:
     return [
         *(File(f"{scripts}/{name}", fill(name)) for name in _SIEVES),
         *(File(f"{config.programs(kind)}/{name}", fill(name), "755") for kind, name in _PROGRAMS.items()),
-        File(f"{config.directory}/{_SETTINGS}", fill(f"dovecot-{version}.conf")),
+        File(dovecot_order.settings_file(config.directory), fill(f"dovecot-{version}.conf")),
     ]
 
 
 def steps(host: Installation, config: Config, version: str) -> list[Step]:
+    including = dovecot_order.including(config.directory)
     return [
         *host.socket_steps(plain(host.settings.socket_path)),
         Step(
@@ -155,11 +156,13 @@ def steps(host: Installation, config: Config, version: str) -> list[Step]:
             f"For Dovecot {version}. Postfix or Exim must deliver "
             "through Dovecot's LMTP or dovecot-lda, or nothing files spam into Junk.",
             [
+                *including,
                 *(f"sievec -c {config.main} {config.scripts}/{name}" for name in _SIEVES),
                 f"chmod 644 {config.scripts}/*.svbin",
                 _RESTART,
             ],
             files(host, config, version),
+            [config.main] if including else [],
         ),
     ]
 
@@ -171,7 +174,7 @@ def removal(config: Config) -> list[Step]:
     found = [
         Step(
             "Stop filing spam and reporting moves. Mail stays in the folders that it is in.",
-            [f"rm -f {config.directory}/{_SETTINGS}", _RESTART, *tidying],
+            [*dovecot_order.removal(config.directory), _RESTART, *tidying],
         )
     ]
     for key, value in config.values.items():

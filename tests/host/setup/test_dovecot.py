@@ -2,6 +2,8 @@
 
 import itertools
 import smtplib
+import subprocess
+from functools import partial
 
 import pytest
 
@@ -178,3 +180,35 @@ def test_users_keep_the_sieve_extensions_that_the_site_gave_them(home, is_whole_
             assert b"X-Mine: yes" in sales.messages("INBOX")[0]
             sales.move_all("Junk", "Archive")
             assert labels(daemon, "sales") == ["ham"] and findings(daemon, "fail") == {}
+
+
+@pytest.mark.parametrize(
+    ("ending", "later"),
+    [
+        ("!include_try conf.d/*.conf\n!include_try local.conf\n", "local.conf"),
+        ("!include_try conf.d/*.conf\n", "conf.d/99-zlib.conf"),
+        ("!include_try conf.d/*.conf\n", "dovecot.conf"),
+        ("", "dovecot.conf"),
+    ],
+)
+def test_plugins_that_are_set_after_conf_d_stay_loaded(home, ending, later):
+    def doveconf(*arguments):
+        return subprocess.check_output([require("doveconf"), "-c", main, *arguments], text=True)
+
+    dovecot, daemon = Dovecot(home / "dovecot"), Service(home)
+    set_up = partial(apply, daemon, "dovecot", dovecot.config, without="install")
+    main = dovecot.config / "dovecot.conf"
+    main.write_text(main.read_text().replace("!include_try conf.d/*.conf\n", ending))
+    set_up()
+    assert "dovecot" not in findings(daemon, "warn", "fail")
+    with (dovecot.config / later).open("a") as file:
+        file.write("mail_plugins = notify")
+    assert "after spamd's" in findings(daemon, "warn")["dovecot"]
+
+    for _ in range(2):
+        set_up()
+    for_imap = doveconf("-f", "protocol=imap", "mail_plugins")
+    assert "imap_sieve" in for_imap and ("notify" in for_imap or installed_version() != "2.3")  # 2.4 merges later.
+    assert "dovecot" not in findings(daemon, "warn", "fail") and main.read_text().count("99-spamd") == 1
+    set_up("--remove")
+    assert "sieve" not in doveconf("-n") and "99-spamd" not in main.read_text()
