@@ -39,7 +39,7 @@ class Dovecot:
     def users(self) -> list[str]:
         listed = self._run("doveadm", "user", "*")
         cause = _complaint(listed.stderr) or "it gave no cause"
-        if listed.returncode and "connect(" in cause:
+        if listed.returncode and re.search(r"connect(_unix)?\(", cause):
             raise TryLater(f"Dovecot is not running, or this is not root ({cause}).")
         users = set(listed.stdout.splitlines())
         # Beside a userdb that can be listed, Dovecot passes over a static one in silence.
