@@ -37,12 +37,15 @@ _DOMAIN_PROPERTIES = {
     "dmarc": (("header", "from"),),
 }
 
-_PLAIN_VALUE = r'(?:"_++"|[\w@+/-]++(?>[.=][\w@+/-]++)*+)'
+_PLAIN_SERVER = r'(?:"_++"|[a-z\d][\w/-]*+(?>\.[a-z\d][\w/-]*+)*+)(?:\s++1)?'
+_PLAIN_VALUE = r'(?:"_++"|[\w@+/:-]++(?>[.=][\w@+/:-]++)*+(?:==)?)'
 _PLAIN = re.compile(
-    rf'\s*+(?:"_++"(?: 1)?|[\w./-]++(?: 1)?\s*+)(?>;\s*+[\w-]++=\w++(?:\s++reason=(?:"_++"|\w++))?'
-    rf"(?>\s++(?:header|smtp|body|policy)\.[\w-]++={_PLAIN_VALUE})*+\s*+)++;?\s*+",
+    rf'\s*+{_PLAIN_SERVER}\s*+(?>;\s*+[\w-]++\s*+=\s*+\w++(?:\s++reason\s*+=\s*+(?:"_++"|\w++))?'
+    rf"(?>\s++(?:header|smtp|body|policy)\s*+\.\s*+[\w-]++\s*+=\s*+{_PLAIN_VALUE})*+\s*+)++;?\s*+",
     re.A,
 )
+# OpenDKIM joins such a comment to the word before it, and takes quoted text that starts with a bracket for a comment.
+_UNSPACED_COMMENT = re.compile(r"[^\s;(]\(", re.A)
 _PLAIN_BYTES, _PLAIN_MARKS, _PLAIN_RESULTS = 2000, 200, 15
 
 
@@ -124,7 +127,7 @@ def _trusted(headers: bytes, servers: Collection[str]) -> Iterator[tuple[str, st
 def _is_plain(value: str, mask: str) -> bool:
     marks = sum(map(value.count, '.=;/("'))
     fits = len(value) <= _PLAIN_BYTES and marks <= _PLAIN_MARKS and mask.count(";") <= _PLAIN_RESULTS
-    return fits and _PLAIN.fullmatch(mask) is not None
+    return fits and not _UNSPACED_COMMENT.search(value) and _PLAIN.fullmatch(mask) is not None
 
 
 def _domain(value: str, mask: str, result: re.Match[str]) -> str:

@@ -31,6 +31,8 @@ def checks(head):
         f"{OURS} dmarc=pass action=none header.from=partner.example",
         f"{OURS} {'dkim=fail header.d=other.example; ' * 200}{PASS}",
         f"{NO_DMARC}\n{OURS} spf=none smtp.mailfrom=a.example\nX-Other: 1\n{OURS}\n\t{PASS} header.b=a+/b",
+        f"{NO_DMARC}\n{NAME} mx.example.org (a; b) 1; dkim = pass (c (d)) header . d = partner.example",
+        f"{NO_DMARC}\n{OURS} iprev=pass smtp.remote-ip=2001:db8::1; {PASS} header.b=ab+/cd==; dkim-atps=neutral",
         f"{OURS} dkim=fail header.d=other.example\n{OURS} {PASS}",
         f"Received: by inner\n{NAME} inner.example.org; dkim=none\nReceived: by mx\n{OURS} {PASS}",
     ],
@@ -90,6 +92,9 @@ def test_with_opendkim_and_opendmarc_only_a_real_signature_vouches(home):
     raw = b"From: desk@partner.example\r\nDate: Sat, 2 Jan 2027 10:00:00 +0000\r\nSubject: Hello\r\n\r\nHello\r\n"
     forgeries = [PASS, f"{PASS}; junk", f"{PASS} a.b=c", PASS + "\r\n (padding)" * 500, PASS.replace("=", "/1=", 1)]
     forgeries += [PASS.replace(".", "(a).", 1), "dmarc=pass action=none header.from=partner.example"]
+    forgeries += [PASS.replace(" ", ' reason="(a" '), f"{PASS} header.b=a==; spf=none", PASS.replace("=", " = ")]
+    forgeries = [f"{OURS} {forged}" for forged in forgeries]
+    forgeries += [f"{NAME} mx.example.org{tail}; {PASS}" for tail in ("(a)", "/a.", "/a..b", "/a.-b", "/a.b (c) 1")]
     smuggled = b"@evil.example=3B=20dkim=3Dpass=20header.d=3Dpartner.example=20header.i=3D@evil.example"
     with (
         Checkers(home / "checkers", ["partner.example", "evil.example"]) as checkers,
@@ -104,4 +109,4 @@ def test_with_opendkim_and_opendmarc_only_a_real_signature_vouches(home):
 
         assert vouched(checkers.signed(checkers.signed(raw, "partner.example"), "evil.example")) == "partner.example"
         assert not vouched(checkers.signed(raw, "evil.example", identity=smuggled))
-        assert not any(vouched(f"{OURS} {forged}\r\n".encode() + raw) for forged in forgeries)
+        assert not any(vouched(f"{forged}\r\n".encode() + raw) for forged in forgeries)
