@@ -63,7 +63,9 @@ class Dovecot:
     @property
     def _overrides(self) -> list[str]:
         """A sweep is not the user's last login."""
-        return ["-o", "plugin/last_login_dict="] if "last_login_dict" in self._settings else []
+        if "last_login_dict" in self._settings:  # Dovecot 2.3.
+            return ["-o", "plugin/last_login_dict="]
+        return ["-o", "mail_plugins/last_login=no"] if re.search("^last_login {", self._settings, re.M) else []
 
     def _run(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
         try:
