@@ -72,6 +72,16 @@ def test_applying_the_script_again_keeps_what_was_chosen(home, choice):
     assert postconf(postfix, "-n") == chosen
 
 
+@pytest.mark.parametrize(("theirs", "following"), [("inet:localhost:8891", "$smtpd_milters"), ("", "${smtpd_milters}")])
+def test_mail_from_the_sendmail_command_stays_unscanned(home, theirs, following):
+    postfix = Postfix(home / "postfix", f"smtpd_milters = {theirs}\nnon_smtpd_milters = {following}")
+    daemon = Service(home, ["milter"])
+    apply(daemon, "postfix", postfix.config)
+    assert postconf(postfix, "-xh", "non_smtpd_milters") == theirs
+    apply(daemon, "postfix", postfix.config, "--remove")
+    assert postconf(postfix, "-h", "non_smtpd_milters") == following
+
+
 def test_spamd_can_stand_between_postfix_and_dovecots_lmtp(home):
     postfix, dovecot = Postfix(home / "postfix"), Dovecot(home / "dovecot")
     with filtering(home, "lmtp", relay=f"lmtp://127.0.0.1:{dovecot.lmtp_port}") as daemon:

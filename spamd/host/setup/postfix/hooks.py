@@ -1,5 +1,6 @@
 """The three ways in which Postfix can hand mail to spamd."""
 
+import re
 from pathlib import Path
 
 from spamd.errors import ConfigError
@@ -11,6 +12,7 @@ from spamd.host.setup.steps import File, Step
 from spamd.settings.schema import Address
 
 HOOKS = ("milter", "content-filter", "proxy")
+_FOLLOWING = re.compile(r"\$[{(]?smtpd_milters\b[})]?")
 
 
 def steps(host: Installation, config: Config, hook: str | None, when_down: str | None) -> list[Step]:
@@ -61,6 +63,11 @@ class _Hooks:
                 others = [milter for milter in present if not leads_to_spamd(milter, self._host.settings)]
                 lists[key] = ", ".join([*others, f"{{ {endpoint(address)}, default_action={action} }}"])
         note = f"Scan mail as it arrives, after any other milters. While spamd is down, {outcome}."
+        # OpenDKIM's guides set this. It would have spamd judge what cron and webmail send, and mark it after signing.
+        if _FOLLOWING.search(local := config.written.get("non_smtpd_milters", "")):
+            theirs = ", ".join(entries(lists["smtpd_milters"])[:-1])
+            lists["non_smtpd_milters"] = _FOLLOWING.sub(lambda _: theirs, local)
+            note += " Mail from the sendmail command keeps the milters that it has, and no longer follows that list."
         return [*access, config.step(note, [*config.setting(lists), marking])]
 
     def content_filter(self) -> list[Step]:
