@@ -1,1 +1,1 @@
-"""The processes: a supervisor, one learner and the workers."""
+"""The processes: a supervisor, one learner, one recorder and the workers."""

@@ -1,1 +1,1 @@
-"""Verdicts, policy and feedback: the one API that every protocol calls."""
+"""Every decision about mail, users and callers, whichever protocol asks. Start at `service.py`."""

@@ -1,1 +1,1 @@
-"""Where mail is kept: files, mboxes, Maildirs and IMAP."""
+"""Where mail is kept: files, mboxes, Maildirs, IMAP and Dovecot's own stores."""

@@ -1,1 +1,1 @@
-"""Rows on disk: the journal of lessons in SQLite or PostgreSQL, snapshots and backups."""
+"""Rows on disk: the journal of lessons and listings in SQLite or PostgreSQL, snapshots and backups."""
