@@ -53,6 +53,7 @@ class SqliteJournal(Journal):
         except sqlite3.Error as error:
             raise self._failure(error) from None
         self._path, self._inode = path, _inode(path)
+        self._note = companions(path)[-1] if path else None
         self._is_folded = False
         for pragma in ("writable_schema = ON",) if forgiving else _PRAGMAS:
             self.query(f"PRAGMA {pragma}")
@@ -110,9 +111,8 @@ class SqliteJournal(Journal):
 
         While a backup's reading prevents that, a note tells the next start how much the journal must hold.
         """
-        if self._path and not self._is_folded:
+        if (note := self._note) and not self._is_folded:
             self.query("PRAGMA busy_timeout = 0")
-            note = companions(self._path)[-1]
             if not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
                 note.unlink(missing_ok=True)
                 self._is_folded = True
@@ -139,7 +139,7 @@ class SqliteJournal(Journal):
 
     def _noted_writes(self) -> int:
         with suppress(FileNotFoundError):
-            return int.from_bytes(companions(self._path)[-1].read_bytes()[:8]) if self._path else 0
+            return int.from_bytes(self._note.read_bytes()[:8]) if self._note else 0
         return 0
 
     @contextmanager

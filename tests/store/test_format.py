@@ -1,5 +1,6 @@
 """What each format stored must open, whole, for ever. Never regenerate format*/, which are made from corpora/sample."""
 
+import hashlib
 import json
 import shutil
 from pathlib import Path
@@ -14,6 +15,7 @@ from tests.learning.node import Node
 from tests.store.pin_format import correspondents, described, pin, sample
 
 FORMAT1, *LATER_FORMATS = sorted(Path(__file__).parent.glob("format*"))
+COUNTS_IN_0_1_0 = "1cfcf9262802d8eb7654e72fca9ef139"  # The start of the SHA-256 of that release's table for format1/.
 each_file = pytest.mark.parametrize("file", ["journal.db", "backup"])
 
 
@@ -39,6 +41,7 @@ def test_format_1_opens_whole_and_judges_as_before(file, tmp_path):
     node, expected = opened(FORMAT1 / file, tmp_path), json.loads((FORMAT1 / "expected.json").read_text())
     assert node.history().total == 83
     assert np.array_equal(node.memory.counts, node.journal_sum())
+    assert hashlib.sha256(node.memory.counts.data).hexdigest().startswith(COUNTS_IN_0_1_0)
     for user, scores in expected["log_odds"].items():
         labels = ["spam" if log_odds > 0 else "ham" for log_odds in scores]
         assert [node.verdict(raw, user).label for raw in sample("demo")] == labels
