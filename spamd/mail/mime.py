@@ -61,6 +61,7 @@ class Part(msgspec.Struct):
     is_attachment: bool = False
     is_shown: bool = True  # False for an alternative that the client passes over.
     disposition: bytes | None = None  # None unless the part may have a name.
+    decoded: bytes | None = None  # Its whole content, if that was read in one piece. The fingerprint needs it too.
 
     @property
     def is_text(self) -> bool:
@@ -83,6 +84,8 @@ class Part(msgspec.Struct):
 
     def content(self, max_bytes: int) -> bytes:
         """Undo the transfer encoding of the body's first `max_bytes`."""
+        if self.decoded is not None and max_bytes >= self.size:
+            return self.decoded
         encoded = self.raw[self.start : min(self.end, self.start + max_bytes)]
         return decode_transfer(original_text(encoded), self.encoding)
 
@@ -100,7 +103,10 @@ class Part(msgspec.Struct):
                 encoded, left_over = whole_base64(left_over + encoded)
             yield decode_transfer(encoded, self.encoding)
             start = end
-        yield decode_transfer(left_over + original_text(self.raw[start : self.end]), self.encoding)
+        last = decode_transfer(left_over + original_text(self.raw[start : self.end]), self.encoding)
+        if start == self.start:
+            self.decoded = last
+        yield last
 
     def _line_end(self, near: int) -> int:
         """Find a line's end, but not one that delivery made by breaking a long line."""
