@@ -37,6 +37,7 @@ _SHAPE_GAIN, _SENDER_GAIN, _VOUCHER_GAIN = 0.25, 0.2, 0.3
 _MOST_TRAIT_LOG_ODDS = 6.0
 
 _FEW_HAM_CAUTION = 5.0  # Over the square root of the ham lessons.
+_HARMLESS_SPAM_PER_HAM = 4
 _KIND_CAUTION, _NOTICE_CAUTION, _OWN_LINKS_CAUTION = 3.4, 1.5, 1.0
 # A kind is half known when it has one ham lesson for this many of spam, with its spam counted within these bounds.
 _SPAM_PER_HAM, _SPAM_ASSUMED, _MOST_SPAM = 10, 50, 1000
@@ -105,7 +106,7 @@ class Classifier:
             caution = max(_KIND_CAUTION, usual) + _NOTICE_CAUTION * bool(traits & trait.NOTICE)
             caution += _OWN_LINKS_CAUTION * bool(traits & trait.OWN_LINKS)
             caution *= wariness * _originality(logs[SPAM, bounds[_TEXT] : bounds[_TEXT + 1]], known)
-        threshold = THRESHOLD + _FEW_HAM_CAUTION / math.sqrt(known.ham[-1] + 1) + caution
+        threshold = _threshold(known.ham[-1], known.spam[-1]) + caution
         unfamiliar = kind if caution >= THRESHOLD else None
         return Assessment(sum(fields) + shape + sender + prior, threshold, fields, shape, sender, prior, unfamiliar)
 
@@ -174,6 +175,12 @@ def _field_scales(sizes: list[int]) -> list[float]:
 
 def _bounded(log_odds: float) -> float:
     return max(-_MOST_TRAIT_LOG_ODDS, min(_MOST_TRAIT_LOG_ODDS, log_odds))
+
+
+def _threshold(hams: int, spams: int) -> float:
+    """A model that has seen little ham finds unfamiliar ham spammy, the more so if it has seen much spam."""
+    surplus = (min(spams, _MOST_SPAM) + LESSONS_TO_BE_READY) / (hams + LESSONS_TO_BE_READY) / _HARMLESS_SPAM_PER_HAM
+    return THRESHOLD * (1 + math.log(max(1, surplus))) + _FEW_HAM_CAUTION / math.sqrt(hams + 1)
 
 
 def _ignorance(kind: Kind, ham: list[int], spam: list[int]) -> float:
