@@ -11,7 +11,7 @@ from spamd.tokens.sketch import SKETCH, content_similarity, nearness, similarity
 _PULL_FROM, _FULL_PULL = 0.52, 0.62
 _CLEARLY_NEARER = 0.08
 _COPY = 0.65
-_ALIKE_IN_CONTENT = 0.2  # Spam under good mail's headers shares less than this with its text and links.
+_ALIKE_IN_CONTENT = 0.25  # Spam under good mail's headers shares less than this with its text and links.
 _PAST_THRESHOLD = 2.0
 _HAM_TARGET = -3.0
 _NEWEST_LESSONS = 5000  # Bounds the time that one user's layer adds to a scan.
