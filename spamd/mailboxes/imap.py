@@ -14,6 +14,7 @@ from urllib.parse import unquote, urlsplit
 
 from spamd.atomic_files import replacing
 from spamd.errors import BadInput, NotAllowed, TryLater
+from spamd.mailboxes.batching import batched
 from spamd.mailboxes.files import Item
 from spamd.mailboxes.folder_names import encode_folder_name
 
@@ -98,7 +99,7 @@ class ImapFolder:
 
     def messages(self, max_bytes: int) -> Iterator[Item]:
         """Yield the new messages, oldest first, holding only one batch in memory."""
-        for batch in self._batches():
+        for batch in batched(self._sizes, self._sizes.__getitem__, _BATCH_MESSAGES, _BATCH_BYTES):
             with self._failures():
                 fetched = fetch_messages(self._imap, [uid for uid in batch if self._sizes[uid] <= max_bytes])
             for uid in batch:
@@ -206,18 +207,6 @@ class ImapFolder:
         # "N:*" includes the last message even when its UID is below N (RFC 3501, 6.4.8).
         new = (uid for uid in sorted(sizes) if uid > self._last_uid)
         return {uid: int(sizes[uid]) for uid in new if "\\deleted" not in flags.get(uid, "").lower().split()}
-
-    def _batches(self) -> Iterator[list[int]]:
-        batch: list[int] = []
-        batch_bytes = 0
-        for uid, size in self._sizes.items():
-            if batch and (len(batch) == _BATCH_MESSAGES or batch_bytes + size > _BATCH_BYTES):
-                yield batch
-                batch, batch_bytes = [], 0
-            batch.append(uid)
-            batch_bytes += size
-        if batch:
-            yield batch
 
 
 def fetch_values(imap: imaplib.IMAP4, uids: str, name: str) -> dict[int, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
+from spamd.mailboxes.batching import batched
 from spamd.mailboxes.files import Item
 
 _BATCH_MESSAGES = 64
@@ -9,17 +10,7 @@ _BATCH_BYTES = 512 << 10
 
 
 def batches(items: Iterable[Item], max_bytes: int) -> Iterator[list[Item]]:
-    batch: list[Item] = []
-    batch_bytes = 0
-    for item in items:
-        size = len(item.raw or b"")
-        if batch and (len(batch) == _BATCH_MESSAGES or batch_bytes + size > min(_BATCH_BYTES, max_bytes)):
-            yield batch
-            batch, batch_bytes = [], 0
-        batch.append(item)
-        batch_bytes += size
-    if batch:
-        yield batch
+    return batched(items, lambda item: len(item.raw or b""), _BATCH_MESSAGES, min(_BATCH_BYTES, max_bytes))
 
 
 def packed(batch: list[Item]) -> tuple[bytes, str]:
