@@ -33,7 +33,6 @@ _MORE_LABELS = re.compile(r"[^\s;.]*+\.")
 _POLICY = re.compile(r"(?:[(\s;,]p|policy|policy\s*+\.\s*+dmarc|\saction)\s*+=[\s\"]*+o?(none|quarantine|reject)\b")
 _DOMAIN_PROPERTIES = {
     "dkim": (("header", "d"), ("header", "i")),
-    "spf": (("smtp", "mailfrom"), ("smtp", "helo")),
     "dmarc": (("header", "from"),),
 }
 
@@ -57,7 +56,6 @@ class Authentication(msgspec.Struct, frozen=True):
     dmarc: str = ""
     policy: str = ""  # What the domain asks for when DMARC fails: none, quarantine or reject. Empty if not reported.
     signers: tuple[str, ...] = ()  # The domains whose DKIM signatures passed.
-    spf_domain: str = ""
     dmarc_domain: str = ""
 
     def voucher(self, domain: str) -> str:
@@ -76,27 +74,27 @@ def authentication(headers: bytes, servers: Collection[str]) -> Authentication:
     headers = b"\n" + headers
     is_tampered = any(map(_SEMICOLON_IN_IDENTITY.search, _SIGNATURE.findall(headers)))
     signatures: dict[str, str] = {}
-    spf = dmarc = ("", "")
-    policy = ""
+    dmarc = ("", "")
+    spf = policy = ""
     for value, mask in _trusted(headers, servers):
         above = set(signatures)
         for found in _RESULT.finditer(mask):
             method, result = found[1], found[2]
             if is_tampered and result != "fail":
                 continue
-            domain = _domain(value, mask, found)
             if method == "dkim":
+                domain = _domain(value, mask, found)
                 # One domain may sign twice. A result that names no domain speaks for them all.
                 if domain not in above and "" not in above and signatures.get(domain) != "pass":
                     signatures[domain] = result
             elif method == "spf":
-                spf = spf if spf[0] else (result, domain)
+                spf = spf or result
             elif not dmarc[0]:
-                dmarc = result, domain
+                dmarc = result, _domain(value, mask, found)
                 policy = asked[1] if (asked := _POLICY.search(value, found.end(2), found.end())) else ""
     signers = tuple(domain for domain, result in signatures.items() if domain and result == "pass")
     dkim = "pass" if signers else next(iter(signatures.values()), "")
-    return Authentication(dkim, spf[0], dmarc[0], policy, signers, spf[1], dmarc[1])
+    return Authentication(dkim, spf, dmarc[0], policy, signers, dmarc[1])
 
 
 def _trusted(headers: bytes, servers: Collection[str]) -> Iterator[tuple[str, str]]:

@@ -81,7 +81,7 @@ def test_what_a_sender_could_have_written_vouches_for_nothing(head):
 )
 def test_the_policy_is_read_as_each_checker_writes_it(result):
     found = checks(f"{OURS} spf=softfail smtp.mailfrom=x@b.example; dkim=none; {result}")
-    assert found == Authentication("none", "softfail", "fail", "reject", (), "b.example", "a.example")
+    assert found == Authentication("none", "softfail", "fail", "reject", (), "a.example")
 
 
 def test_no_header_and_no_result_are_no_evidence():
