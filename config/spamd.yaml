@@ -6,7 +6,7 @@
 # Holds the store and the token. Honours $XDG_STATE_HOME.
 # state_dir: ~/.local/state/spamd
 
-# The spamc socket that may teach; null is spamd.sock in state_dir.
+# The socket that commands and Dovecot use; null is spamd.sock in state_dir.
 socket: null
 
 # Scanning processes; null is one per core, at most 8.
@@ -43,7 +43,7 @@ recent_days: 14
 # Disk for those verdicts, at 5 to 6 kB each. Past this, the oldest go.
 recent_max_bytes: 8000000000
 
-# What happens to scanned mail. By default it is only tagged.
+# What happens to scanned mail. By default it only gets headers.
 policy:
   # Sender addresses or domains that are never spam. An entry applies only to mail that passed DKIM
   # or DMARC at one of `authserv_ids`, or came from `allow_networks`.
@@ -100,7 +100,7 @@ feedback:
   trap_lessons_per_hour: 100
   # How long mail from people whom a user wrote to is spared. 0 is off.
   correspondent_days: 365
-  # Ham lessons kept, and as many of spam. Past this, the heaviest contributor's oldest goes.
+  # Ham lessons kept, and as many of spam. Past this, each new one pushes out an older one.
   lessons_per_class: 50000
 
 # How logins and addresses map to users. Case never matters.

@@ -52,11 +52,20 @@ def parse(data: bytes) -> Any:
         # PyYAML's own text quotes the file, which may hold a password.
         problem = re.sub(r""" ['"].*['"]""", "", error.problem or "")
         lines = sorted({mark.line + 1 for mark in (error.context_mark, error.problem_mark) if mark})
-        raise BadSetting(f"line {' or '.join(map(str, lines))}", f"not valid YAML ({problem}). {_SYNTAX}") from None
+        advice = _pasted_space_advice(data) or _SYNTAX
+        raise BadSetting(f"line {' or '.join(map(str, lines))}", f"not valid YAML ({problem}). {advice}") from None
     except yaml.YAMLError:
         raise BadSetting("", "this is not text in UTF-8. Save the file as UTF-8.") from None
     except (ValueError, LookupError, AttributeError):
         raise BadSetting("", "a value looks like a date or a number, but is none. Put it in quotes.") from None
+
+
+def _pasted_space_advice(data: bytes) -> str:
+    """Text copied from a web page may hold no-break spaces, which look like the spaces that YAML needs."""
+    for number, line in enumerate(data.splitlines(), 1):
+        if "\N{NO-BREAK SPACE}".encode() in line.partition(b"#")[0]:
+            return f"Line {number} has a no-break space, as pasted text may. Type its spaces again."
+    return ""
 
 
 def _refuse_repeats(node: yaml.Node | None, prefix: str, visited: set[int]) -> None:

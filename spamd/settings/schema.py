@@ -115,7 +115,7 @@ class Feedback(Section):
         Meta(
             ge=50,
             le=250_000,
-            description="Ham lessons kept, and as many of spam. Past this, the heaviest contributor's oldest goes.",
+            description="Ham lessons kept, and as many of spam. Past this, each new one pushes out an older one.",
         ),
     ] = 50_000
 
@@ -165,7 +165,7 @@ class Settings(Section):
         default_factory=_default_state_dir
     )
     socket: Annotated[
-        str | None, Meta(description="The spamc socket that may teach; null is spamd.sock in state_dir.")
+        str | None, Meta(description="The socket that commands and Dovecot use; null is spamd.sock in state_dir.")
     ] = None
     workers: Annotated[
         Annotated[int, Meta(ge=1, le=64)] | None,
@@ -187,8 +187,8 @@ class Settings(Section):
     recent_max_bytes: Annotated[
         int, Meta(ge=1_000_000, description="Disk for those verdicts, at 5 to 6 kB each. Past this, the oldest go.")
     ] = 8_000_000_000
-    policy: Annotated[Policy, Meta(description="What happens to scanned mail. By default it is only tagged.")] = field(
-        default_factory=Policy
+    policy: Annotated[Policy, Meta(description="What happens to scanned mail. By default it only gets headers.")] = (
+        field(default_factory=Policy)
     )
     mail_servers: Annotated[MailServers, Meta(description="Who may ask for any user's verdict.")] = field(
         default_factory=MailServers

@@ -196,3 +196,10 @@ def test_a_damaged_file_loads_or_is_refused_and_keeps_its_password(load):
     for _ in range(500):
         at = dice.choice([at for at in range(len(whole)) if not whole.index("//") <= at <= whole.index("@")])
         assert "hunter2" not in shown(load, whole[:at] + dice.choice("\n\t\0 :-[]{}&*!|>'\"%@?#") + whole[at:])
+
+
+def test_a_pasted_no_break_space_is_named_with_its_line(tmp_path):
+    path = tmp_path / "spamd.yaml"
+    path.write_text("# One\N{NO-BREAK SPACE}worker\nworkers:\N{NO-BREAK SPACE}1\nrecent_days: 7\n", encoding="utf-8")
+    with pytest.raises(ConfigError, match="Line 2 has a no-break space"):
+        loading.load(str(path))

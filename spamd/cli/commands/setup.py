@@ -76,7 +76,7 @@ def _sweeping(host: Installation, beside: str) -> list[Step]:
 )
 @_peer("postfix", postfix.DIRECTORY)
 def _postfix(host: Installation, directory: str, remove: bool, hook: str | None, when_down: str | None) -> list[Step]:
-    """Scan Postfix's mail with the milter, or with an SMTP or LMTP filter."""
+    """Scan Postfix's mail. The hook is the milter, or an SMTP or LMTP filter."""
     config = postfix.Config(directory)
     if remove:
         return removal.steps(host, config)
@@ -104,7 +104,7 @@ def _exim(host: Installation, directory: str, remove: bool, when_down: str | Non
 def _dovecot(
     host: Installation, directory: str, remove: bool, version: str | None, accounts: list[str], domains: list[str]
 ) -> list[Step]:
-    """File spam into Junk, and teach when users move mail into or out of it."""
+    """File spam into Junk, and learn from users. Moving mail into or out of Junk teaches."""
     servers = Servers.find(host, dovecot=directory)
     if remove:
         return dovecot.removal(servers.dovecot)
@@ -148,6 +148,6 @@ def _prometheus(host: Installation, directory: str, remove: bool) -> list[Step]:
 @config_option
 @json_option
 def _live(config: str | None, as_json: bool) -> None:
-    """End a trial: act on spamd's verdicts, and retire the old filter."""
+    """End a trial. Act on spamd's verdicts, and retire the old filter."""
     host = Installation.find(config)
     _show(trial.live(host, Servers.find(host)), as_json)

@@ -104,7 +104,7 @@ def shared_verdict(verdicts: list[Verdict]) -> Verdict:
 
 
 def _by_scope(sections: dict[str, RecipientPolicy], names: UserNames) -> dict[str, list[RecipientPolicy]]:
-    """A domain's scope starts with @. A key such as john.doe may be a login or a domain, so it stands for both."""
+    """A domain's scope starts with @. A key such as first.last may be a login or a domain, so it stands for both."""
     found: dict[str, list[RecipientPolicy]] = {}
     for key, section in sections.items():
         is_domain = key.strip().startswith(_DOMAIN_MARKS)
