@@ -6,7 +6,15 @@ import pytest
 
 from tests.daemon_process import Daemon
 from tests.learning.node import Node
+from tests.mail.clock import count_steps
 from tests.peers.postgres import Postgres
+
+
+@pytest.fixture(scope="session", autouse=True)
+def steady_stopwatch():
+    with pytest.MonkeyPatch.context() as patch:
+        count_steps(patch, seconds_each=3e-6)
+        yield
 
 
 @pytest.fixture

@@ -2,10 +2,13 @@
 
 import re
 
+from spamd.mail.folding import squeeze
+
 LEFT_TO_RIGHT, RIGHT_TO_LEFT, POP = "\u202d\u202e\u202c"
 _POPS = POP + "\u2069"
 _DEEPEST = 125  # As in Unicode's own algorithm.
 _CONTROL = re.compile("([\u202a-\u202e\u2066-\u2069])")
+_CONTROLS = re.compile("[\u202a-\u202e\u2066-\u2069]+")
 _RIGHT_TO_LEFT_LETTERS = re.compile("[\u0590-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]+")
 _NOT_LETTERS = re.compile(r"[\W\d_]+")
 
@@ -13,6 +16,8 @@ _NOT_LETTERS = re.compile(r"[\W\d_]+")
 def as_shown(text: str, paragraph_end: str = "\n") -> str:
     if RIGHT_TO_LEFT not in text:
         return text
+    if not squeeze(text):  # Padding, with nothing to turn.
+        return _CONTROLS.sub("", text)
     return paragraph_end.join([_paragraph(one) if RIGHT_TO_LEFT in one else one for one in text.split(paragraph_end)])
 
 

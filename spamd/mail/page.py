@@ -56,12 +56,16 @@ class Page:
         self._pieces.append(BLOCK_END)
 
     def add_html(self, html: bytes) -> None:
-        done = 0
+        done, before = 0, self._progress()
         try:
-            for done in gather(html, self.found, self._stopwatch):  # noqa: B007
+            for start in gather(html, self.found, self._stopwatch):
                 if self.is_full():
                     break
+                if start > done:
+                    done, before = start, self._progress()
         except OutOfTime:
+            # The slice in hand is skimmed from its start.
+            self._settled, self._pieces[:], self._is_in_armour, self.found.text_room = before
             self._pieces.append(BLOCK_END)
             self.found.tags = {_SKIMMED_MARK: None} | self.found.tags
             for text, targets in skim(html, done, self._stopwatch):
@@ -70,6 +74,9 @@ class Page:
                 if self.is_full():
                     break
         self._pieces.append(BLOCK_END)
+
+    def _progress(self) -> tuple[str, list[str], bool, int]:
+        return self._settled, self._pieces.copy(), self._is_in_armour, self.found.text_room
 
     def _add_plain(self, text: str) -> None:
         """Add it a little at a time, while there is room. When the time is up, only its end is still read."""

@@ -7,6 +7,7 @@ import pytest
 from spamd.mail import stopwatch
 from spamd.mail.html import slices
 from spamd.mail.reading import read
+from tests.mail.clock import count_steps
 from tests.mail.hostile import BASE64, PAGES, PARTS, nested
 from tests.mail.messages import HEADERS, html, html_part, multipart, part, plain
 
@@ -28,7 +29,8 @@ def parsed(monkeypatch):
 
 
 @pytest.mark.parametrize("kind", PAGES)
-def test_the_pitch_is_read_amid_costly_html_which_is_parsed_in_small_slices(kind, parsed):
+def test_the_pitch_is_read_amid_costly_html_which_is_parsed_in_small_slices(kind, parsed, monkeypatch):
+    count_steps(monkeypatch, seconds_each=0.001)
     padding = PAGES[kind](100_000)
     assert found(html(padding + PITCH + padding)) == FOUND
     assert max(map(len, parsed)) < 1.3 * slices.LAST_SLICE_BYTES
@@ -65,6 +67,18 @@ def test_with_no_time_left_the_end_is_skimmed_and_that_is_evidence(monkeypatch, 
     page = f"<style>p{{top:0}}</style><i hidden>agenda</i><!-- agenda -->{PITCH.replace('ea', '<b>&#101;</b>a')}"
     raw = HEADERS + multipart("mixed", part("agenda"), html_part("<div>\n" * 100_000 + page))
     assert (found(raw), read(raw).markup, parsed) == (FOUND, b"<too costly to read>", [])
+
+
+def test_text_is_read_once_at_whichever_step_the_time_runs_out(monkeypatch):
+    raw = HEADERS + multipart("mixed", part("buy"), html_part("<wbr>" * 3000 + PITCH + "<wbr>" * 3000))
+    for steps in range(8, 40):
+        count_steps(monkeypatch, seconds_each=stopwatch.CAREFUL / steps)
+        assert found(raw) == (b"buy cheap pills", FOUND[1])
+
+
+def test_skimming_cuts_no_character_in_two(monkeypatch):
+    monkeypatch.setattr(stopwatch.Stopwatch, "is_past", lambda _, seconds: seconds == stopwatch.CAREFUL)
+    assert found(html("\u200b" * 200_000 + PITCH)) == FOUND
 
 
 def test_where_a_page_is_cut_changes_nothing(monkeypatch):

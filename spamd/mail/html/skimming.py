@@ -16,6 +16,7 @@ _UNSHOWN = re.compile(
     + rb"|(?=[^<>]{8})[^<>]{1,200}?(?:\shidden\b|display\s*+:\s*+none|font-size\s*+:\s*+0(?![.\d]))[^<]*+)",
     re.I,
 )
+_REST_OF_CHARACTER = re.compile(rb"[\x80-\xbf]{1,3}")
 _TEXT = re.compile(rb">\s*+[^<]")
 _BRACKETS = ((b"<!--", b"-->"), (b"<style", b"</style"), (b"<script", b"</script"), (b"<", b">"))
 _TARGET = re.compile(rb"""href\s*+=[\s"']*+([^\s"'<>]++)""", re.I)
@@ -28,11 +29,17 @@ def skim(html: bytes, start: int, stopwatch: Stopwatch) -> Iterator[tuple[str, l
     lower = html.lower()
     while start < len(html):
         if start < len(html) - _WINDOW_BYTES and stopwatch.is_past(LAST):
-            start = max(len(html) - _WINDOW_BYTES, html.find(b"<", len(html) - _WINDOW_BYTES))
-        window = html[start : start + _WINDOW_BYTES]
+            start = _character_start(html, len(html) - _WINDOW_BYTES)
+            start = max(start, html.find(b"<", start))
+        window = html[start : _character_start(html, start + _WINDOW_BYTES)]
         if _TEXT.search(b">" + window):
             yield _skimmed(window)
         start = _past_open_token(lower, start, start + len(window))
+
+
+def _character_start(html: bytes, near: int) -> int:
+    rest = _REST_OF_CHARACTER.match(html, near)
+    return rest.end() if rest else near
 
 
 def _past_open_token(html: bytes, start: int, end: int) -> int:
