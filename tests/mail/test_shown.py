@@ -60,8 +60,9 @@ def test_other_files_are_not_read():
         multipart("alternative", part("Invited."), part(EVENT, "text/calendar; method=REQUEST")),
         multipart("mixed", html_part("Invited."), attached(EVENT, "application/octet-stream")),
         multipart("mixed", part("Invited."), part(EVENT, "text/calendar"), attached(EVENT, "application/ics", "a.ics")),
+        multipart("alternative", part("Invited."), part(EVENT, "text/x-vcalendar")),
     ],
-    ids=["alternative", "attached", "twice"],
+    ids=["alternative", "attached", "twice", "older type"],
 )
 def test_an_invitation_is_read_once_as_a_client_shows_it(body):
     found = read(HEADERS + body)

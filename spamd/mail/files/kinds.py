@@ -10,7 +10,7 @@ Kind = Literal["calendar", "page", "pdf", ""]
 _SNIFFED_BYTES = 3000
 _PAGE_TYPES = (b"text/html", b"image/svg+xml", b"application/xhtml+xml")
 _PAGE_NAMES = (".htm", ".html", ".shtm", ".shtml", ".xht", ".xhtml", ".svg")
-_CALENDAR_TYPES = (b"text/calendar", b"application/ics")
+_CALENDAR_TYPES = (b"text/calendar", b"text/x-vcalendar", b"application/ics")
 _CALENDAR = re.compile(rb"\W{0,100}+begin:vcalendar")
 _PAGE = re.compile(rb"[^\w<]*+(?=<)(?s:.*?)<(?:!doctype\s++html|html|head|body|svg|script|meta|div|form|p|a|h1)[\s/>]")
 

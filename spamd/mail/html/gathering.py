@@ -187,6 +187,8 @@ def _add_tag(found: Findings, tag: str, attributes: dict[str, str | None]) -> bo
 
 
 def _fold(details: LexborNode) -> None:
+    """Leave only its first summary."""
+    has_summary = False
     for child in details.iter(include_text=True):
-        if child.tag != "summary":
+        if has_summary or not (has_summary := child.tag == "summary"):
             child.decompose(recursive=False)

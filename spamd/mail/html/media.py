@@ -11,6 +11,8 @@ NEVER, SOMETIMES, ON_A_DESKTOP = range(3)
 _DESKTOP, _PHONE = {"width": 1000, "height": 800}, {"width": 375, "height": 700}
 _QUERY = re.compile(r"\s*+(not\b|only\b|)\s*+([a-z]*+)(.*)", re.S)
 _FEATURE = re.compile(r"\(([^()]*+)\)")
+_ALTERNATIVE = re.compile(r",|\bor\b")
+_RANGE = re.compile(r"\(([^()<>]++)([<>])=?\s*+(width|height)\s*+([^()]*+)\)")
 _SIZE = re.compile(r"(min-|max-|)(?:device-)?(width|height)(?:([:<>])=?(.+))?")
 _ALWAYS_SUPPORTED = re.compile(r"@layer\b[^(]*+|@supports\s*+\(\s*+display\s*+:\s*+(?:none|block|flex|grid)\s*+\)")
 _LONGEST = 1000
@@ -19,11 +21,17 @@ _LONGEST = 1000
 def _holds(prelude: str) -> int:
     if not prelude.startswith("@media") or len(prelude) > _LONGEST:
         return ON_A_DESKTOP if _ALWAYS_SUPPORTED.fullmatch(prelude) else SOMETIMES
-    queries = prelude.removeprefix("@media").split(",")
+    queries = _ALTERNATIVE.split(_RANGE.sub(_as_bounds, prelude.removeprefix("@media")))
     on_desktop = [_matches(query, _DESKTOP) for query in queries]
     if True in on_desktop:
         return ON_A_DESKTOP
     return SOMETIMES if None in on_desktop or any(_matches(query, _PHONE) for query in queries) else NEVER
+
+
+def _as_bounds(found: re.Match[str]) -> str:
+    """Spell `(1px < width < 9px)` as `(width>1px)(width<9px)`."""
+    length, comparison, side, rest = found.groups()
+    return f"({side}{'>' if comparison == '<' else '<'}{length})({side}{rest})"
 
 
 def _matches(query: str, screen: dict[str, int]) -> bool | None:

@@ -147,12 +147,15 @@ def _parse(source: bytes, tags: int, end: int, *, is_continued: bool) -> Slice:
         pieces[1::2] = map(_RENAMED.__getitem__, pieces[1::2])
         source = b"".join(pieces)
     tree = LexborHTMLParser(source, options=LexborDocumentOptions.WO_EVENTS)
-    css = [_with_media(style.text(deep=False), style.attrs.get("media")) for style in tree.tags("style")]
+    css = list(map(_css, tree.tags("style")))
     marked = tree.css(f"[{_OURS}]:not(template)") if is_continued else ()
     return Slice(tree, end, css, is_renamed, [(node, int(node.attrs.sget(_OURS))) for node in marked], [])
 
 
-def _with_media(css: str, media: str | None) -> str:
+def _css(style: LexborNode) -> str:
+    css, media = style.text(deep=False), style.attrs.get("media")
+    if (style.attrs.get("type") or "text/css").lower() != "text/css":
+        return ""
     return f"@media {media}{{{css}}}" if media else css
 
 

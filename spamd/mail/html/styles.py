@@ -185,6 +185,14 @@ def _change(style: str) -> Change | None:
 changes = Memo(_change, entries=4096, longest=1000)
 
 
+def is_plain_to_see(style: str) -> bool:
+    """Whether it surely makes text no harder to see."""
+    change = changes[style]
+    if change is None or change.with_variables:
+        return False
+    return change.scale >= 1 if change.pixels is None else change.pixels >= SMALLEST_LEGIBLE_PIXELS
+
+
 def _hides_all_within(declared: dict[str, str]) -> bool:
     get = declared.get
     if get("display") == "none":

@@ -11,7 +11,7 @@ from selectolax.lexbor import LexborNode
 from spamd.mail.html.media import ON_A_DESKTOP, SOMETIMES, holds
 from spamd.mail.html.selectors import Finder, selector_of, selectors_in
 from spamd.mail.html.slices import Slice
-from spamd.mail.html.styles import MAX_STYLE_CHARACTERS, without_comments
+from spamd.mail.html.styles import MAX_STYLE_CHARACTERS, is_plain_to_see, without_comments
 from spamd.mail.memo import Memo
 from spamd.mail.stopwatch import STYLE_RULES, Stopwatch
 
@@ -21,13 +21,20 @@ _LONGEST_SELECTOR_LIST = 20_000
 _REMEMBERED_CHARACTERS = 20_000
 _RULES_PER_ELEMENT = 100
 _BLOCKS_PER_CHECK = 16
+_LONGEST_INTRICATE = 200
+_REVEALING_CHARACTERS = 200
 
 _MATTERS = re.compile(
     r"color|background|font(?!-[fw])|display|visibility|opacity|overflow|position|indent|:\s*+-|clip|scale|--|max-h|\\"
     r"|direction|unicode-bidi"
 )
 _REVEALS = re.compile(r"display\s*+:\s*+(?!none)[a-z]|visibility\s*+:\s*+visible")
+_FADING = re.compile(r"(font-size|opacity)\s*+:[^;]{1,200}+")
+_QUOTED = re.compile(r"""\\.|"(?>[^"\\\n]++|\\.)*+"|'(?>[^'\\\n]++|\\.)*+'""")
+_MOST_QUOTED = 5000
 _LAST_NAME = re.compile(r"(?:(?<![^\s>+~])|[.#])[\w-]++(?=(?>::?[\w-]++|\[[^\[\]]*+\])*+\Z)")
+_CONDITION = re.compile(r":(?:is|not|where|has)\((?>[^()]++|\([^()]*+\))*+\)", re.I)
+_ALWAYS = ":not(#_)"
 _ANY = "*"
 
 _Rule = tuple[int, str, str]  # Its position, selector and declarations.
@@ -95,7 +102,8 @@ class Cascade:
 def _parse(css: str, stopwatch: Stopwatch) -> Stylesheet:
     sheet: Stylesheet = {}
     conditions = [ON_A_DESKTOP]  # And one for each open at-rule: how surely it, and all around it, hold.
-    for position, block in enumerate(without_comments(css).replace("<!--", "").replace("-->", "").split("}"), 1):
+    css = _QUOTED.sub(_escaped, without_comments(css), _MOST_QUOTED)
+    for position, block in enumerate(css.replace("<!--", "").replace("-->", "").split("}"), 1):
         if not position % _BLOCKS_PER_CHECK and stopwatch.is_past(STYLE_RULES):
             break
         if "{" not in block:
@@ -109,16 +117,31 @@ def _parse(css: str, stopwatch: Stopwatch) -> Stylesheet:
             declarations = _only_revealing(declarations.lower()) if conditions[-1] == SOMETIMES else ""
         if declarations and _MATTERS.search(declarations.lower()):
             for text in selectors_in(listed.rpartition(";")[2][:_LONGEST_SELECTOR_LIST]):
-                sheet.setdefault(_filed_under[text := text.strip()], []).append((position, text, declarations))
+                rule = _understood(position, text.strip(), declarations)
+                sheet.setdefault(_filed_under[rule[1]], []).append(rule)
     return sheet
+
+
+def _understood(position: int, text: str, declarations: str) -> _Rule:
+    """A condition too intricate to match, as in `p:not(div a)`, may hold."""
+    if "(" in text and len(text) <= _LONGEST_INTRICATE and selector_of(text) is None:
+        return position, _CONDITION.sub(_ALWAYS, text), _only_revealing(declarations[-_REVEALING_CHARACTERS:].lower())
+    return position, text, declarations
+
+
+def _escaped(quoted: re.Match[str]) -> str:
+    """Within a string, a brace or a semicolon ends nothing."""
+    return quoted[0].replace("{", r"\7b ").replace("}", r"\7d ").replace(";", r"\3b ")
 
 
 def _only_revealing(declarations: str) -> str:
     """What only some readers see is read, so a rule that holds for only some can show text but not hide it."""
-    if not (("display" in declarations or "visible" in declarations) and _REVEALS.search(declarations)):
-        return ""
-    priority = "!important" if "!" in declarations else ""
-    return f"display:block{priority};visibility:visible{priority};overflow:visible{priority}"
+    last = {found[1]: found[0] for found in _FADING.finditer(declarations)}
+    kept = [one for one in last.values() if is_plain_to_see(one)]
+    if ("display" in declarations or "visible" in declarations) and _REVEALS.search(declarations):
+        priority = "!important" if "!" in declarations else ""
+        kept.append(f"display:block{priority};visibility:visible{priority};overflow:visible{priority}")
+    return ";".join(kept)
 
 
 def _last_name(selector: str) -> str:
