@@ -22,6 +22,7 @@ from spamd.daemon.children import Child
 from spamd.daemon.shared import LEARNER, Shared
 from spamd.daemon.sockets import bind_all, close_all
 from spamd.errors import ConfigError
+from spamd.mail.files import pdf
 from spamd.planted_links import refuse_links
 from spamd.settings.addresses import settle_addresses
 from spamd.settings.loading import load
@@ -58,6 +59,7 @@ def serve(config: str | None) -> int:
     try:
         for interface in sockets:
             worker.listener(interface)  # Imported before the fork, so the workers share the pages.
+        pdf.library()
         gc.freeze()
         workers = [
             Child("worker", slot, partial(worker.run, shared, slot, sockets))

@@ -30,7 +30,7 @@ _LIMITS = {
 
 def add_pdf(page: Page, content: bytes, stopwatch: Stopwatch) -> None:
     with stopwatch.stopped():
-        pypdf = _library()
+        pypdf = library()
     texts: list[str] = []
     # It raises all kinds of error on damage. What was found until then stands.
     with suppress(Exception, OutOfTime), pypdf.apply_configuration(**_LIMITS), _limited(stopwatch):
@@ -46,7 +46,7 @@ def add_pdf(page: Page, content: bytes, stopwatch: Stopwatch) -> None:
 
 def _shortened(leaf: Any) -> Any:
     """pypdf parses all of a page's drawing before it gives any text, which would take ten times as long."""
-    generic = _library().generic
+    generic = library().generic
     drawing = leaf.get_contents().get_data()
     start = max(0, drawing.find(b"BT"))
     end = drawing.rfind(b"ET", start, start + _DRAWING_BYTES)
@@ -57,8 +57,8 @@ def _shortened(leaf: Any) -> Any:
 
 
 @cache
-def _library() -> ModuleType:
-    """It takes 10 MB and a tenth of a second, which commands and sites that meet no PDF are spared."""
+def library() -> ModuleType:
+    """It takes 10 MB and a tenth of a second, which commands are spared. The daemon calls this as it starts."""
     import pypdf
 
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)
