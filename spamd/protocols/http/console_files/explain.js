@@ -40,9 +40,9 @@ function explain() {
 async function explanation(body, name, memory, result) {
   result ??= await post("explain", { user: name }, body);
   async function learn(label, whom) {
-    const { outcome } = await post(`learn/${label}`, { user: whom }, body);
+    const { outcome, personal } = await post(`learn/${label}`, { user: whom }, body);
     result = await post("explain", { user: name }, body);
-    return { outcome, nextCopy: { [name]: result } };
+    return { outcome, personal, nextCopy: { [name]: result } };
   }
   // Unless another message has taken its place meanwhile.
   const taught = () => buttons.isConnected && panel.load(() => explanation(body, name, memory, result), { quietly: true });

@@ -6,18 +6,20 @@ const OUTCOMES = { learned: "Learned as", relabelled: "Relabelled as", duplicate
 const whose = (user) => (user ? foreign(user) : "the site");
 
 /** What to say after teaching. A lesson for the site does not overrule a user's own, so their next copy may differ. */
-function told({ outcome, label, user, nextCopy }) {
+function told({ outcome, personal, label, user, nextCopy }) {
   const isWrong = ([name, { verdict }]) => (!user || name === user) && (verdict === "spam") !== (label === "spam");
   const [name, next] = Object.entries(nextCopy).findLast(isWrong) ?? [];
   const rule = next?.rule.toLowerCase().replaceAll("_", " ");
   return [
     `${OUTCOMES[outcome]} ${label} for `, whose(user),
+    personal ? " alone, since one user can move the site only so far" : "",
     next ? element("span.failed", {}, ". But the next copy for ", whose(name), ` is still ${next.verdict} (${rule}).`) : "",
   ];
 }
 
 /**
- * `learn(label, user)` performs the request, and gives its `outcome` and `nextCopy`, the verdicts by user; "" is the site.
+ * `learn(label, user)` performs the request, and gives its `outcome`, whether it is `personal`, and `nextCopy`,
+ * the verdicts by user; "" is the site.
  * `memory` holds the choice and the last outcome, so pass the same object when the same message is drawn again.
  */
 export function teacher({ subject, users, learn, memory, taught = () => {} }) {

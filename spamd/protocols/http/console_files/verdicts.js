@@ -26,8 +26,8 @@ export function coverage({ oldest, days, node, in_cluster }) {
 
 export function recordTeacher({ id, subject, users }, memory, taught) {
   async function learn(label, user) {
-    const { outcome } = await post(`recent/learn/${label}`, { id, user });
-    return { outcome, nextCopy: (await get("recent/explain", { id })).next_copy };
+    const { outcome, personal } = await post(`recent/learn/${label}`, { id, user });
+    return { outcome, personal, nextCopy: (await get("recent/explain", { id })).next_copy };
   }
   return teacher({ subject, users, learn, memory, taught });
 }

@@ -35,6 +35,14 @@ def test_a_dropped_file_is_explained_and_taught_byte_for_byte(page, site):
     assert site.call("/v1/learn/ham", message)["outcome"] == "duplicate"
 
 
+def test_a_lesson_that_stays_personal_says_so(page, site):
+    sign_in(page, site, "explain?user=loner")
+    explain(page, ham(4321).decode())
+    button(page, "Spam").click()
+    expect(page.locator(".outcome")).to_contain_text("Learned as spam for loner alone")
+    assert site.call("/v1/undo?user=loner", b"")["total"] == 1
+
+
 @pytest.mark.parametrize(
     ("charset", "text"), [("ISO-8859-1", "Déjeuner au café"), ("Shift_JIS", "会議は木曜日です"), ("utf-8", "Café 会議")]
 )
