@@ -201,7 +201,8 @@ class Filter:
         tag = self.settings.policy.subject_tag
         with self._pending(len(raws)):
             identities = await self._each(lambda raw: identify(unwrapped(raw), tag).message, raws)
-            outcomes = await self.learner.ask(requests.Forget(identities, teacher), list[str])
+            former_names = list(await self.stored_names(teacher)) if teacher else []
+            outcomes = await self.learner.ask(requests.Forget(identities, teacher, former_names), list[str])
         for identity in identities:
             self.recent.note_report(identity, teacher, None)
         return outcomes

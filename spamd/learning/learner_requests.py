@@ -154,7 +154,8 @@ class Learner:
         if isinstance(request, EraseUser):
             return users.erase(self.writer, request.name)
         if isinstance(request, Forget):
-            return [self.writer.forget(identity, request.teacher) for identity in request.identities]
+            names = {request.teacher, *request.former_names}
+            return [self.writer.forget(identity, names) for identity in request.identities]
         if any(sample.key != self.writer.model.key for sample in request.samples):
             return TryLater("The store has just been replaced. Send the message again.")
         outcomes = [

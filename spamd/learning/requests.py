@@ -55,6 +55,7 @@ class Learn(_Request, frozen=True):
 class Forget(_Request, frozen=True):
     identities: list[bytes]
     teacher: str
+    former_names: list[str] = []  # Under which that user also has lessons.
 
 
 class Undo(_Request, frozen=True):

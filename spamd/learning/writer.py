@@ -146,8 +146,8 @@ class Writer:
         is_confirmed = earlier and earlier.kind == "observation" and earlier.label == label
         return "relabelled" if earlier and not is_confirmed else "learned"
 
-    def forget(self, identity: bytes, teacher: str) -> Literal["forgotten", "unknown"]:
-        versions = self.lessons.versions(identity, teacher)
+    def forget(self, identity: bytes, teachers: Iterable[str]) -> Literal["forgotten", "unknown"]:
+        versions = [lesson for teacher in teachers for lesson in self.lessons.versions(identity, teacher)]
         self.apply([], versions)
         return "forgotten" if versions else "unknown"
 

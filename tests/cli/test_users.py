@@ -64,7 +64,10 @@ def test_lessons_are_found_under_a_name_that_has_become_an_alias(site):
     assert b"now means support" in site.cli("user", "list").stdout
     assert as_json(site, "user", "rename", "help", "support")["reports"] == 1
     assert ("help" in names(site), names(site)["support"]["reports"]) == (False, 2)
-    assert as_json(site, "undo", "--user", "desk", "--yes")["total"] == 3
+    site.call("/v1/learn/spam?user=other", spam(10))
+    assert site.cli("forget", "--user", "support", "-", input=spam(10)).stdout.startswith(b"1 forgotten")
+    assert names(site).keys() & {"desk", "other"} == {"other"}
+    assert as_json(site, "undo", "--user", "desk", "--yes")["total"] == 2
 
 
 def test_history_shows_and_searches_who_sent_what(site):
