@@ -37,7 +37,7 @@ _WORDING = {
         ("ログイン用の確認コード", "確認コードは 826431 です。有効期限は10分です。他の人には教えないでください。"),
     ),
 }
-_MAILBOXES = ("no-reply", "account", "noreply", "security")
+_MAILBOXES = ("no-reply", "account", "info", "kontakt")
 
 
 def account_notices():

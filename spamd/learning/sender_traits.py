@@ -5,15 +5,18 @@ import re
 
 from spamd.bayes.traits import FORGED, NOTICE, VOUCHER_SHIFT, answer
 from spamd.mail.domains import registered_domain
+from spamd.mail.folding import fold
 from spamd.mail.reading import Reading
 from spamd.tokens.tokenizer import FIELDS, HASH_BITS, Tokens
 
 _TEXT = FIELDS.index("text")
 _NOTICE_TOKENS = 250  # About 150 words.
 _REPLY_OR_ATTACHMENT = 1 << 4 | 1 << 7
-_ROLE = re.compile(
-    r"reply|respond|repond|antwort|account$|secur|verif|auth|login|sign-?in|password|notif|support|service|team|hello"
-)
+_ROLE = re.compile(r"reply|respond|repond|antwort|account$|secur|verif|auth|login|sign-?in|password|notif")
+_DIGITS = re.compile(rb"\d{4}|\d{3}[ -]\d{3}")
+_CODE_WORDS = "code código codice kod kód koodi otp код κωδικ رمز קוד कोड コード 验证码 驗證碼 코드 인증번호"
+_CODE = re.compile(b"|".join(re.escape(word) for word in fold(_CODE_WORDS, 500).split()))
+_ACTION = re.compile(rb"reset|passw|token|verif|confirm|activat|login|sign-?in|magic|recover")
 
 
 def sender_traits(reading: Reading, tokens: Tokens, key: bytes) -> int:
@@ -42,7 +45,12 @@ def sender_traits(reading: Reading, tokens: Tokens, key: bytes) -> int:
 
 
 def _is_notice(reading: Reading, tokens: Tokens) -> bool:
-    """A few lines that a program sent, such as a sign-in code."""
-    if tokens.bounds[_TEXT + 1] - tokens.bounds[_TEXT] >= _NOTICE_TOKENS or tokens.traits & _REPLY_OR_ATTACHMENT:
+    """A few lines that a program sent, such as a sign-in code. A bounce is no example of those."""
+    size, mailbox = tokens.bounds[_TEXT + 1] - tokens.bounds[_TEXT], reading.origin.address.partition("@")[0]
+    if size >= _NOTICE_TOKENS or tokens.traits & _REPLY_OR_ATTACHMENT or mailbox in ("", "mailer-daemon", "postmaster"):
         return False
-    return bool(_ROLE.search(reading.origin.address.partition("@")[0])) or b"auto-submitted: auto-g" in reading.headers
+    if _ROLE.search(mailbox) or b"auto-submitted: auto-g" in reading.headers:
+        return True
+    return size < _NOTICE_TOKENS // 2 and bool(
+        _ACTION.search(reading.links) or (_CODE.search(reading.text) and _DIGITS.search(reading.text))
+    )
