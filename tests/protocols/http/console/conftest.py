@@ -1,5 +1,6 @@
 import pytest
 
+from spamd.store.sqlite import SqliteJournal
 from tests.daemon_process import Daemon
 from tests.peers.chromium import chromium
 from tests.sample_mail import train
@@ -24,8 +25,11 @@ def page(browser):
 
 @pytest.fixture(scope="module")
 def site(tmp_path_factory):
-    with Daemon(
-        tmp_path_factory.mktemp("console"), max_message_bytes=100_000, policy={"quarantine_score": 10}
-    ) as daemon:
+    daemon = Daemon(tmp_path_factory.mktemp("console"), max_message_bytes=100_000, policy={"quarantine_score": 10})
+    daemon.state.mkdir(0o700)
+    # Which words are shaded depends a little on the hash key.
+    with SqliteJournal.creating(daemon.state / "journal.db", b"a key for a test"):
+        pass
+    with daemon:
         train(daemon)
         yield daemon
