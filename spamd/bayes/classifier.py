@@ -38,7 +38,7 @@ _MOST_TRAIT_LOG_ODDS = 6.0
 
 _FEW_HAM_CAUTION = 5.0  # Over the square root of the ham lessons.
 _HARMLESS_SPAM_PER_HAM = 4
-_KIND_CAUTION, _NOTICE_CAUTION, _OWN_LINKS_CAUTION = 3.4, 1.5, 1.0
+_KIND_CAUTION, _NOTICE_CAUTION, _OWN_LINKS_CAUTION = 3.35, 1.5, 1.0
 # A kind is half known when it has one ham lesson for this many of spam, with its spam counted within these bounds.
 _SPAM_PER_HAM, _SPAM_ASSUMED, _MOST_SPAM = 10, 50, 1000
 # A text is a known spam's if at most the first share of its tokens is new to spam, and is its own from the second.

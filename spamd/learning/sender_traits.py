@@ -12,7 +12,10 @@ from spamd.tokens.tokenizer import FIELDS, HASH_BITS, Tokens
 _TEXT = FIELDS.index("text")
 _NOTICE_TOKENS = 250  # About 150 words.
 _REPLY_OR_ATTACHMENT = 1 << 4 | 1 << 7
-_ROLE = re.compile(r"reply|respond|repond|antwort|account$|secur|verif|auth|login|sign-?in|password|notif")
+_ROLE = re.compile(
+    r"reply|respond|repond|antwort|account$|secur|verif|auth|login|sign-?in|password|notif"
+    r"|support|service|team|hello|^info|[ck]onta[ck]t|^mail$"
+)
 _DIGITS = re.compile(rb"\d{4}|\d{3}[ -]\d{3}")
 _CODE_WORDS = "code código codice kod kód koodi otp код κωδικ رمز קוד कोड コード 验证码 驗證碼 코드 인증번호"
 _CODE = re.compile(b"|".join(re.escape(word) for word in fold(_CODE_WORDS, 500).split()))
