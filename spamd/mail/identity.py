@@ -12,7 +12,7 @@ from spamd.mail.mime import Part, Tree
 from spamd.mail.parsed import Parsed
 
 _WHITE_SPACE = b" \t\r\n"
-_CHUNK_BYTES = 1 << 20
+_CHUNK_BYTES = 1 << 17  # Other scans get their turn between chunks.
 _DECODED_BYTES = 2 << 20
 _PARTED_BYTES = 32 << 20
 _LEAST_CHARACTERS = 32
