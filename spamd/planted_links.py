@@ -30,12 +30,25 @@ def as_owner_of(folder: Path) -> Iterator[None]:
         if os.geteuid() == 0 and folder.exists():
             owner = folder.lstat() if folder.lstat().st_uid else folder.stat()
             if owner.st_uid:
-                stack.callback(os.setgroups, os.getgroups())
-                stack.callback(os.setegid, os.getegid())
-                stack.callback(os.seteuid, 0)
-                os.setgroups([])
-                os.setegid(owner.st_gid or owner.st_uid)
-                os.seteuid(owner.st_uid)
+                stack.enter_context(as_account(owner.st_uid, owner.st_gid or owner.st_uid))
                 if not os.access(folder.parent, os.X_OK, effective_ids=True):  # Then it cannot plant anything.
                     stack.close()
         yield
+
+
+@contextmanager
+def as_account(uid: int, gid: int) -> Iterator[None]:
+    """Have root act as another account, with only this group. Anyone else stays who they are."""
+    if os.geteuid() != 0:
+        yield
+        return
+    own_gid, own_groups = os.getegid(), os.getgroups()
+    try:
+        os.setgroups([])
+        os.setegid(gid)
+        os.seteuid(uid)
+        yield
+    finally:
+        os.seteuid(0)
+        os.setegid(own_gid)
+        os.setgroups(own_groups)

@@ -23,6 +23,7 @@ from spamd.errors import BadInput, NotAllowed, SpamdError, TryLater
 from spamd.filter.access.callers import accounts_teacher
 from spamd.filter.users.names import UserNames
 from spamd.host.installation import spool_folder
+from spamd.planted_links import as_account
 from spamd.protocols.http.client import RemoteClient
 from spamd.protocols.spamc.client import ask_spamc
 from spamd.settings.schema import Settings
@@ -98,7 +99,7 @@ def flush(settings: Settings) -> Outcome:
         for uid, folders in queues(settings).items():
             with outcome.noting(spool / str(uid)):
                 _trim(folders, outcome)
-                with _as_account(uid, spool.stat().st_gid), _locked(folders[0]):
+                with as_account(uid, spool.stat().st_gid), _locked(folders[0]):
                     try:
                         _teach(settings, deliver, reports(folders), spool / str(uid), outcome)
                     except TryLater as error:
@@ -210,23 +211,6 @@ def age(path: Path) -> float:
         return abs(time.time() - path.lstat().st_mtime)
     except FileNotFoundError:  # The hook has just finished with it.
         return 0
-
-
-@contextmanager
-def _as_account(uid: int, gid: int) -> Iterator[None]:
-    if os.geteuid() != 0:
-        yield
-        return
-    own_gid, own_groups = os.getegid(), os.getgroups()
-    try:
-        os.setgroups([])
-        os.setegid(gid)
-        os.seteuid(uid)
-        yield
-    finally:
-        os.seteuid(0)
-        os.setegid(own_gid)
-        os.setgroups(own_groups)
 
 
 @contextmanager
