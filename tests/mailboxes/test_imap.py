@@ -18,6 +18,7 @@ from spamd.mailboxes import imap
 from spamd.mailboxes.folder_names import encode_folder_name
 from spamd.mailboxes.imap import AccessToken, Address, ImapFolder
 from tests.cli.commands import spamd
+from tests.daemon_process import free_port
 from tests.peers import require
 
 PASSWORD = "sésame"
@@ -55,11 +56,6 @@ service imap-login {{
 }}
 """
 user_numbers = itertools.count()
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def take_tokens(home, mechanism):
