@@ -1,7 +1,7 @@
 """How the filter is doing and what to do next, for `status` and the console alike."""
 
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -11,8 +11,9 @@ from spamd import __version__
 from spamd.bayes.classifier import still_needed
 from spamd.filter.service import Filter
 from spamd.filter.verdict import UNSURE_SCORE
+from spamd.learning.requests import Status
 from spamd.telemetry import health, last_sweep, metrics, timeline
-from spamd.wording import lessons_needed
+from spamd.wording import MAIL_KINDS, lessons_needed, listed, printable
 
 _MOST_LAG_SECONDS = 30
 _SILENT_DAYS = 14
@@ -58,9 +59,11 @@ class Condition(Struct, frozen=True):
     sweep: last_sweep.LastSweep | None = None
     unswept_seconds: float = 0
     is_turning_mail_away: bool = False
+    unfamiliar_kinds: Sequence[str] = ()
+    sole_teachers: Sequence[str] = ()
 
 
-def overview(service: Filter) -> dict[str, Any]:
+def overview(service: Filter, model: Status) -> dict[str, Any]:
     """Counts are this node's. All but the timeline's are since it started."""
     now, settings = time.time(), service.settings
     spans, messages = timeline.spans(now), metrics.messages.totals("verdict")
@@ -77,9 +80,12 @@ def overview(service: Filter) -> dict[str, Any]:
         sweep=sweep,
         unswept_seconds=now - sweep.time if sweep else 0,
         is_turning_mail_away=health.is_turning_mail_away(),
+        unfamiliar_kinds=model.unfamiliar_kinds,
+        sole_teachers=model.sole_teachers,
     )
-    return {
+    return asdict(model) | {
         "version": __version__,
+        "shadow": settings.policy.shadow,
         "healthy": service.is_healthy,
         "started": metrics.start_time.value(),
         "now": now,
@@ -176,9 +182,24 @@ def _training(condition: Condition) -> Iterator[Advice]:
     if taught[more] > _LOPSIDED * taught[fewer]:
         finding = f"The model has {taught[more] // taught[fewer]} {more} lessons for each of {fewer}."
         yield Advice("todo", finding, f"Teach it more {fewer}.", (_learn(fewer),))
+    yield from _gaps(condition)
     if mail and (days := int(condition.silent_seconds // 86400)) >= _SILENT_DAYS:
         finding = f"Nothing has been taught for {days} days."
         yield Advice("todo", finding, "Check that users' reports still reach spamd.", ("spamd doctor",))
+
+
+def _gaps(condition: Condition) -> Iterator[Advice]:
+    """The mail that a ready model still judges weakly, or not at all."""
+    is_one_person = condition.sweep and condition.sweep.mailboxes + condition.sweep.failed == 1
+    if condition.sole_teachers and not is_one_person:
+        names = printable(listed(condition.sole_teachers))
+        finding = f"Nearly all that the model knows came from {names}, so it judges no other user's mail."
+        remedy = "If others get mail here, sweep their mailboxes, or teach it from a folder."
+        yield Advice("todo", finding, remedy, ("spamd sweep", _learn("ham"), _learn("spam")))
+    if condition.unfamiliar_kinds:
+        kinds = "; ".join(MAIL_KINDS[kind] for kind in condition.unfamiliar_kinds)
+        finding = f"The model has few good examples of some kinds of mail, so it may miss spam like them: {kinds}."
+        yield Advice("todo", finding, "Teach it some good mail of each kind.", (_learn("ham"),))
 
 
 def _learn(label: str) -> str:

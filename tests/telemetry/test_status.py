@@ -6,6 +6,7 @@ import re
 import pytest
 
 from spamd.filter.overview import Condition, advise
+from spamd.telemetry.last_sweep import LastSweep
 from spamd.telemetry.timeline import SERIES, Span
 from tests.daemon_process import wait_until
 from tests.sample_mail import ham, spam, train
@@ -32,6 +33,10 @@ HEALTHY = {
         ({}, "fine", "Nothing needs attention"),
         ({"taught": {"ham": 500, "spam": 8}}, "todo", "needs 12 more spam before"),
         ({"taught": {"ham": 30, "spam": 300}}, "todo", "10 spam lessons for each of ham"),
+        ({"unfamiliar_kinds": ["html"]}, "todo", "such as newsletters"),
+        ({"unfamiliar_kinds": ["html"], "taught": {"ham": 0, "spam": 0}}, "todo", "needs 20 more ham"),
+        ({"sole_teachers": ["sales"]}, "todo", "came from sales, so it judges no other user's mail"),
+        ({"sole_teachers": ["sales"], "sweep": LastSweep(1, 0, 0, 0, 0, 0)}, "fine", "Nothing"),
         ({"scanned": 0}, "todo", "No mail has been scanned"),
         ({"is_current": False, "lag_seconds": 99}, "problem", "catching up"),
         ({"lag_seconds": 99}, "problem", "for 99 seconds"),
@@ -53,7 +58,7 @@ def test_advice_fits_the_condition(change, level, words):
 
 
 def test_status_follows_a_site_from_empty_to_working(start_daemon):
-    daemon = start_daemon(policy={"reject_score": 40})
+    daemon = start_daemon(policy={"reject_score": 40, "shadow": True})
     daemon.call("/v1/learn/ham", ham(1))
     text = daemon.cli("status").stdout.decode()
     assert "not ready: needs 19 more ham and 20 more spam" in text
@@ -65,7 +70,8 @@ def test_status_follows_a_site_from_empty_to_working(start_daemon):
     daemon.call("/v1/learn/ham?user=treasurer", spam(2))
     wait_until(lambda: sum(daemon.call("/v1/status")["timeline"]["week"]["counts"]["lost_ham"]))
     text = daemon.cli("status").stdout.decode()
-    assert re.search(r"^Model +ready$", text, re.M)
+    assert re.search(r"^Model +ready$", text, re.M) and re.search(r"^Trial +spamd only watches", text, re.M)
+    assert "Lacks good" in text and "few good examples" in text and "All well" not in text
     assert re.search(r"^Ham +2 +2 +2 +2$", text, re.M) and re.search(r"^Lost ham +1 +1 +1 +1$", text, re.M)
     assert "unsure from 0, spam from 5, reject from 40" in text
     assert re.search(r" spam +1  #+$", text, re.M)

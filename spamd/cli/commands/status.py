@@ -44,6 +44,7 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
     mean = status["mean_scan_seconds"]
     facts = {
         "Model": f"ready{only}" if status["ready"] else f"not ready: needs {needs}",
+        "Trial": status.get("shadow") and "spamd only watches, until you apply `spamd setup live`",
         "Lacks good": status["ready"] and "; ".join(MAIL_KINDS[kind] for kind in status["unfamiliar_kinds"]),
         "Lessons": f"{lessons['ham']:,} ham, {lessons['spam']:,} spam; {count_of(status['users'], 'user')} teaching",
         "Last lesson": status["last_feedback"] and _moment(status["last_feedback"]),

@@ -3,15 +3,13 @@
 from collections.abc import AsyncIterator
 from typing import Any
 
-import msgspec
-
 from spamd.filter.overview import overview
 from spamd.protocols.http.api.call import Call, Operation
 
 
 async def _status(call: Call) -> Any:
     await call.service.recent.settle()
-    return msgspec.structs.asdict(await call.service.status()) | overview(call.service)
+    return overview(call.service, await call.service.status())
 
 
 async def _backup(call: Call) -> AsyncIterator[bytes]:
