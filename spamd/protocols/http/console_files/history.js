@@ -6,7 +6,7 @@ import { Panel, showMore } from "./panel.js";
 const PAGE = 50;
 const PREVIEWED = 5;
 const panel = new Panel("history");
-const notice = panel.section.querySelector(".notice");
+const { notice } = panel;
 const { user, ids } = panel.form.elements;
 let shown;
 

@@ -7,7 +7,7 @@ import { Panel, showMore } from "./panel.js";
 
 const PAGE = 100;
 const panel = new Panel("lists");
-const notice = panel.section.querySelector(".notice");
+const { notice } = panel;
 const adding = panel.section.querySelector("form.adding");
 let shown;
 

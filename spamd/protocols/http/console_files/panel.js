@@ -1,4 +1,4 @@
-// A view's result area, with its loading and error states.
+// What every view shares: the result area with its loading and error states, and the Since and Until fields.
 
 import { element, visible } from "./dom.js";
 
@@ -10,8 +10,11 @@ export class Panel {
   constructor(view) {
     this.section = document.querySelector(`[data-view=${view}]`);
     this.form = this.section.querySelector("form");
-    this.result = this.section.querySelector(".result");
-    this.error = this.section.querySelector(".error");
+    this.form?.querySelector("slot[name=span]")?.replaceWith(document.querySelector("#span").content.cloneNode(true));
+    this.error = element("p.error", { role: "alert" });
+    this.notice = element("p.notice", { role: "status", tabindex: -1 });
+    this.result = element("div.result");
+    this.section.append(this.error, this.notice, this.result);
   }
 
   /**

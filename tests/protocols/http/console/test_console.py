@@ -35,6 +35,17 @@ def test_only_the_token_signs_in_and_signing_out_forgets_it(page, site):
     assert page.evaluate("sessionStorage.length + localStorage.length") == 0
 
 
+def test_each_view_that_searches_has_the_shared_fields_once_and_keeps_its_own_values(page, site):
+    sign_in(page, site)
+    for day, view in enumerate(("Recent", "History", "Compare"), 1):
+        go(page, view)
+        since = page.locator("[data-view]:visible").get_by_label("Since")
+        expect(page.locator(f"[data-view={view.lower()}]")).to_be_visible()
+        expect(since).to_have_value("")
+        since.fill(f"2025-01-0{day}T09:00")
+        page.wait_for_url(f"**#{view.lower()}?since=2025-01-0{day}T09%3A00")
+
+
 def test_overview_shows_traffic_scores_thresholds_and_corrections(page, start_daemon):
     daemon = start_daemon(policy={"reject_score": 50})
     sign_in(page, daemon)
