@@ -5,6 +5,7 @@ from collections.abc import Collection
 
 from spamd.errors import BadInput, NotAllowed, TooLarge
 from spamd.filter.service import Filter
+from spamd.filter.users.names import tagged_address
 from spamd.mail.attached import attached_messages
 from spamd.mail.recognising import require_mail
 from spamd.protocols.connection import counted
@@ -30,7 +31,7 @@ def report_label(service: Filter, recipient: str) -> Label | None:
     if addresses.spam or addresses.ham:
         for spelling in service.judge.names.spellings(recipient):
             for label in LABELS:
-                if spelling in (address.strip().lower() for address in getattr(addresses, label)):
+                if spelling in map(tagged_address, getattr(addresses, label)):
                     return label
     return None
 

@@ -1,10 +1,13 @@
 import json
+from itertools import product
+from urllib.parse import quote
 
 import pytest
 
 from tests.daemon_process import Daemon
 
 VOUCHED = "Authentication-Results: mx.example.org; dkim=pass header.d={}\n"
+FORMS = "bücher.example", "xn--bcher-kva.example"
 LOCAL_CF = b"""\xef\xbb\xbf# Lists\r
 required_score 4\r
 Blacklist_From  a@one.example, *@two.example\t*.three.example  # bulk\r
@@ -49,6 +52,16 @@ def test_a_users_or_a_domains_entry_comes_first_and_applies_to_nobody_else(daemo
     assert rule(daemon, "x@fixed.example", users[0]) == "DENIED"
     assert daemon.call("/v1/allow/list")["total"] == 0
     assert b"fixed.example  # for sales@example.org\n" in daemon.cli("allow", "list", "--all").stdout
+
+
+@pytest.mark.parametrize(("lead", "typed"), list(product(["", "@", "ops@"], FORMS)))
+def test_an_international_domain_has_its_lists_in_either_form(daemon, lead, typed):
+    owner = quote(lead + typed)
+    daemon.call(f"/v1/deny/add?user={owner}", b"junk.example")
+    assert [rule(daemon, "x@junk.example", quote(f"ops@{form}")) for form in FORMS] == ["DENIED", "DENIED"]
+    assert daemon.call(f"/v1/deny/list?all=1&search={quote('büch')}")["total"] == 1
+    daemon.call(f"/v1/deny/remove?user={owner}", b"junk.example")
+    assert rule(daemon, "x@junk.example", quote(f"ops@{typed}")) == "NOT_READY"
 
 
 @pytest.mark.parametrize("spelling", ["@", "*@", ".", "*."])

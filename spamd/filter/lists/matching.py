@@ -1,11 +1,12 @@
 """Match a message's sender against the allow and deny lists, in the settings and in the store."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
 from spamd.filter.access.networks import Networks
 from spamd.filter.lists.entries import HOW_TO_VOUCH, SENDER_LISTS, SenderList, plain_entry
+from spamd.filter.users.names import dns_form, readable_form
 from spamd.filter.users.recipients import Recipient
 from spamd.filter.verdict import Envelope
 from spamd.learning.listing_index import ListingIndex
@@ -22,6 +23,14 @@ class _Match(Struct, gc=False):
     entry: str
     scope: str
     applies: bool  # False for an allow entry when nothing vouches for the sender.
+
+
+def _owners_of(scope: str) -> Collection[str]:
+    """The names under which its entries may be stored. A domain typed without its @ was kept as a login would be."""
+    if not (scope.startswith("@") and "." in scope):
+        return (scope,)
+    domain = dns_form(scope)
+    return dict.fromkeys(mark + form for form in (domain, readable_form(domain)) for mark in ("@", ""))
 
 
 class SenderLists:
@@ -71,9 +80,7 @@ class SenderLists:
 
     def _matches(self, origin: Origin, envelope: Envelope, scope: str) -> Iterator[_Match]:
         """From comes before the envelope. For each, the most specific entry is first, and allow wins a tie."""
-        # As in the settings, a domain may be named without its @.
-        names = (scope, scope[1:]) if scope.startswith("@") and "." in scope else (scope,)
-        owners = list(filter(self._stored.may_hold, names))
+        owners = list(filter(self._stored.may_hold, _owners_of(scope)))
         if not (owners or scope in self._scopes):
             return
         is_proven = bool(origin.address and (origin.vouched or envelope.client_address in self._networks))

@@ -7,7 +7,7 @@ from collections.abc import Awaitable, Callable
 
 from spamd.errors import SpamdError
 from spamd.filter.judge import Message
-from spamd.filter.users.names import UserNames
+from spamd.filter.users.names import UserNames, tagged_address
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.settings.schema import Feedback
 from spamd.store.lesson import Sample
@@ -26,7 +26,7 @@ _tasks: set[asyncio.Task[None]] = set()
 
 class Traps:
     def __init__(self, feedback: Feedback, names: UserNames, observe: _Observe) -> None:
-        self._addresses = {address.strip().lower() for address in feedback.traps}
+        self._addresses = set(map(tagged_address, feedback.traps))
         self._names, self._observe, self._per_hour = names, observe, feedback.trap_lessons_per_hour
 
     def notice(self, message: Message, envelope: Envelope, verdict: Verdict) -> None:

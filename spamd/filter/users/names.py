@@ -1,6 +1,8 @@
 """Map logins and addresses to users."""
 
 import re
+import unicodedata
+from contextlib import suppress
 
 from spamd.errors import BadInput
 from spamd.settings.schema import Users
@@ -8,11 +10,35 @@ from spamd.store.lesson import SITE
 
 _LONGEST_NAME = 320
 _SOURCE_ROUTE = re.compile(r"\A@[^:]*+:")  # Mail servers deliver @relay:sales@example.org to sales@example.org.
+_LONGEST_CONVERTED = 100  # Punycode takes quadratic time.
+
+
+def dns_form(domain: str) -> str:
+    """Not `ascii_domain`, whose older rules would give straße.example the users of strasse.example."""
+    domain = domain.lower().strip("@.")
+    if domain.isascii() or len(domain) > _LONGEST_CONVERTED:
+        return domain
+    labels = unicodedata.normalize("NFC", domain).split(".")
+    return ".".join(each if each.isascii() else f"xn--{each.encode('punycode').decode()}" for each in labels)
+
+
+def readable_form(domain: str) -> str:
+    """The reverse of `dns_form`."""
+    with suppress(UnicodeError):
+        labels = domain.split(".")
+        return ".".join(each[4:].encode().decode("punycode") if each.startswith("xn--") else each for each in labels)
+    return domain
+
+
+def tagged_address(address: str) -> str:
+    """One spelling for an address whose tag matters."""
+    local, at, domain = address.strip().lower().rpartition("@")
+    return local + at + dns_form(domain)
 
 
 class UserNames:
     def __init__(self, settings: Users) -> None:
-        self._domains = {domain.lower().strip("@.") for domain in settings.domains}
+        self._domains = set(map(dns_form, settings.domains))
         delimiters = re.escape(settings.tag_delimiters)
         self._tag = re.compile(f"(?<=.)[{delimiters}].*" if delimiters else "(?!)", re.S)
         self._aliases = {self._plain(alias): self._plain(user) for alias, user in settings.aliases.items()}
@@ -38,15 +64,15 @@ class UserNames:
         return SITE if name is None else self.teacher(name)
 
     def address(self, name: str) -> str:
-        """The name in lower case and without its tag, before any alias or `users.domains` applies."""
+        """The name in one spelling and without its tag, before any alias or `users.domains` applies."""
         name = _SOURCE_ROUTE.sub("", name.strip().strip("<>").lower())
         local, _, domain = name.rpartition("@") if "@" in name else (name, "", "")
-        local, domain = self._tag.sub("", local.strip('"')), domain.rstrip(".")
+        local, domain = self._tag.sub("", local.strip('"')), dns_form(domain)
         return f"{local}@{domain}" if domain else local
 
     def spellings(self, recipient: str) -> tuple[str, str]:
         """With its tag and without, for addresses that are not users: report+spam@ and report+ham@ may differ."""
-        return recipient.strip().lower().rstrip("."), self.address(recipient)
+        return tagged_address(recipient), self.address(recipient)
 
     def _plain(self, name: str) -> str:
         local, _, domain = (address := self.address(name)).rpartition("@")

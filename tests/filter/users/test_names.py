@@ -4,7 +4,7 @@ from itertools import permutations
 import pytest
 
 from spamd.errors import BadInput
-from spamd.filter.users.names import UserNames
+from spamd.filter.users.names import UserNames, tagged_address
 from spamd.filter.verdict import Envelope
 from spamd.settings.schema import Users
 from spamd.store.lesson import SITE
@@ -32,6 +32,10 @@ def newsletter(issue):
         ("orders+x@example.net", "sales"),
         ("sales@example.com", "sales@example.com"),
         ("+plus@example.com", "+plus@example.com"),
+        ("Jörg@BÜCHER.example.", "jörg@xn--bcher-kva.example"),
+        ("sales@bu\u0308cher.example", "sales@xn--bcher-kva.example"),
+        ("sales@straße.example", "sales@xn--strae-oqa.example"),
+        ("jörg.müller", "jörg.müller"),
         ("nobody", "nobody"),
         ("<>", None),
         ("root", "ops"),
@@ -40,6 +44,13 @@ def newsletter(issue):
 )
 def test_names_and_addresses_map_to_users(name, user):
     assert NAMES.user(name) == user
+
+
+@pytest.mark.parametrize(("written", "given"), [*permutations(["bücher.example", "xn--bcher-kva.example"])])
+def test_the_settings_may_name_either_form_of_a_domain(written, given):
+    assert UserNames(Users(domains=[written])).user(f"sales@{given}") == "sales"
+    assert UserNames(Users(aliases={f"info@{written}": "sales"})).user(f"info@{given}") == "sales"
+    assert tagged_address(f"Report+Spam@{written}") in NAMES.spellings(f"report+spam@{given}")
 
 
 def test_only_naming_nobody_teaches_the_site():

@@ -18,7 +18,10 @@ from spamd.filter.lists.entries import (
     checked_entry,
     read_entries,
 )
+from spamd.filter.users.names import readable_form
 from spamd.protocols.http.api.call import Call, Operation
+
+_XN_LABEL = re.compile(r"xn--[a-z0-9-]+")
 
 
 class _Entry(Struct, gc=False):
@@ -67,6 +70,11 @@ async def _import(list_name: SenderList, call: Call) -> Any:
     return {"user": owner, **counts, "skipped": skipped, "warning": _warning(list_name, call)}
 
 
+def _shows(text: str, search: str) -> bool:
+    """An international domain is found by either of its forms."""
+    return search in text or ("xn--" in text and search in _XN_LABEL.sub(lambda label: readable_form(label[0]), text))
+
+
 async def _list(list_name: SenderList, call: Call) -> Any:
     is_all = call.parameters.get("all", "0").lower() not in ("0", "false")
     if is_all and "user" in call.parameters:
@@ -80,7 +88,7 @@ async def _list(list_name: SenderList, call: Call) -> Any:
         found += [
             (scope, entry, True) for scope in in_settings if owner in (None, scope) for entry in in_settings[scope]
         ]
-        return [_Entry(entry, user, fixed) for user, entry, fixed in sorted(found) if search in f"{entry} {user}"]
+        return [_Entry(entry, user, fixed) for user, entry, fixed in sorted(found) if _shows(f"{entry} {user}", search)]
 
     entries = await asyncio.to_thread(rows)
     shown = entries[: call.number("limit", len(entries))]
