@@ -1,6 +1,7 @@
 """Phrases that the daemon, the doctor and the commands all use."""
 
 import re
+import time
 import unicodedata
 from collections.abc import Mapping, Sequence
 
@@ -30,7 +31,11 @@ def search_terms(text: str) -> set[str]:
 
 
 def count_of(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    return f"{number:,} {noun}{'' if number == 1 else 'es' if noun.endswith('x') else 's'}"
+
+
+def moment(unix_time: float, *, seconds: bool = False) -> str:
+    return time.strftime("%F %T" if seconds else "%F %R", time.localtime(unix_time))
 
 
 def listed(items: Sequence[str]) -> str:

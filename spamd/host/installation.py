@@ -14,8 +14,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from spamd.errors import ConfigError
-from spamd.host.setup.steps import Step
+from spamd.host.setup.steps import COPY, Step
 from spamd.settings.loading import SYSTEM_FILE, find_file, load
+from spamd.settings.problems import hide_passwords
 from spamd.settings.schema import Address, Settings, parse_address
 
 ACCOUNT = "spamd"
@@ -43,6 +44,11 @@ class Installation(NamedTuple):
         script = Path(sys.executable).with_name("spamd")
         executable = str(script) if script.exists() else f"{sys.executable} -m spamd"
         return cls(settings, path and os.path.abspath(os.path.expanduser(path)), executable, group, gid)
+
+    @property
+    def has_password(self) -> bool:
+        store = self.settings.store or ""
+        return hide_passwords(store) != store
 
     @property
     def spamc_limit(self) -> int:
@@ -78,11 +84,12 @@ class Installation(NamedTuple):
         for key, value in wanted.items():
             section, _, name = key.rpartition(".")
             (nested.setdefault(section, {}) if section else nested)[name] = value
-        commands = [
-            self.command(f"config {changes}"),
-            *([reload] if reload and not self.settings.feedback.server else []),
-        ]
-        return Step(note, commands, edits=[self.config or SYSTEM_FILE], settings=nested)
+        file, commands = self.config or SYSTEM_FILE, [self.command(f"config {changes}")]
+        if self.has_password:  # Whoever makes the file private later would not think of its copy.
+            commands.insert(0, f"chmod go= {shlex.quote(file + COPY)}")
+        if reload and not self.settings.feedback.server:
+            commands.append(reload)
+        return Step(note, commands, edits=[file], settings=nested)
 
     def directory_of(self, server: str) -> str | None:
         """None unless set-up has connected that server."""

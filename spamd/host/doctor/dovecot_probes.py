@@ -10,11 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spamd.host.doctor import probes
+from spamd.host.doctor.dovecot_checks import SET_UP
 from spamd.host.doctor.findings import Finding
-from spamd.host.installation import SERVICE, Installation, ask
+from spamd.host.installation import RELOAD, Installation, ask
 from spamd.host.setup import dovecot
 
-_SET_UP = "Apply `spamd setup dovecot`."
 _PROBED_USER = "spamd-doctor@doctor.invalid"
 _SCANNED = b"X-Spam-Status: No\r\n"
 _SIEVE_SETTINGS = re.compile(r"^(?:dovecot_\w+ = .*|sieve_\w+ = .*|(?:plugin|sieve_.*) {\n(?:  .*\n)*})", re.M)
@@ -75,10 +75,10 @@ def _reporting(host: Installation, account: _Account, groups: Sequence[int]) -> 
         return Finding("fail", "reports", "spamc is missing, and Dovecot's hooks need it.", "Install spamc.")
     if code == os.EX_IOERR:
         text = f"spamd refuses the reports that the account {name} makes for its users."
-        remedy = f"Put {name} in feedback.trusted_accounts, and run `systemctl reload {SERVICE}`."
+        remedy = f"Put {name} in feedback.trusted_accounts, and run `{RELOAD}`."
         return Finding("fail", "reports", text, remedy)
     if code:
-        return Finding("fail", "reports", f"The account {name} cannot open {socket}.", _SET_UP)
+        return Finding("fail", "reports", f"The account {name} cannot open {socket}.", SET_UP)
     return Finding("ok", "reports", f"As {name}, Dovecot can report a move.")
 
 
@@ -86,13 +86,13 @@ def _filing(host: Installation, config: dovecot.Config, account: _Account, group
     settings, version = host.settings, dovecot.installed_version()
     if not settings.listen.spamc and config.starts_as_root("lmtp") and version == "2.3":
         text = "Dovecot 2.3 cannot open the socket as it delivers, so all recipients of a message share one verdict."
-        return Finding("warn", "filing", text, f"Switch listen.spamc on, and restart spamd. {_SET_UP}")
+        return Finding("warn", "filing", text, f"Switch listen.spamc on, and restart spamd. {SET_UP}")
     hook, spam = f"{config.programs('execute')}/spamd-verdict", _SCANNED + probes.message(settings)
     answer = account.run(hook, message=spam, groups=groups).stdout
     if answer == b"shadow":
         return Finding("ok", "filing", f"As {account.name}, Dovecot is told that this is a trial, and files nothing.")
     if not answer.startswith(b"replace|YES|"):
-        return Finding("fail", "filing", f"{hook} gets no verdict for a mailbox.", _SET_UP)
+        return Finding("fail", "filing", f"{hook} gets no verdict for a mailbox.", SET_UP)
     with tempfile.TemporaryDirectory() as home:
         # Only Sieve's settings, since with the rest Dovecot would make a mailbox for the made-up user.
         scratch, mail = Path(home, "dovecot.conf"), Path(home, "spam.eml")
@@ -105,5 +105,5 @@ def _filing(host: Installation, config: dovecot.Config, account: _Account, group
     if not re.search(rb"store message in folder: .*Junk", tried.stdout):
         cause = re.search(r"(?i)(?:error|fatal|warning): (.*)", tried.stderr.decode(errors="replace"))
         text = f"In a test run, {script} did not file spam into Junk{f': {cause[1]}' if cause else '.'}"
-        return Finding("fail", "filing", text, f"{_SET_UP} If that does not help, check Dovecot's sieve_ settings.")
+        return Finding("fail", "filing", text, f"{SET_UP} If that does not help, check Dovecot's sieve_ settings.")
     return Finding("ok", "filing", f"As {account.name}, Dovecot gets a mailbox's own verdict and files spam into Junk.")

@@ -9,14 +9,16 @@ from pathlib import Path
 from spamd.host import spool as spooling
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import SERVICE, Installation, closed_folder, spool_folder
-from spamd.settings.problems import hide_passwords
-from spamd.wording import count_of
+from spamd.wording import count_of, moment
 
 _OVERDUE_SECONDS = 300
 
 
 def permissions(host: Installation) -> Iterator[Finding]:
     state = Path(host.settings.state_dir)
+    if host.settings.feedback.server:  # The state is on the daemon's host.
+        yield from _config_faults(host, 0)
+        return
     if not state.is_dir():
         remedy = "Start the daemon, which makes it, or give the --config that the daemon uses."
         yield Finding("warn", "permissions", f"{state} does not exist.", remedy)
@@ -63,13 +65,8 @@ def _config_faults(host: Installation, owner: int) -> Iterator[Finding]:
         return
     mode = os.stat(host.config).st_mode
     if mode & stat.S_IWOTH:
-        yield Finding(
-            "fail",
-            "permissions",
-            f"Every account can change {host.config}.",
-            f"chmod o-w {host.config}",
-        )
-    if mode & 0o044 and (store := host.settings.store) and hide_passwords(store) != store:
+        yield Finding("fail", "permissions", f"Every account can change {host.config}.", f"chmod o-w {host.config}")
+    if mode & 0o044 and host.has_password:
         text = f"{host.config} holds a database password, and other accounts can read it."
         yield Finding("fail", "permissions", text, f"chown {owner} {host.config} && chmod 600 {host.config}")
 
@@ -87,7 +84,7 @@ def spool(host: Installation) -> Iterator[Finding]:
 def _waiting(host: Installation, queue: list[Path]) -> Iterator[Finding]:
     if reports := spooling.reports(queue):
         is_overdue = spooling.age(reports[0]) > _OVERDUE_SECONDS
-        since = time.strftime("%Y-%m-%d %H:%M", time.localtime(time.time() - spooling.age(reports[0])))
+        since = moment(time.time() - spooling.age(reports[0]))
         yield Finding(
             "fail" if is_overdue else "warn",
             "spool",

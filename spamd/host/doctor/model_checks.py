@@ -1,6 +1,5 @@
 """Checks of the store and of what has been taught."""
 
-import time
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
@@ -12,7 +11,7 @@ from spamd.protocols.spamc.client import Client
 from spamd.settings.schema import Settings
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import journal_path
-from spamd.wording import count_of
+from spamd.wording import count_of, moment
 
 _MOST_LAG_SECONDS = 30
 
@@ -47,7 +46,7 @@ def training(status: dict[str, Any]) -> Iterator[Finding]:
             commands = [f"`{command}`" for command in advice["commands"] if command != "spamd doctor"]
             yield Finding("warn", "model", advice["finding"], f"{advice['remedy']} {' or '.join(commands)}".strip())
     if last := status["last_feedback"]:
-        yield Finding("ok", "feedback", f"The last lesson came at {time.strftime('%F %R', time.localtime(last))}.")
+        yield Finding("ok", "feedback", f"The last lesson came at {moment(last)}.")
     else:
         remedy = "Apply `spamd setup dovecot`, so that moving mail to Junk teaches."
         yield Finding("warn", "feedback", "No feedback has ever arrived.", remedy)

@@ -1,6 +1,5 @@
 """Whether sweeps reach the daemon. The daemon's own advice covers one that is late or that failed."""
 
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -8,13 +7,13 @@ from spamd.errors import SpamdError
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import SERVICE, Installation
 from spamd.protocols.http.client import RemoteClient
+from spamd.wording import count_of, moment
 
 
 def last(host: Installation, status: dict[str, Any], *, has_dovecot: bool) -> Iterator[Finding]:
     if sweep := status["sweep"]:
-        ended = time.strftime("%F %R", time.localtime(sweep["time"]))
-        found = "{ham:,} ham and {spam:,} spam in {mailboxes:,} mailboxes".format_map(sweep)
-        yield Finding("ok", "sweep", f"The last sweep, at {ended}, found {found}.")
+        found = f"{sweep['ham']:,} ham and {sweep['spam']:,} spam in {count_of(sweep['mailboxes'], 'mailbox')}"
+        yield Finding("ok", "sweep", f"The last sweep, at {moment(sweep['time'])}, found {found}.")
     elif has_dovecot:
         remedy = f"Run `{host.command('sweep')}`, and check that {SERVICE}-sweep.timer is running."
         yield Finding("warn", "sweep", "The mailboxes have never been swept.", remedy)

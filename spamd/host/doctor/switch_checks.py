@@ -44,6 +44,8 @@ def trial(host: Installation, servers: Servers) -> Iterator[Finding]:
 
 
 def authentication(host: Installation) -> Iterator[Finding]:
+    if host.settings.feedback.server:  # No mail is scanned here.
+        return
     if names := host.settings.policy.authserv_ids:
         yield Finding("ok", "dkim", f"spamd reads the DKIM, SPF and DMARC results of {', '.join(names)}.")
     else:

@@ -5,7 +5,7 @@ import os
 from msgspec.structs import replace
 
 from spamd.errors import ConfigError
-from spamd.host.installation import ACCOUNT, SERVICE, Installation, plain
+from spamd.host.installation import ACCOUNT, RELOAD, Installation, plain
 from spamd.host.setup.steps import Step
 from spamd.settings.addresses import settle_server
 from spamd.settings.loading import SYSTEM_FILE
@@ -35,6 +35,6 @@ def closing(host: Installation) -> list[Step]:
         f"Its listen.http must be reachable from here as {host.settings.feedback.server}.\n"
         f"  install -m 640 -g {ACCOUNT} feedback-secret {there}\n"
         f"  spamd config --set feedback.secret_file={there}\n"
-        f"  systemctl reload {SERVICE}"
+        f"  {RELOAD}"
     )
     return [Step(note, by_hand=True), Step("Next, on this host: `spamd setup dovecot`.")]

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -14,12 +15,14 @@ from spamd.host.setup.servers import Servers
 from spamd.host.setup.steps import Step
 from spamd.protocols.spamc.client import Client
 from spamd.settings.editing import written_value
+from spamd.wording import listed
 
 
-def _is_ready(host: Installation) -> bool:
+def _status(host: Installation) -> dict[str, Any]:
+    """Empty if the daemon cannot be asked."""
     with suppress(SpamdError):
-        return bool(Client(host.settings).call("status")["ready"])
-    return False
+        return dict(Client(host.settings).call("status"))
+    return {}
 
 
 def opening(
@@ -38,7 +41,7 @@ def opening(
             "of its X-Spam headers. For a trial beside it, set policy.shadow to true first."
         )
         return host, [*([Step(note, by_hand=True)] if others else []), marking(host, False)]
-    if not others and (not needs_model or _is_ready(host)):
+    if not others and (not needs_model or _status(host).get("ready")):
         return host, [marking(host, False)]
     cause = f"Mail passes through {found}" if others else "spamd is not ready to judge mail yet"
     note = f"{cause}, so start with a trial. spamd scores and learns, but changes nothing about any message."
@@ -95,10 +98,16 @@ def live(host: Installation, servers: Servers) -> list[Step]:
             mail_server.append(Step("From now on, defer mail while spamd is down, as you asked.", [deferring]))
     if servers.exim.is_connected:
         mail_server += [other.by_hand() for other in servers.exim.other_filters()]
-    if not _is_ready(host):
+    if not (status := _status(host)).get("ready"):
         raise TryLater(
             "spamd is not running or not ready, so going live would let spam through. `spamd status` says what it "
             "still needs. To go live all the same, set policy.shadow to false."
         )
+    if sole := listed(status["sole_teachers"]):
+        note = (
+            f"Nearly all that spamd knows came from {sole}, so it judges no other user's mail. If others get mail "
+            "here, run `spamd sweep` or `spamd learn` now, or their spam gets through."
+        )
+        mail_server.append(Step(note, by_hand=True))
     note = "End the trial. From now on spamd's verdict takes the place of any other filter's X-Spam headers."
     return [host.settings_step(note, {"policy.shadow": False}), marking(host, False), *mail_server]

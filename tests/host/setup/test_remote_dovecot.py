@@ -50,6 +50,7 @@ def test_it_files_reports_and_sweeps_with_a_secret_that_only_root_holds(home):
         [report] = central.call("/v1/history?kind=report")["entries"]
         assert (report["user"], report["label"], report["subject"]) == ("mdbox", "spam", "kept")
         assert "takes this host's reports" in findings(host, "ok")["daemon"] and findings(host, "fail") == {}
+        assert not {"permissions", "dkim"} & findings(host, "warn").keys()  # Those are the daemon's affair.
     assert "Cannot connect" in findings(host, "fail")["daemon"]
 
     run_setup(host, "dovecot", "--remove")

@@ -9,6 +9,7 @@ from tests.daemon_process import Daemon
 from tests.host.setup_output import Service, apply, printed
 from tests.peers import require
 from tests.peers.dovecot import Dovecot
+from tests.sample_mail import ham, spam
 
 
 def test_the_shipped_copies_are_what_setup_prints():
@@ -58,6 +59,20 @@ def test_missing_settings_are_merged_into_the_file_and_a_copy_is_kept(home):
     assert "# Ours." in daemon.config.read_text() and (home / "spamd.yaml.before-spamd").read_bytes() == original
     assert daemon.settings["feedback"] == {"trusted_accounts": ["vmail"]}
     assert daemon.settings["Users"] == {"domains": ["example.net", "example.org"]}
+
+
+def test_the_copy_of_settings_that_hold_a_password_is_private(home):
+    daemon = Daemon(home, store="postgresql://spamd:sesame@db.example/spamd")
+    daemon.config.chmod(0o644)
+    apply(daemon, "dovecot", home, "--account", "vmail", without="hash|install|sievec|chmod 644")
+    assert (home / "spamd.yaml.before-spamd").stat().st_mode & 0o077 == 0
+
+
+def test_going_live_says_when_only_one_users_mail_would_be_judged(daemon):
+    for n in range(20):
+        daemon.call("/v1/learn/ham?user=sales", ham(n))
+        daemon.call("/v1/learn/spam?user=sales", spam(n))
+    assert "came from sales, so it judges no other user's mail" in daemon.cli("setup", "live").stderr.decode()
 
 
 def test_dovecots_own_sieve_settings_stay_when_setup_is_applied_twice(home):

@@ -59,9 +59,8 @@ class _Hooks:
         lists = {}
         for key in self._keys("smtpd_milters"):
             present = entries(config.written.get(key, ""))
-            if "$smtpd_milters" not in present:
-                others = [milter for milter in present if not leads_to_spamd(milter, self._host.settings)]
-                lists[key] = ", ".join([*others, f"{{ {endpoint(address)}, default_action={action} }}"])
+            others = [milter for milter in present if not leads_to_spamd(milter, self._host.settings)]
+            lists[key] = ", ".join([*others, f"{{ {endpoint(address)}, default_action={action} }}"])
         note = f"Scan mail as it arrives, after any other milters. While spamd is down, {outcome}."
         # OpenDKIM's guides set this. It would have spamd judge what cron and webmail send, and mark it after signing.
         if _FOLLOWING.search(local := config.written.get("non_smtpd_milters", "")):
