@@ -1,46 +1,19 @@
 """Select lessons and list them, for `history` and `undo`."""
 
-import re
-import time
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
 from typing import Any, TypeVar, get_args
 
 import click
 
 from spamd.cli.columns import columns
 from spamd.cli.options import user_option
+from spamd.cli.times import since_option, until_option
 from spamd.store.lesson import Kind
-from spamd.wording import count_of, printable
+from spamd.wording import count_of, moment, printable
 
 MOST_LISTED = 1_000_000
 _WIDEST = 60
-_UNIT_SECONDS = {"second": 1, "minute": 60, "hour": 3600, "day": 86400, "week": 604800}
 F = TypeVar("F", bound=Callable[..., Any])
-
-
-def parse_since(text: str) -> float:
-    """Return the Unix time of a span back from now, or of a date or time, which is local unless it names a zone."""
-    words = text.strip().lower()
-    if span := re.fullmatch(r"(\d{1,9}(?:\.\d+)?) ?([a-z]+?)s?(?: ago)?", words):
-        for unit, seconds in _UNIT_SECONDS.items():
-            if unit.startswith(span[2]) and words[-2:] != "ms":
-                return time.time() - float(span[1]) * seconds
-    words = words.replace("today", str(date.today())).replace("yesterday", str(date.today() - timedelta(1)))
-    words = re.sub(r"(^| )(\d:\d\d)", r"\g<1>0\2", words)
-    try:
-        return datetime.fromisoformat(f"{date.today()} {words}" if words[2:3] == ":" else words.upper()).timestamp()
-    except (ValueError, OverflowError):
-        raise click.BadParameter(
-            f"{text!r} is not a time. Write a span (30m, 2h, 3d, 1w), a date (2025-01-31, yesterday), "
-            "a time today (14:30), or a date and time."
-        ) from None
-
-
-def parse_until(text: str) -> float:
-    """A date with no time includes the whole of that day."""
-    is_day = re.fullmatch(r"today|yesterday|\d{4}-\d\d-\d\d", text.strip().lower())
-    return parse_since(f"{text.strip()} 23:59:59.999999" if is_day else text)
 
 
 def _words(text: str) -> str:
@@ -53,8 +26,8 @@ def selection_options(command: F) -> F:
     options = [
         user_option,
         click.option("--site", is_flag=True, help="Only the administrator's lessons, which belong to no user."),
-        click.option("--since", metavar="WHEN", type=parse_since, help="From 2h, 3d, 14:30, 2025-01-31... on."),
-        click.option("--until", metavar="WHEN", type=parse_until, help="Up to that time, or to the end of that day."),
+        since_option,
+        until_option,
         click.option("--search", metavar="WORDS", type=_words, help="Each is in the sender, subject or Message-ID."),
         click.option("--label", type=click.Choice(["ham", "spam"], case_sensitive=False), help="Only this label."),
         click.option("--kind", type=click.Choice(get_args(Kind), case_sensitive=False), help="Only this kind."),
@@ -87,7 +60,7 @@ def _shortened(text: str) -> str:
 def table(history: dict[str, Any]) -> str:
     rows = [("ID", "TIME", "LABEL", "SOURCE", "WEIGHT", "STATE", "USER", "FROM", "SUBJECT", "MESSAGE-ID")]
     for entry in history["entries"]:
-        when = f"{datetime.fromtimestamp(entry['time']):%Y-%m-%d %H:%M:%S}"
+        when = moment(entry["time"], seconds=True)
         user, source = printable(entry["user"] or "(site)"), printable(entry["source"])
         state = "personal" if entry["personal"] else entry["state"]
         rows.append(

@@ -1,19 +1,14 @@
 """Print what the record of verdicts holds, for `find` and `compare`."""
 
 import textwrap
-from datetime import datetime
 from typing import Any
 
 from spamd.cli.output import verdict_line
-from spamd.wording import count_of, printable
+from spamd.wording import count_of, moment, printable
 
 MOST_FOUND = 10_000
 _MOST_NAMES = 10
 _WIDTH = 100
-
-
-def moment(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds):%Y-%m-%d %H:%M:%S}"
 
 
 def described(row: dict[str, Any]) -> str:
@@ -29,7 +24,7 @@ def described(row: dict[str, Any]) -> str:
         *(("Delivery", f"{user}: {verdict_line(own)}") for user, own in row["mailboxes"].items()),
     ]
     lines = [f"  {name + ':':12}{printable(value)}" for name, value in facts if value]
-    return "\n".join([f"{moment(row['time'])}  {verdict_line(row)}", *lines, bulleted(row["reasons"])])
+    return "\n".join([f"{moment(row['time'], seconds=True)}  {verdict_line(row)}", *lines, bulleted(row["reasons"])])
 
 
 def bulleted(sentences: list[str]) -> str:
@@ -40,7 +35,7 @@ def bulleted(sentences: list[str]) -> str:
 def coverage(answer: dict[str, Any]) -> str:
     if not answer["enabled"]:
         return "No verdicts are kept, because `recent_verdicts` is false."
-    reach = f"reaches back to {moment(answer['oldest'])}" if answer["oldest"] else "is empty"
+    reach = f"reaches back to {moment(answer['oldest'], seconds=True)}" if answer["oldest"] else "is empty"
     nodes = (
         f" It covers only the node {answer['node']}, so ask the cluster's others too." if answer["in_cluster"] else ""
     )

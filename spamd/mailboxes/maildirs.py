@@ -8,7 +8,7 @@ import os
 import pwd
 import stat
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cache
 from itertools import groupby
 from operator import attrgetter
@@ -150,10 +150,8 @@ class Maildir:
             with suppress(FileNotFoundError), self._folder(path) as folder:
                 yield from ((folder, message) for message in group)
 
-    @contextmanager
-    def _folder(self, path: str) -> Iterator[int]:
-        with _opened(self._root, f"{self._path}/{path}") as folder:
-            yield folder
+    def _folder(self, path: str) -> AbstractContextManager[int]:
+        return _opened(self._root, f"{self._path}/{path}")
 
 
 @contextmanager

@@ -4,22 +4,22 @@ from typing import Any
 
 import click
 
-from spamd.cli.lesson_selection import parse_since, parse_until
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
-from spamd.cli.recorded_verdicts import MOST_FOUND, coverage, moment
+from spamd.cli.recorded_verdicts import MOST_FOUND, coverage
+from spamd.cli.times import since_option, until_option
 from spamd.mail.headers.other_filters import FILTERS
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
-from spamd.wording import printable
+from spamd.wording import moment, printable
 
 _OUTCOMES = {"spam": "Spam", "left_in_junk": "Left in Junk", "ham": "Good mail", "undecided": "Undecided"}
 
 
 @click.command()
 @click.option("--filter", type=click.Choice(FILTERS, case_sensitive=False), help="Default: whichever marked most mail.")
-@click.option("--since", metavar="WHEN", type=parse_since, help="From 2h, 3d, 14:30, yesterday, 2025-01-31... on.")
-@click.option("--until", metavar="WHEN", type=parse_until, help="Up to that time, or to the end of that day.")
+@since_option
+@until_option
 @click.option("--outcome", type=click.Choice([*_OUTCOMES], case_sensitive=False), help="List only these.")
 @click.option("--limit", metavar="N", type=click.IntRange(0, MOST_FOUND), default=20, help="List N. Default: 20.")
 @json_option
@@ -41,6 +41,7 @@ def command(as_json: bool, config: str | None, **conditions: Any) -> None:
         for row in answer["verdicts"]:
             who = "spamd" if row["verdict"] == "spam" else answer["filter"]
             message = printable(f"{row['subject'][:60]}  ({row['sender'][:60]})")
-            print(f"{moment(row['time']):21}{who:14}{row['score']:6.1f}  {_OUTCOMES[row['outcome']]:14}{message}")
+            when = moment(row["time"], seconds=True)
+            print(f"{when:21}{who:14}{row['score']:6.1f}  {_OUTCOMES[row['outcome']]:14}{message}")
         print()
     return print(coverage(answer))

@@ -4,10 +4,10 @@ from typing import Any
 
 import click
 
-from spamd.cli.lesson_selection import parse_since, parse_until
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
 from spamd.cli.recorded_verdicts import MOST_FOUND, coverage, described
+from spamd.cli.times import since_option, until_option
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
 
@@ -17,8 +17,8 @@ _VERDICTS = click.Choice(["ham", "unsure", "spam"], case_sensitive=False)
 @click.command()
 @click.argument("words", nargs=-1)
 @click.option("--verdict", type=_VERDICTS, help="Only mail that got this verdict.")
-@click.option("--since", metavar="WHEN", type=parse_since, help="From 2h, 3d, 14:30, yesterday, 2025-01-31... on.")
-@click.option("--until", metavar="WHEN", type=parse_until, help="Up to that time, or to the end of that day.")
+@since_option
+@until_option
 @click.option("--limit", metavar="N", type=click.IntRange(1, MOST_FOUND), default=20, help="At most N. Default: 20.")
 @json_option
 @config_option

@@ -1,7 +1,5 @@
 """spamd repair"""
 
-from datetime import datetime
-
 import click
 
 from spamd.cli.imap_folders import forget_bookmarks
@@ -9,7 +7,7 @@ from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
 from spamd.learning.repair import LostLesson, Repair, repair
 from spamd.settings.loading import load
-from spamd.wording import count_of, printable
+from spamd.wording import count_of, moment, printable
 
 _LISTED = 50
 
@@ -53,5 +51,4 @@ def _report(outcome: Repair) -> list[str]:
 def _line(lesson: LostLesson) -> str:
     if lesson.time is None:
         return f"  {lesson.id}  (unreadable)"
-    when = f"{datetime.fromtimestamp(lesson.time):%Y-%m-%d %H:%M}"
-    return f"  {lesson.id}  {when}  {lesson.label}  {lesson.user or '(site)'}  {lesson.subject}".rstrip()
+    return f"  {lesson.id}  {moment(lesson.time)}  {lesson.label}  {lesson.user or '(site)'}  {lesson.subject}".rstrip()

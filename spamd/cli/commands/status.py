@@ -1,7 +1,6 @@
 """`spamd status`: the console's overview, for a terminal."""
 
 import textwrap
-import time
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,7 +10,7 @@ from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
-from spamd.wording import MAIL_KINDS, count_of, lessons_needed, listed, printable
+from spamd.wording import MAIL_KINDS, count_of, lessons_needed, listed, moment, printable
 
 _WIDTH, _BAR_WIDTH = 80, 30
 _SERIES = {"ham": "Ham", "unsure": "Unsure", "spam": "Spam", "lost_ham": "Lost ham", "missed_spam": "Missed spam"}
@@ -31,10 +30,6 @@ def command(config: str | None, as_json: bool) -> None:
         click.echo("\n\n".join(filter(None, parts)))
 
 
-def _moment(seconds: float) -> str:
-    return time.strftime("%Y-%m-%d %H:%M", time.localtime(seconds))
-
-
 def _facts(status: dict[str, Any]) -> Iterator[str]:
     lessons = status["lessons"]
     needs = lessons_needed(status["needs"])
@@ -47,11 +42,11 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
         "Trial": status.get("shadow") and "spamd only watches, until you apply `spamd setup live`",
         "Lacks good": status["ready"] and "; ".join(MAIL_KINDS[kind] for kind in status["unfamiliar_kinds"]),
         "Lessons": f"{lessons['ham']:,} ham, {lessons['spam']:,} spam; {count_of(status['users'], 'user')} teaching",
-        "Last lesson": status["last_feedback"] and _moment(status["last_feedback"]),
+        "Last lesson": status["last_feedback"] and moment(status["last_feedback"]),
         "Last sweep": _sweep(status["sweep"]) if status["sweep"] else "never",
         "Store": f"{store}, {status['store_bytes'] / 1e6:.1f} MB; token table {status['table_fill']:.1%} full",
         "Digest": status["digest"],
-        "Daemon": f"spamd {status['version']}, running since {_moment(status['started'])}",
+        "Daemon": f"spamd {status['version']}, running since {moment(status['started'])}",
         "Mean scan": mean and f"{mean * 1000:.2f} ms",
         "Unscanned": _by_cause(status["unscanned"]),
         "Errors": _by_cause(status["errors"]),
@@ -61,7 +56,7 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
 
 def _sweep(sweep: dict[str, int]) -> str:
     mailboxes = f"{sweep['mailboxes']:,} of {sweep['mailboxes'] + sweep['failed']:,} mailboxes"
-    return f"{_moment(sweep['time'])}; {sweep['ham']:,} ham, {sweep['spam']:,} spam; {mailboxes}"
+    return f"{moment(sweep['time'])}; {sweep['ham']:,} ham, {sweep['spam']:,} spam; {mailboxes}"
 
 
 def _by_cause(counts: dict[str, int]) -> str:

@@ -88,9 +88,8 @@ def _through_dovecot(config: str | None, users: Sequence[str]) -> list[Mailbox]:
 
 
 def _summary(outcome: Outcome, dry_run: bool) -> str:
-    mailboxes = f"{outcome.mailboxes:,} mailbox{'' if outcome.mailboxes == 1 else 'es'}"
     lines = [
-        f"Looked at {count_of(outcome.messages, 'message')} in {mailboxes}.",
+        f"Looked at {count_of(outcome.messages, 'message')} in {count_of(outcome.mailboxes, 'mailbox')}.",
         f"{'Would send' if dry_run else 'Learned from'} {outcome.ham:,} ham, {outcome.spam:,} spam "
         f"and {outcome.sent:,} sent.",
     ]
