@@ -18,12 +18,15 @@ _WORDS = ["".join(_dice.choices(string.ascii_lowercase, k=_dice.randrange(2, 10)
 _ZIPF = list(accumulate(1 / rank for rank in range(1, len(_WORDS) + 1)))
 
 
+def lines_of_words(n, size):
+    words = random.Random(n).choices(_WORDS, cum_weights=_ZIPF, k=max(0, size) // 7)
+    return [" ".join(words[start : start + 10]).encode() for start in range(0, len(words), 10)]
+
+
 def message(n, size):
     """Odd numbers are spam. Up to 4 kB is plain text; up to 30 kB, HTML; the rest, an attachment."""
-    dice = random.Random(n)
     head, _, text = (spam if n % 2 else ham)(n).partition(b"\n\n")
-    words = dice.choices(_WORDS, cum_weights=_ZIPF, k=max(0, min(size, 30_000) - 450) // 7)
-    lines = [" ".join(words[start : start + 10]).encode() for start in range(0, len(words), 10)]
+    lines = lines_of_words(n, min(size, 30_000) - 450)
     if size <= 4000:
         raw = b"%b\n\n%b%b\n" % (head, text, b"\n".join(lines))
     else:
@@ -35,7 +38,7 @@ def message(n, size):
         )
         if size > len(raw) + 5000:
             raw += b"--part\nContent-Type: application/pdf; name=a.pdf\nContent-Transfer-Encoding: base64\n\n"
-            raw += base64.encodebytes(dice.randbytes((size - len(raw)) * 57 // 78))
+            raw += base64.encodebytes(random.Random(n).randbytes((size - len(raw)) * 57 // 78))
         raw += b"--part--\n"
     return raw.replace(b"\n", b"\r\n")
 
@@ -58,6 +61,21 @@ def cpu_seconds(daemon):
 def memory_mb(daemon):
     lines = (line for process in processes(daemon) for line in (process / "smaps_rollup").read_text().splitlines())
     return sum(int(line.split()[1]) for line in lines if line.startswith("Pss:")) / 1024
+
+
+def cost(daemon, work):
+    """The daemon's CPU seconds for `work`, with its recording, and the megabytes that it took at the peak."""
+
+    def megabytes(field):
+        lines = (line for process in processes(daemon) for line in (process / "status").read_text().splitlines())
+        return sum(int(line.split()[1]) for line in lines if line.startswith(field)) / 1024
+
+    for process in processes(daemon):
+        (process / "clear_refs").write_text("5")  # Forgets the peak so far.
+    memory, cpu = megabytes("VmRSS"), cpu_seconds(daemon)
+    work()
+    daemon.call("/v1/recent?limit=0")
+    return cpu_seconds(daemon) - cpu, megabytes("VmHWM") - memory
 
 
 def descriptors(daemon):
