@@ -2,6 +2,7 @@
 
 import shutil
 import sqlite3
+from bisect import insort
 from contextlib import closing, suppress
 from itertools import islice, takewhile
 
@@ -75,9 +76,7 @@ class Recorder:
             if notes:
                 db.execute("BEGIN IMMEDIATE")  # A user may be erased between our reading a row and our writing it.
             database.save(db, [entry for entry in entries if not entry.mailboxes])
-            for entry in entries:
-                if entry.mailboxes:
-                    database.save(db, [_joined(db, entry)])
+            database.save(db, _joined(db, [entry for entry in entries if entry.mailboxes]))
             for note in notes:
                 if isinstance(note, Report):
                     weigh_report(db, note, now)
@@ -122,9 +121,21 @@ class Recorder:
             log("record_failed", file=self._path, cause=error, outcome=outcome)
 
 
-def _joined(db: sqlite3.Connection, delivery: Entry) -> Entry:
+def _joined(db: sqlite3.Connection, deliveries: list[Entry]) -> list[Entry]:
+    """The entries that these change or add. Each is read and written once, however many mailboxes join it."""
+    known: dict[bytes, list[Entry]] = {}
+    changed: dict[int, Entry] = {}
+    for delivery in deliveries:
+        if (identity := delivery.sample.identity) not in known:
+            known[identity] = copies(db, identity)
+        if (entry := _join(known[identity], delivery)) is delivery:
+            insort(known[identity], entry, key=lambda each: -each.id)
+        changed[entry.id] = entry
+    return list(changed.values())
+
+
+def _join(known: list[Entry], delivery: Entry) -> Entry:
     """Add a mailbox's verdict to the scan that the message had on its way in, if it had one."""
-    known = copies(db, delivery.sample.identity)
     scans = [entry for entry in known if 0 <= delivery.time - entry.time < _DELIVERY_SECONDS]
     user = "".join(delivery.mailboxes)
     # A message that was sent again has a scan of its own, which this mailbox has yet to join.

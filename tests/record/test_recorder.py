@@ -8,6 +8,7 @@ import pytest
 from msgspec.structs import replace
 
 from spamd.filter.lookup.recalled_message import Recalled
+from spamd.record import database
 from spamd.record.recorder import Recorder
 from spamd.record.users import UserChange
 from tests.record.rig import Rig
@@ -109,6 +110,19 @@ def test_each_mailboxs_verdict_joins_the_scan_of_its_message(tmp_path):
     assert (joined.recipients, joined.others) == (["team@example.org"], {"Bogofilter": True})
     assert list(alone.mailboxes) == ["office"]
     assert rig.entries("office", "team@") == [joined]
+
+
+@pytest.mark.parametrize("was_scanned", [True, False])
+def test_mailboxes_that_come_together_cost_one_writing_of_their_message(tmp_path, monkeypatch, was_scanned):
+    rig, saved, save = Rig(tmp_path), [], database.save
+    if was_scanned:
+        rig.scan(ham(1), "team@example.org")
+        rig.write()
+    monkeypatch.setattr(database, "save", lambda db, entries: (saved.extend(entries), save(db, entries)))
+    for n in range(100):
+        rig.scan(ham(1), interface="delivery", user=f"user{n}")
+    assert [len(entry.mailboxes) for entry in rig.entries()] == [100]
+    assert len(saved) == 1
 
 
 def test_a_message_that_is_sent_again_has_its_own_delivery_and_a_retried_delivery_has_not(tmp_path):

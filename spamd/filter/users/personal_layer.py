@@ -27,6 +27,8 @@ def personal_log_odds(
     shared = similarity(lessons["sample"], message["sample"])
     same_sender = lessons["sender"] == message["sender"]
     near = nearness(shared, same_sender & bool(message["sender"]))
+    if near.max(initial=0) <= _PULL_FROM:  # As for most mail, and for most of a message's recipients.
+        return 0.0
     # A copy of good mail whose links lead elsewhere is how phishing is made.
     relinked = (shared >= _COPY) & (lessons["hosts"] != message["hosts"])
     genuine = (labels == HAM) & same_sender & ~relinked
