@@ -19,12 +19,45 @@ _TICK_SECONDS = 0.2
 _NICENESS = 5  # On a busy machine, scans come first.
 _LESSONS_PER_COMMIT = 500
 _decode = msgspec.msgpack.Decoder(tuple[int, Request]).decode
-_Waiting = deque[tuple[asyncio.WriteTransport, int, Request]]
+
+
+class _Queue:
+    """Requests that arrive in one turn of the event loop, or during a commit, are answered together."""
+
+    def __init__(self, learner: Learner, ended: asyncio.Future[None]) -> None:
+        self._learner, self._ended = learner, ended
+        self._waiting: deque[tuple[asyncio.WriteTransport, int, Request]] = deque()
+
+    def add(self, transport: asyncio.WriteTransport, number: int, request: Request) -> None:
+        if not self._waiting:
+            self._ended.get_loop().call_soon(self._take_turn)
+        self._waiting.append((transport, number, request))
+
+    def _take_turn(self) -> None:
+        if self._ended.done():
+            return
+        try:
+            self._answer()
+        except Exception as fault:  # Its memory may now be wrong, so the learner is replaced.
+            self._ended.set_exception(fault)
+        if self._waiting:
+            self._ended.get_loop().call_soon(self._take_turn)
+
+    def _answer(self) -> None:
+        batch, lessons = [], 0
+        while self._waiting and lessons < _LESSONS_PER_COMMIT:
+            batch.append(self._waiting.popleft())
+            lessons += len(request.samples) if isinstance(request := batch[-1][2], Learn) else 1
+        results = self._learner.answer([request for _, _, request in batch])
+        for (transport, number, _), result in zip(batch, results, strict=True):
+            if not transport.is_closing():
+                failed = isinstance(result, SpamdError)
+                transport.write(frame((number, type(result).__name__, str(result)) if failed else (number, "", result)))
 
 
 class _WorkerConnection(asyncio.Protocol):
-    def __init__(self, waiting: _Waiting, wake: asyncio.Event) -> None:
-        self._waiting, self._wake, self._buffer = waiting, wake, bytearray()
+    def __init__(self, queue: _Queue) -> None:
+        self._queue, self._buffer = queue, bytearray()
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
@@ -34,23 +67,13 @@ class _WorkerConnection(asyncio.Protocol):
     def data_received(self, data: bytes) -> None:
         if not self._transport.is_closing():
             self._buffer += data
-            self._waiting.extend((self._transport, *_decode(payload)) for payload in take_frames(self._buffer))
-            self._wake.set()
-
-
-def _answer(learner: Learner, waiting: _Waiting) -> None:
-    batch, lessons = [], 0
-    while waiting and lessons < _LESSONS_PER_COMMIT:
-        batch.append(waiting.popleft())
-        lessons += len(request.samples) if isinstance(request := batch[-1][2], Learn) else 1
-    for (transport, number, _), result in zip(batch, learner.answer([entry[2] for entry in batch]), strict=True):
-        if not transport.is_closing():
-            failed = isinstance(result, SpamdError)
-            transport.write(frame((number, type(result).__name__, str(result)) if failed else (number, "", result)))
+            for payload in take_frames(self._buffer):
+                self._queue.add(self._transport, *_decode(payload))
 
 
 async def run(shared: Shared, slot: int) -> None:
-    loop, wake, stopping = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
+    loop = asyncio.get_running_loop()
+    ended: asyncio.Future[None] = loop.create_future()
     gc.disable()  # Loading makes a great many objects and no garbage.
     learner = Learner(shared.settings, shared.memory)
     gc.freeze()
@@ -62,27 +85,19 @@ async def run(shared: Shared, slot: int) -> None:
         learner.writer.cap = shared.reload().feedback.lessons_per_class
 
     def stop() -> None:
-        stopping.set()
-        wake.set()
+        if not ended.done():
+            ended.set_result(None)
 
     # Not SIGTERM, which a service manager may send to all at once: the workers need the learner to the last.
     loop.add_signal_handler(signal.SIGUSR1, stop)
     loop.add_signal_handler(signal.SIGHUP, reload)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1, signal.SIGHUP])
-    waiting: _Waiting = deque()
-    server = await loop.create_unix_server(lambda: _WorkerConnection(waiting, wake), sock=shared.learner_socket)
-    next_tick = 0.0
-    while not stopping.is_set():
-        if loop.time() >= next_tick:
-            learner.tick()
-            shared.beat(slot)
-            next_tick = loop.time() + _TICK_SECONDS
-            loop.call_at(next_tick + 0.005, wake.set)
-        if waiting:
-            _answer(learner, waiting)
-            await asyncio.sleep(0)
-        else:
-            await wake.wait()
-            wake.clear()
+    queue = _Queue(learner, ended)
+    server = await loop.create_unix_server(lambda: _WorkerConnection(queue), sock=shared.learner_socket)
+    while not ended.done():
+        learner.tick()
+        shared.beat(slot)
+        await asyncio.wait([ended], timeout=_TICK_SECONDS)
+    ended.result()
     server.close()
     learner.close()

@@ -1,7 +1,7 @@
 """Answer the workers' requests in shared commits, and keep the store's files in order."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from spamd.bayes.classifier import is_ready, still_needed
@@ -32,7 +32,7 @@ from spamd.learning.writer import Writer
 from spamd.settings.schema import Settings
 from spamd.store import snapshot
 from spamd.store.lesson import LABELS
-from spamd.store.sqlite import SqliteJournal
+from spamd.store.live_journal import LiveJournal
 from spamd.store.state_dir import NO_KEY, open_journal, shared_journal, snapshot_path, store_bytes
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log, quoted, write
@@ -77,7 +77,7 @@ class Learner:
                 metrics.removed.add("evict", amount=self.writer.evictions - evictions)
                 for i, request in changes.items():
                     self._account(request, results[i], seconds)
-                self._tidy_files()
+                self._tidy_files(self._journal.secure)
                 self._publish()
         for i, query in enumerate(batch):
             if isinstance(query, Query):
@@ -98,7 +98,7 @@ class Learner:
                 self._retry_at = time.monotonic() + _RETRY_SECONDS
                 if self.writer.model.key != NO_KEY and not self._memory.level_at[0]:
                     self._memory.is_current[0] = 1  # Restarted while the database is down: scan with what we have.
-        self._tidy_files()
+        self._tidy_files(self._journal.tidy)
         unsaved = self.writer.revision - self._saved_revision
         if unsaved >= _SNAPSHOT_LESSONS or (unsaved and time.monotonic() >= self._snapshot_due):
             self.save()
@@ -182,16 +182,19 @@ class Learner:
                 metrics.feedback.add(label, outcome)
                 write(f"lesson label={label} outcome={outcome} identity={sample.identity.hex()} {who}")
 
-    def _tidy_files(self) -> None:
-        """Before answering, leave nothing in the write-ahead log, and no removed lesson in the snapshot."""
-        try:
-            if self.writer.snapshot_is_spoilt:
-                snapshot_path(self.settings).unlink(missing_ok=True)
-                self.writer.note_snapshot(())
-                self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS
-            self._journal.fold_log()
-        except (SpamdError, OSError) as error:
-            self._report(error)
+    def _tidy_files(self, tend_log: Callable[[], None]) -> None:
+        """Leave no removed lesson in the snapshot or the write-ahead log."""
+        for chore in self._delete_spoilt_snapshot, tend_log:
+            try:
+                chore()
+            except (SpamdError, OSError) as error:
+                self._report(error)
+
+    def _delete_spoilt_snapshot(self) -> None:
+        if self.writer.snapshot_is_spoilt:
+            snapshot_path(self.settings).unlink(missing_ok=True)
+            self.writer.note_snapshot(())
+            self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS
 
     def _note_progress(self, level: bool) -> None:
         self._memory.is_current[0] = level
@@ -229,7 +232,7 @@ class Learner:
         )
 
 
-def _open_writer(settings: Settings, journal: SqliteJournal, memory: Memory) -> Writer:
+def _open_writer(settings: Settings, journal: LiveJournal, memory: Memory) -> Writer:
     start = None
     try:
         start = snapshot.load(snapshot_path(settings), journal.head().key, memory.counts.size)

@@ -3,7 +3,6 @@
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from typing import Literal
 
 from msgspec.structs import replace
@@ -41,16 +40,17 @@ class ListWriter:
         self._index.fill(counted())
         self._sizes, self._changes = sizes, 0
 
-    @contextmanager
-    def publishing(self) -> Iterator[None]:
-        """Goes around a transaction."""
-        edits = self._edits = []
-        try:
-            yield
-        except BaseException:
-            for listed, unlisted in edits:
-                self._count(unlisted, listed)
-            raise
+    def take_back(self) -> None:
+        """Call this when a transaction has failed."""
+        while self._edits:
+            listed, unlisted = self._edits.pop()
+            self._count(unlisted, listed)
+
+    def publish(self) -> None:
+        """Call this when a transaction has been committed."""
+        if not self._edits:
+            return
+        edits, self._edits = self._edits, []
         self._changes += sum(len(listed) + len(unlisted) for listed, unlisted in edits)
         if self._changes > _CHANGES_PER_REFILL:
             with self._journal.reading():

@@ -1,6 +1,6 @@
 """The one writer. A change is weighed in memory, made durable, and taken back if that fails."""
 
-import secrets
+import random
 import time
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -50,6 +50,7 @@ class Writer:
         self.journal, self.memory, self.cap = journal, memory, cap
         self.revision = 0
         self.evictions = 0
+        self._dice = random.Random()
         self._change = Change({}, [])
         self._tokens_in_flight: dict[int, bytes] = {}
         self.lists = ListWriter(journal, memory.listings, self.next_id)
@@ -80,29 +81,29 @@ class Writer:
     @contextmanager
     def changing(self) -> Iterator[Change]:
         change = self._change = Change({}, [])
-        with self.lists.publishing(), self._all_or_none(change), self.journal.writing():
-            yield change
-            change.write_to(self.journal)
-
-    @contextmanager
-    def _all_or_none(self, change: Change) -> Iterator[None]:
         try:
-            yield
+            with self.journal.writing():
+                yield change
+                change.write_to(self.journal)
         except BaseException:
-            for lesson, _ in change.added.values():
-                self.lessons.remove(lesson)
-            # A renamed lesson is about to come back under the same id. So is any whose damage stopped the change.
-            with suppress(StoreDamaged):
-                self.model.settle()
-            for lesson in change.removed:
-                self.lessons.add(lesson)
-            self.model.settle()
+            self._take_back(change)
             raise
-        else:
-            self.revision += len(change.added) + len(change.removed)
-            self.snapshot_is_spoilt |= any(lesson.id in self._in_snapshot for lesson in change.removed)
         finally:
             self._tokens_in_flight.clear()
+        self.revision += len(change.added) + len(change.removed)
+        self.snapshot_is_spoilt |= any(lesson.id in self._in_snapshot for lesson in change.removed)
+        self.lists.publish()
+
+    def _take_back(self, change: Change) -> None:
+        self.lists.take_back()
+        for lesson, _ in change.added.values():
+            self.lessons.remove(lesson)
+        # A renamed lesson is about to come back under the same id. So is any whose damage stopped the change.
+        with suppress(StoreDamaged):
+            self.model.settle()
+        for lesson in change.removed:
+            self.lessons.add(lesson)
+        self.model.settle()
 
     def learn(
         self, sample: Sample, label: int, teacher: str, source: str, *, observed: bool = False
@@ -179,7 +180,7 @@ class Writer:
 
     def next_id(self) -> int:
         """The step is random, so that a store that has gone back in time does not hand out the same ids again."""
-        self._last_id += 1 + secrets.randbelow(_LONGEST_ID_STEP)
+        self._last_id += 1 + self._dice.randrange(_LONGEST_ID_STEP)
         return self._last_id
 
     def follow(self) -> None:

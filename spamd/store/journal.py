@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
+from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from spamd.errors import ConfigError, StoreDamaged, TryLater
@@ -19,6 +20,7 @@ REMEDY = " Stop spamd, and run `spamd repair`, or `spamd restore --replace FILE`
 _PAGE = 5000
 # Every format's header begins with these, which is how an older release learns that it is too old.
 _FIRST_HEADER_COLUMNS = ("format INTEGER NOT NULL", "hash_key BYTEA NOT NULL", "stamp BIGINT NOT NULL")
+_id = attrgetter("id")
 T = TypeVar("T")
 
 
@@ -209,21 +211,23 @@ class Journal(ABC):
         self.set_head(
             Head(
                 head.key,
-                stamp([head.lessons, self._replace(LESSONS, removed, lessons)]),
-                stamp([head.listings, self._replace(LISTINGS, unlisted, listed)]),
-                max([head.last_id, *(row.id for row in lessons), *(row.id for row in listed)]),
+                self._replace(LESSONS, head.lessons, removed, lessons),
+                self._replace(LISTINGS, head.listings, unlisted, listed),
+                max([head.last_id, *map(_id, lessons), *map(_id, listed)]),
                 head.writes + 1,
                 head.generation,
             )
         )
 
-    def _replace(self, table: Table[Any], old: Sequence[Any], new: Sequence[Any]) -> int:
-        """Return the change in the table's stamp."""
+    def _replace(self, table: Table[Any], total: int, old: Sequence[Any], new: Sequence[Any]) -> int:
+        """Take the table's stamp, and return its new one."""
         if old:
             self.execute_many(f"DELETE FROM {table.name} WHERE id = ?", [(row.id,) for row in old])
-        if packed := [table.pack(row) for row in new]:
-            self.execute_many(table.insert, packed)
-        return int(sum(values[-1] for values in packed)) - sum(map(checksum, old))
+            total -= sum(map(checksum, old))
+        if new:
+            self.execute_many(table.insert, packed := [table.pack(row) for row in new])
+            total += sum([values[-1] for values in packed])
+        return stamp([total])
 
     def _require_all(self, table: Table[Any], total: int) -> None:
         if stamp([total]) != self.head().stamp_of(table):

@@ -12,7 +12,8 @@ from spamd.atomic_files import replacing
 from spamd.errors import SpamdError, TryLater
 from spamd.planted_links import refuse_links
 from spamd.store.backup import check_journal
-from spamd.store.journal import Journal
+from spamd.store.journal import Journal, Unprepared
+from spamd.store.write_note import is_ahead, note_path, read_note
 
 KEY_BYTES = 16
 _DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
@@ -28,15 +29,8 @@ def new_key() -> bytes:
 
 
 def companions(path: Path) -> list[Path]:
-    """SQLite's own files, and the note that `fold_log` may leave."""
-    return [Path(f"{path}-{suffix}") for suffix in ("wal", "shm", "journal", "writes")]
-
-
-def _inode(path: Path | None) -> int | None:
-    try:
-        return path.stat().st_ino if path else None
-    except OSError:
-        return None
+    """SQLite's own files, and the note of its commits."""
+    return [*(Path(f"{path}-{suffix}") for suffix in ("wal", "shm", "journal")), note_path(path)]
 
 
 class SqliteJournal(Journal):
@@ -52,9 +46,7 @@ class SqliteJournal(Journal):
             self._db = sqlite3.connect(target, uri=True, isolation_level=None, check_same_thread=False)
         except sqlite3.Error as error:
             raise self._failure(error) from None
-        self._path, self._inode = path, _inode(path)
-        self._note = companions(path)[-1] if path else None
-        self._is_folded = False
+        self._path = path
         for pragma in ("writable_schema = ON",) if forgiving else _PRAGMAS:
             self.query(f"PRAGMA {pragma}")
 
@@ -98,31 +90,17 @@ class SqliteJournal(Journal):
         return self._transaction("BEGIN")
 
     def writing(self) -> AbstractContextManager[None]:
-        if _inode(self._path) != self._inode:  # SQLite would go on writing to a file that vanishes when we stop.
-            raise self.damaged("it was deleted or replaced while in use")
-        self._is_folded = False
         return self._transaction("BEGIN IMMEDIATE")
 
     def close(self) -> None:
         self._db.close()
 
-    def fold_log(self) -> None:
-        """Empty the write-ahead log into the file. It holds deleted rows, and SQLite takes damage in it for its end.
-
-        While a backup's reading prevents that, a note tells the next start how much the journal must hold.
-        """
-        if (note := self._note) and not self._is_folded:
-            self.query("PRAGMA busy_timeout = 0")
-            if not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-                note.unlink(missing_ok=True)
-                self._is_folded = True
-            elif (writes := self.head().writes) > self._noted_writes():
-                with replacing(note) as draft:
-                    draft.write_bytes(writes.to_bytes(8))
-
     def has_lost_writes(self) -> bool:
         """Ask this outside a transaction, so that the journal is no older than the note."""
-        return bool(noted := self._noted_writes()) and self.head().writes < noted
+        note = read_note(self._path) if self._path else b""
+        with suppress(Unprepared):  # An older release has restored a backup since.
+            return any(note) and is_ahead(note, self.head())
+        return False
 
     def require_every_write(self) -> None:
         if self.has_lost_writes():
@@ -136,11 +114,6 @@ class SqliteJournal(Journal):
             if (finding := self.query("PRAGMA quick_check(1)")[0][0]) != "ok":
                 raise self.damaged(" ".join(finding.split()))
             return check_journal(self)
-
-    def _noted_writes(self) -> int:
-        with suppress(FileNotFoundError):
-            return int.from_bytes(self._note.read_bytes()[:8]) if self._note else 0
-        return 0
 
     @contextmanager
     def _transaction(self, begin: str) -> Iterator[None]:

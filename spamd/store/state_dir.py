@@ -10,8 +10,10 @@ from spamd.errors import ConfigError, StoreDamaged, TryLater
 from spamd.planted_links import refuse_links
 from spamd.settings.schema import Settings
 from spamd.store.journal import Journal
+from spamd.store.live_journal import LiveJournal
 from spamd.store.migration import migrate
 from spamd.store.sqlite import KEY_BYTES, SqliteJournal, companions, new_key
+from spamd.store.write_note import note_path
 
 NO_KEY = bytes(KEY_BYTES)  # Of a node that has never reached its cluster.
 _VERIFIED_AT_START_BYTES = 128 << 20  # A larger journal's tokens are checked as they are read, and by `doctor`.
@@ -44,7 +46,7 @@ def shared_journal(url: str, patience_seconds: float = 8) -> Journal:
     return PostgresJournal(url, patience_seconds)
 
 
-def open_journal(settings: Settings) -> SqliteJournal:
+def open_journal(settings: Settings) -> LiveJournal:
     path, counts = journal_path(settings), snapshot_path(settings)
     refuse_links(path, counts, *companions(path))
     if not path.exists():
@@ -57,8 +59,8 @@ def open_journal(settings: Settings) -> SqliteJournal:
             if file.stat().st_mode & 0o077:  # Copied here without its mode.
                 file.chmod(0o600)
     if settings.store:  # The database makes up for whatever the copy's log has lost.
-        companions(path)[-1].unlink(missing_ok=True)
-    journal = SqliteJournal(path)
+        note_path(path).unlink(missing_ok=True)
+    journal = LiveJournal(path)
     journal.require_every_write()
     if path.stat().st_size < _VERIFIED_AT_START_BYTES:
         journal.verify()

@@ -3,7 +3,6 @@
 import os
 import random
 import shutil
-from contextlib import closing
 from itertools import count
 
 import numpy as np
@@ -14,7 +13,6 @@ from spamd.learning import requests
 from spamd.learning.repair import repair
 from spamd.settings.schema import Settings
 from spamd.store.listing import Listing
-from spamd.store.sqlite import SqliteJournal
 from tests.learning.node import Node
 from tests.sample_mail import ham, spam
 from tests.store.test_crashes import finishes, run_sql
@@ -42,36 +40,6 @@ def flip(path, offset):
     data = bytearray(path.read_bytes())
     data[offset] ^= 4
     path.write_bytes(data)
-
-
-def killed_copy(node, tmp_path):
-    """The files as kill -9 leaves them. Closing the journal would fold its log."""
-    return shutil.copytree(node.state, tmp_path / "killed")
-
-
-def test_no_acknowledged_lesson_depends_on_the_write_ahead_log(node, tmp_path):
-    for n in range(10):
-        node.learn(spam(n), "spam")
-    state = killed_copy(node, tmp_path)
-    (state / "journal.db-wal").write_bytes(b"")
-    assert Node(state).digest == node.digest
-
-
-def test_a_log_that_a_backup_kept_from_being_folded_is_missed(node, tmp_path):
-    node.learn(spam(0), "spam")
-    with closing(SqliteJournal(node.state / "journal.db")) as backup, backup.reading():
-        backup.head()
-        node.learn(spam(1), "spam")
-        state = killed_copy(node, tmp_path)
-    node.learner.tick()
-    assert not (node.state / "journal.db-writes").exists()
-    flip(state / "journal.db-wal", 100)
-    with pytest.raises(StoreDamaged, match="lost the latest changes"):
-        Node(state)
-    node.settings.state_dir = str(state)
-    outcome = repair(node.settings)
-    assert (outcome.lessons, outcome.is_all_accounted_for) == (1, False)
-    assert Node(state).history().total == 1
 
 
 def test_an_intact_store_is_left_alone(stopped):

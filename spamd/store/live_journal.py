@@ -1,0 +1,89 @@
+"""The journal as the learner holds it: no commit is lost in silence, and no deleted row lingers in the log."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from spamd.errors import SpamdError
+from spamd.store.journal import Head
+from spamd.store.sqlite import SqliteJournal
+from spamd.store.tables import Table
+from spamd.store.write_note import WriteNote
+
+# While commits keep coming, SQLite folds the log at this size and writes over it, which is cheaper than growing a file.
+_LOG_PAGES = 250
+
+
+def _inode(path: Path) -> int | None:
+    try:
+        return path.stat().st_ino
+    except OSError:
+        return None
+
+
+class LiveJournal(SqliteJournal):
+    def __init__(self, path: Path) -> None:
+        super().__init__(path)
+        self.query(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
+        self._file, self._inode, self._note = path, _inode(path), WriteNote(path)
+        self._head: Head | None = None  # As last written. No other process writes, so it need not be read back.
+        self._is_noted = True
+        self._is_folded = self._is_busy = self._has_deleted = False
+
+    def head(self) -> Head:
+        return self._head or super().head()
+
+    def set_head(self, head: Head) -> None:
+        super().set_head(head)
+        self._head, self._is_noted = head, False
+
+    @contextmanager
+    def writing(self) -> Iterator[None]:
+        if _inode(self._file) != self._inode:  # SQLite would go on writing to a file that vanishes when we stop.
+            raise self.damaged("it was deleted or replaced while in use")
+        self._is_folded, committed = False, (self._head, self._is_noted)
+        try:
+            with super().writing():
+                yield
+        except BaseException:
+            self._head, self._is_noted = committed
+            raise
+
+    def start_over(self, key: bytes) -> None:
+        self._has_deleted = True
+        super().start_over(key)
+
+    def secure(self) -> None:
+        """Call this between a commit and its acknowledgement."""
+        self._is_busy = True
+        try:
+            if not self._is_noted:
+                self._note.write(self.head())
+                self._is_noted = True
+        finally:
+            if self._has_deleted or not self._is_noted:
+                self._fold_log()
+
+    def tidy(self) -> None:
+        """Call this several times a second. It folds the log once commits pause."""
+        was_busy, self._is_busy = self._is_busy, False
+        if not self._is_folded and (self._has_deleted or not was_busy):
+            self._fold_log()
+
+    def close(self) -> None:
+        self._note.close()
+        with suppress(SpamdError, OSError):
+            self._fold_log()
+        super().close()
+
+    def _replace(self, table: Table[Any], total: int, old: Sequence[Any], new: Sequence[Any]) -> int:
+        self._has_deleted |= bool(old)
+        return super()._replace(table, total, old, new)
+
+    def _fold_log(self) -> None:
+        """Empty the write-ahead log into the file, unless a backup is reading it."""
+        self.query("PRAGMA busy_timeout = 0")
+        if not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            self._is_folded, self._is_noted, self._has_deleted = True, True, False
+            self._note.clear()
