@@ -6,14 +6,16 @@ import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args, get_origin
 
 from ruamel.yaml import YAML
 
 from spamd.atomic_files import replacing
 from spamd.errors import ConfigError
+from spamd.settings.building import is_section, keys_of
 from spamd.settings.loading import load, parse
 from spamd.settings.problems import BadSetting
+from spamd.settings.schema import Settings
 
 
 def written_value(path: str | None, key: str) -> Any:
@@ -25,7 +27,7 @@ def written_value(path: str | None, key: str) -> Any:
 
 
 def change(path: str, changes: Sequence[str]) -> None:
-    """Each change is KEY=VALUE, with the value in YAML. Nothing is written unless the result is valid."""
+    """Each change is KEY=VALUE, in YAML unless the key takes text. Nothing is written unless the result is valid."""
     values = dict(map(_parsed, changes))
     file = Path(path).expanduser().resolve()
     for missing, make, mode in (file.parent, Path.mkdir, 0o755), (file, Path.touch, 0o644):
@@ -42,8 +44,7 @@ def change(path: str, changes: Sequence[str]) -> None:
     if document is None:  # Only comments, which the library would drop.
         document = {}
         edited.writelines(f"{line}\n" for line in text.splitlines() if line.lstrip().startswith("#"))
-    for key, value in values.items():
-        *sections, last = key.split(".")
+    for (*sections, last), value in values.items():
         mapping = document
         for section in sections:
             name = _spelling(mapping, section)
@@ -63,12 +64,30 @@ def change(path: str, changes: Sequence[str]) -> None:
         os.chown(draft, file.stat().st_uid, file.stat().st_gid)
 
 
-def _parsed(change: str) -> tuple[str, Any]:
+def _parsed(change: str) -> tuple[tuple[str, ...], Any]:
     key, equals, value = change.partition("=")
+    names, kind = _located(Settings, key.strip())
+    if equals and kind is str and not value.startswith(("'", '"')):  # Such as [SPAM], which YAML takes for a list.
+        return names, value
     with suppress(BadSetting):
         if equals and key.strip():
-            return key.strip(), parse(os.fsencode(value))
+            return names, parse(os.fsencode(value))
     raise ConfigError(f"{change!r} is not KEY=VALUE. Write policy.shadow=true, or 'policy.deny=[a.example]'.")
+
+
+def _located(kind: Any, key: str) -> tuple[tuple[str, ...], Any]:
+    """The names that lead to a key, and its type if it has one. A user's or a domain's name may hold dots itself."""
+    name, _, rest = key.partition(".")
+    if get_origin(kind) is dict:
+        inner = get_args(kind)[1]
+        name, _, rest = key.rpartition(".")
+        if not (name and is_section(inner) and rest.lower() in keys_of(inner)):
+            name, rest = key, ""
+    else:
+        known = keys_of(kind).get(name.lower()) if is_section(kind) else None
+        inner = known and known.kind
+    names, inner = _located(inner, rest) if rest else ((), inner)
+    return (name, *names), inner
 
 
 def _spelling(mapping: Mapping[Any, Any], name: str) -> Any:

@@ -5,6 +5,7 @@ import re
 from typing import Any
 
 import yaml
+from yaml.constructor import SafeConstructor
 
 from spamd.errors import ConfigError
 from spamd.settings.addresses import settle_addresses
@@ -44,10 +45,10 @@ def _read(path: str) -> Settings:
 
 
 def parse(data: bytes) -> Any:
-    loader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
     try:
-        _refuse_repeats(yaml.compose(data, loader), "", set())
-        return yaml.load(data, loader)
+        document = yaml.compose(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
+        _settle_keys(document, "", set())
+        return document and SafeConstructor().construct_document(document)
     except yaml.MarkedYAMLError as error:
         # PyYAML's own text quotes the file, which may hold a password.
         problem = re.sub(r""" ['"].*['"]""", "", error.problem or "")
@@ -68,8 +69,8 @@ def _pasted_space_advice(data: bytes) -> str:
     return ""
 
 
-def _refuse_repeats(node: yaml.Node | None, prefix: str, visited: set[int]) -> None:
-    """PyYAML would keep the last of two equal keys in silence."""
+def _settle_keys(node: yaml.Node | None, prefix: str, visited: set[int]) -> None:
+    """PyYAML would keep the last of two equal keys in silence, and take the logins `no` and `0123` for False and 83."""
     if not isinstance(node, yaml.MappingNode) or id(node) in visited:
         return
     visited.add(id(node))
@@ -80,4 +81,6 @@ def _refuse_repeats(node: yaml.Node | None, prefix: str, visited: set[int]) -> N
             if name in lines:
                 raise BadSetting(prefix + key.value, f"set twice, on lines {lines[name]} and {line}. Keep one.")
             lines[name] = line
-            _refuse_repeats(value, f"{prefix}{key.value}.", visited)
+            if key.value != "<<":
+                key.tag = "tag:yaml.org,2002:str"
+            _settle_keys(value, f"{prefix}{key.value}.", visited)

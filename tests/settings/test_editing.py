@@ -42,6 +42,22 @@ def test_a_bad_change_leaves_the_file_alone(tmp_path, bad):
     assert path.read_text() == "workers: 2\n" and list(tmp_path.iterdir()) == [path]
 
 
+def test_names_may_hold_dots_and_text_needs_no_quotes(tmp_path):
+    path = tmp_path / "spamd.yaml"
+    recipients = [
+        "policy.recipients.example.org.enabled=false",
+        "policy.recipients.a.b@example.net={deny: [c.example]}",
+    ]
+    change(str(path), [*recipients, "users.aliases.info@example.org=sales"])
+    settings = load(str(path))
+    assert settings.policy.recipients["example.org"].enabled is False
+    assert settings.policy.recipients["a.b@example.net"].deny == ["c.example"]
+    assert settings.users.aliases == {"info@example.org": "sales"}
+    for written, tag in ("[SPAM]", "[SPAM]"), ("***SPAM***", "***SPAM***"), ('"[SPAM] "', "[SPAM] "), ("", ""):
+        change(str(path), [f"policy.subject_tag={written}"])
+        assert load(str(path)).policy.subject_tag == tag
+
+
 def test_the_command_makes_a_missing_file_that_the_daemon_can_read(tmp_path):
     path = tmp_path / "etc/spamd.yaml"
     subprocess.run([*SPAMD, "config", "--set", "workers=3", "--config", path], check=True, umask=0o077)

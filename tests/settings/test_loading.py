@@ -35,6 +35,13 @@ def test_the_example_gives_the_defaults_and_names_every_key(defaults):
     assert [name for name in full_names(Settings) if f"{name.rpartition('.')[2]}:" not in example()] == []
 
 
+def test_a_login_is_read_as_it_is_written(load):
+    text = "policy:\n  recipients:\n    no: &off {enabled: false}\n    0123: {<<: *off}\nusers: {aliases: {on: sales}}"
+    settings = load(text)
+    assert {name: own.enabled for name, own in settings.policy.recipients.items()} == {"no": False, "0123": False}
+    assert settings.users.aliases == {"on": "sales"}
+
+
 def test_described_settings_load_back_as_they_were(load):
     settings = load(CLEAN + "  subject_tag: '[SPAM] #1'\n  recipients: {a@example.org: {allow: [example.com]}}")
     assert load(describe(settings)) == settings
