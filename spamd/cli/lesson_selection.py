@@ -31,7 +31,7 @@ def selection_options(command: F) -> F:
         click.option("--search", metavar="WORDS", type=_words, help="Each is in the sender, subject or Message-ID."),
         click.option("--label", type=click.Choice(["ham", "spam"], case_sensitive=False), help="Only this label."),
         click.option("--kind", type=click.Choice(get_args(Kind), case_sensitive=False), help="Only this kind."),
-        click.option("--source", metavar="NAME", help="Only by this route, such as import, socket, console or sweep."),
+        click.option("--source", metavar="NAME", type=str.lower, help="Only by this route, such as import or sweep."),
         click.option("--id", "ids", metavar="ID", type=click.IntRange(0, 2**62), multiple=True, help="Repeatable."),
         click.option("--last", metavar="N", type=click.IntRange(1, MOST_LISTED), help="Only the latest N of those."),
     ]

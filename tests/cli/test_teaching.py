@@ -90,7 +90,7 @@ def test_history_selects_and_undo_restores_the_digest(ready):
     before = digest(ready)
     as_json(ready, "learn", "spam", "--user", "Sales & Co", input=mbox(map(ham, range(20, 23))))
     history = as_json(
-        ready, "history", "--user", "sales & co", "--since", "1h", "--label", "spam", "--source", "import"
+        ready, "history", "--user", "sales & co", "--since", "1h", "--label", "spam", "--source", "Import"
     )
     assert history["total"] == 3
     assert as_json(ready, "history", "--site", "--id", str(history["entries"][0]["id"]))["total"] == 0

@@ -5,6 +5,8 @@ import re
 
 import pytest
 
+from spamd.cli.group import run
+from spamd.errors import TryLater
 from spamd.filter.overview import Condition, advise
 from spamd.telemetry.last_sweep import LastSweep
 from spamd.telemetry.timeline import SERIES, Span
@@ -55,6 +57,12 @@ def test_advice_fits_the_condition(change, level, words):
     [advice] = advise(Condition(**HEALTHY | change))
     assert advice.level == level
     assert words in advice.text
+
+
+def test_status_says_when_the_daemon_is_of_another_release(daemon, monkeypatch):
+    monkeypatch.setattr("spamd.cli.commands.status.__version__", "99.0")
+    with pytest.raises(TryLater, match=r"but 99\.0 is installed\. Restart"):
+        run(["status", "--config", str(daemon.config)])
 
 
 def test_status_follows_a_site_from_empty_to_working(start_daemon):

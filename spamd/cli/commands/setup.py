@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from spamd.cli.options import config_option, json_option
+from spamd.cli.options import Verbs, config_option, json_option
 from spamd.cli.output import print_json, warn
 from spamd.host.installation import Installation, plain
 from spamd.host.setup import dovecot, exim, prometheus, remote_dovecot, systemd, trial
@@ -24,7 +24,7 @@ _when_down_option = click.option(
 )
 
 
-@click.group()
+@click.group(cls=Verbs)
 def command() -> None:
     """Print the lines and files that connect this installation to a mail server. Changes nothing."""
 

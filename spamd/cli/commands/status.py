@@ -6,8 +6,10 @@ from typing import Any
 
 import click
 
+from spamd import __version__
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
+from spamd.errors import TryLater
 from spamd.protocols.spamc.client import Client
 from spamd.settings.loading import load
 from spamd.wording import MAIL_KINDS, count_of, lessons_needed, listed, moment, printable
@@ -25,6 +27,8 @@ def command(config: str | None, as_json: bool) -> None:
     status = Client(load(config)).call("status")
     if as_json:
         print_json(status)
+    elif status["version"] != __version__:  # Its reply may lack what is shown here.
+        raise TryLater(f"The daemon is spamd {status['version']}, but {__version__} is installed. Restart the daemon.")
     else:
         parts = ("\n".join(part(status)) for part in (_facts, _traffic, _scores, _advice))
         click.echo("\n\n".join(filter(None, parts)))
@@ -39,7 +43,7 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
     mean = status["mean_scan_seconds"]
     facts = {
         "Model": f"ready{only}" if status["ready"] else f"not ready: needs {needs}",
-        "Trial": status.get("shadow") and "spamd only watches, until you apply `spamd setup live`",
+        "Trial": status["shadow"] and "spamd only watches, until you apply `spamd setup live`",
         "Lacks good": status["ready"] and "; ".join(MAIL_KINDS[kind] for kind in status["unfamiliar_kinds"]),
         "Lessons": f"{lessons['ham']:,} ham, {lessons['spam']:,} spam; {count_of(status['users'], 'user')} teaching",
         "Last lesson": status["last_feedback"] and moment(status["last_feedback"]),

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 
 from scripts.generate_files import ROOT, generated_files
-from tests.daemon_process import Daemon
+from tests.daemon_process import SPAMD, Daemon
 from tests.host.setup_output import Service, apply, printed
 from tests.peers import require
 from tests.peers.dovecot import Dovecot
@@ -42,6 +42,12 @@ def test_what_cannot_work_is_refused_with_its_cause(home, settings, arguments, c
 
 def test_a_socket_that_dovecot_cannot_reach_is_pointed_out(daemon, home):
     assert f"cannot enter {daemon.state}" in daemon.cli("setup", "dovecot", "--directory", home).stderr.decode()
+
+
+def test_the_settings_may_be_named_before_the_server(home):
+    daemon = Daemon(home, listen={"milter": "127.0.0.1:2001"})
+    command = [*SPAMD, "setup", "--config", daemon.config, "postfix", "--directory", home]
+    assert b"inet:127.0.0.1:2001," in subprocess.check_output(command)
 
 
 def test_wildcard_and_ipv6_listeners_become_addresses_to_dial(home):
