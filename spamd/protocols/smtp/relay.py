@@ -113,13 +113,16 @@ class NextHop(asyncio.Protocol):
         self._is_in_data = True
         if not (reply := await self.reply(b"345")).startswith(b"3"):
             return reply
-        for number, piece in enumerate(pieces):
-            if number > 1:
+        unsent = []  # So that most messages take one write.
+        for piece in pieces:
+            unsent.append(piece)
+            if len(piece) >= wire.DATA_PIECE_BYTES:
+                self._speak(*unsent)
+                unsent.clear()
                 await asyncio.sleep(0)  # Other clients go in between.
-            while self._is_paused and not self._failure:
-                await self._wait()
-            self._speak(piece)
-        self._speak(b".\r\n")
+                while self._is_paused and not self._failure:
+                    await self._wait()
+        self._speak(*unsent, b".\r\n")
         self._is_in_data = False
         return None
 
@@ -164,11 +167,11 @@ class NextHop(asyncio.Protocol):
             raise self.abort(f"it replied {reply[:3].decode()} to our greeting")
         self.extensions = wire.parse_extensions(reply)
 
-    def _speak(self, data: bytes | memoryview) -> None:
+    def _speak(self, *pieces: bytes | memoryview) -> None:
         # A reply that came early would be taken for the answer to this, and a 250 would then lose the message.
         if not self.is_in_step:
             raise self.abort("it replied or hung up out of turn")
-        self._transport.write(data)
+        self._transport.writelines(pieces)
 
     async def _wait(self) -> None:
         self._waiter, self._waiting_since = self._loop.create_future(), time.monotonic()

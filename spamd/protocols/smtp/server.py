@@ -46,6 +46,7 @@ class _Connection(LeanSMTP):
     _delivery: Delivery | None = None
     _data: wire.DataParser | None = None
     _refusal: bytes | None = None  # Of the message being read, to be said once it ends.
+    _unsaid = b""
     _is_greeted = False
     _replies = 0
 
@@ -184,14 +185,14 @@ class _Connection(LeanSMTP):
         replies = await delivery.begin(sender, await self._pipelined_recipients(), self._forwarded)
         if not delivery.is_open:
             self._end_delivery()
-        return await self._say(b"".join(replies))
+        return await self._answer_envelope(replies)
 
     async def smtp_RCPT(self, arg: str | None) -> None:
         if not (delivery := self._delivery):
             return await self._say(_NO_SENDER)
         self._seat.stop_clock()
         recipients = [wire.parse_path("RCPT TO", arg), *await self._pipelined_recipients()]
-        return await self._say(b"".join(await delivery.add(recipients)))
+        return await self._answer_envelope(await delivery.add(recipients))
 
     async def smtp_DATA(self, arg: str) -> None:
         if not (delivery := self._delivery):
@@ -233,10 +234,17 @@ class _Connection(LeanSMTP):
         self._is_greeted = True
         return await self._say(reply)
 
+    async def _answer_envelope(self, replies: list[bytes]) -> None:
+        """If DATA has been sent too, its reply follows at once, and one write does for all (RFC 2920, 3.2)."""
+        self._unsaid = b"".join(replies)
+        if not self.unread.startswith(b"DATA\r\n"):
+            await self._say(b"")
+
     async def _say(self, reply: bytes) -> None:
         if self._client.is_closing():
             raise asyncio.CancelledError
-        self._client.write(reply)
+        self._client.write(self._unsaid + reply)
+        self._unsaid = b""
         self._seat.start_clock()
         self._replies += 1
         if not self._delivery:

@@ -10,8 +10,8 @@ BUSY = b"451 4.3.2 The spam filter is busy, try again later\r\n"
 REJECTED = b"550 5.7.1 Message rejected as spam\r\n"
 LONGEST_COMMAND = 4096
 FORWARDED_ATTRIBUTES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
+DATA_PIECE_BYTES = 256 << 10
 
-_PIECE_BYTES = 256 << 10
 _LONGEST_XFORWARD = 500
 _QUOTED = r'"(?>[^"\\]|\\.)*+"?'
 _PATH = re.compile(rf"(FROM|TO):\s*+((?><(?>{_QUOTED}|[^>])*+>?|{_QUOTED}|\S)++)(.*)", re.I | re.A)
@@ -141,8 +141,8 @@ class DataParser:
 def data_pieces(head: bytes, raw: bytes, offset: int) -> Iterator[bytes | memoryview]:
     """Yield `head + raw[offset:]` as DATA sends it, without the final dot. `offset` is where the headers end."""
     yield _DOT_IN_HEAD.sub(b"..", head)
-    for start in range(offset, len(raw), _PIECE_BYTES):
-        end = start + _PIECE_BYTES
+    for start in range(offset, len(raw), DATA_PIECE_BYTES):
+        end = start + DATA_PIECE_BYTES
         if raw.find(b".", start, end) < 0:
             yield memoryview(raw)[start:end]
             continue
