@@ -101,7 +101,7 @@ def save(db: sqlite3.Connection, entries: list[Entry]) -> None:
 def _narrow_row(entry: Entry) -> tuple[object, ...]:
     labels = " ".join({decision.label for decision in (entry.decision, *entry.mailboxes.values())})
     names = {entry.user, entry.envelope_sender, *entry.recipients, *entry.users, *entry.mailboxes}
-    fields = [entry.subject, entry.sender, entry.sample.message_id, entry.queue_id, labels, *names]
+    fields = [entry.subject, entry.sender, entry.sample.message_id, entry.queue_id, *names]
     words = searchable("\n".join(fields))
     others = msgspec.json.encode(entry.others, order="sorted").decode() if entry.others else "{}"
     return entry.id, entry.sample.identity, labels, entry.decision.is_spam, entry.shadow, others, words

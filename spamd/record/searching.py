@@ -9,6 +9,7 @@ from msgspec import Struct
 from spamd.errors import BadInput
 from spamd.record.database import load
 from spamd.record.notes import Entry, id_at
+from spamd.telemetry.metrics import VERDICTS
 from spamd.wording import search_terms, searchable
 
 _MOST_TERMS, _LONGEST_QUERY = 50, 2000
@@ -34,13 +35,14 @@ def terms(text: str) -> list[str]:
 
 def matching(db: sqlite3.Connection, query: Query, words: list[str], limit: int = -1) -> list[int]:
     """The ids, newest first."""
-    # GLOB is up to twice as quick as instr().
-    patterns = ["*{}*".format(re.sub(r"[*?[]", r"[\g<0>]", searchable(word))) for word in words]
-    conditions = "id BETWEEN ? AND ? AND instr(labels, ?)" + " AND words GLOB ?" * len(patterns)
-    values = [id_at(query.since), id_at(query.until), query.verdict or "", *patterns, limit]
-    return [
-        row[0] for row in db.execute(f"SELECT id FROM verdicts WHERE {conditions} ORDER BY id DESC LIMIT ?", values)
-    ]
+    conditions = "id BETWEEN ? AND ? AND instr(labels, ?)"
+    values: list[object] = [id_at(query.since), id_at(query.until), query.verdict or ""]
+    for word in map(searchable, words):
+        # GLOB is up to twice as quick as instr(). Only a whole word names a verdict, or "pam" would find all spam.
+        conditions += " AND (words || char(10) || labels) GLOB ?" if word in VERDICTS else " AND words GLOB ?"
+        values.append("*{}*".format(re.sub(r"[*?[]", r"[\g<0>]", word)))
+    rows = db.execute(f"SELECT id FROM verdicts WHERE {conditions} ORDER BY id DESC LIMIT ?", [*values, limit])
+    return [row[0] for row in rows]
 
 
 def oldest_time(db: sqlite3.Connection, since: float) -> float | None:

@@ -53,6 +53,10 @@ def test_every_word_must_be_there_as_it_was_typed(site, invoice, words):
     assert found(site, q=f"vendor {words}") == []
 
 
+def test_only_a_whole_word_is_taken_for_a_verdict(site, invoice):
+    assert [len(found(site, q=f"sales {word}")) for word in ("SPAM", "pam")] == [3, 0]
+
+
 def test_verdict_and_time_narrow_the_search(site, invoice):
     assert [row["user"] for row in found(site, verdict="spam", q="sales")] == ["Sales"] * 3
     assert found(site, verdict="spam", q="vendor") == []
