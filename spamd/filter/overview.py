@@ -27,7 +27,10 @@ _FAILURES = {
         "Find store_failed in the log.",
     ),
     "relay": ("The next hop failed in the last hour, and mail is deferred while it does.", "Check the relay server."),
-    "scan": ("A scan failed in the last hour, so a message passed unscanned.", "Find scan_failed in the log."),
+    "scan": (
+        "A scan failed in the last hour, so a message passed unscanned or was judged on only a part.",
+        "Find scan_failed or scan_part_failed in the log.",
+    ),
     "record": (
         "Some verdicts could not be recorded in the last hour, so they cannot be found. Mail was not held up.",
         "Check the disk, and find record_failed in the log.",
