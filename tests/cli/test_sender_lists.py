@@ -24,7 +24,8 @@ five.example\r
 @pytest.fixture(scope="module")
 def daemon(shared_home):
     policy = {"deny": ["fixed.example"], "authserv_ids": ["mx.example.org"]}
-    with Daemon(shared_home / "spamd", policy=policy, workers=2) as daemon:
+    users = {"domains": ["head-office.example"], "tag_delimiters": "+-"}
+    with Daemon(shared_home / "spamd", policy=policy, users=users, workers=2) as daemon:
         yield daemon
 
 
@@ -60,15 +61,18 @@ def test_an_international_domain_has_its_lists_in_either_form(daemon, lead, type
     daemon.call(f"/v1/deny/add?user={owner}", b"junk.example")
     assert [rule(daemon, "x@junk.example", quote(f"ops@{form}")) for form in FORMS] == ["DENIED", "DENIED"]
     assert daemon.call(f"/v1/deny/list?all=1&search={quote('büch')}")["total"] == 1
-    daemon.call(f"/v1/deny/remove?user={owner}", b"junk.example")
+    [other] = (quote(lead + form) for form in FORMS if form != typed)
+    assert daemon.call(f"/v1/deny/list?user={other}")["total"] == 1
+    daemon.call(f"/v1/deny/remove?user={other}", b"junk.example")
     assert rule(daemon, "x@junk.example", quote(f"ops@{typed}")) == "NOT_READY"
 
 
-@pytest.mark.parametrize("spelling", ["@", "*@", ".", "*."])
-def test_a_domain_may_be_named_as_in_the_settings(daemon, spelling):
-    daemon.call(f"/v1/deny/add?user={spelling}Branch.example", b"junk.example")
-    assert rule(daemon, "x@junk.example", "ops@branch.example") == "DENIED"
-    assert daemon.call("/v1/deny/remove?user=@branch.example", b"junk.example")["outcomes"]["junk.example"] == "removed"
+@pytest.mark.parametrize("spelling", ["", "@", "*@", ".", "*."])
+@pytest.mark.parametrize("domain", ["Branch.example", "head-office.example"])
+def test_a_domain_may_be_named_as_in_the_settings(daemon, spelling, domain):
+    daemon.call(f"/v1/deny/add?user={spelling}{domain}", b"junk.example")
+    assert rule(daemon, "x@junk.example", f"ops@{domain}") == "DENIED"
+    assert daemon.call(f"/v1/deny/remove?user=@{domain}", b"junk.example")["outcomes"]["junk.example"] == "removed"
 
 
 def test_import_carries_over_spamassassins_lists_and_names_every_other_line(daemon):

@@ -25,7 +25,7 @@ class _Match(Struct, gc=False):
     applies: bool  # False for an allow entry when nothing vouches for the sender.
 
 
-def _owners_of(scope: str) -> Collection[str]:
+def owners_of(scope: str) -> Collection[str]:
     """The names under which its entries may be stored. A domain typed without its @ was kept as a login would be."""
     if not (scope.startswith("@") and "." in scope):
         return (scope,)
@@ -80,7 +80,7 @@ class SenderLists:
 
     def _matches(self, origin: Origin, envelope: Envelope, scope: str) -> Iterator[_Match]:
         """From comes before the envelope. For each, the most specific entry is first, and allow wins a tie."""
-        owners = list(filter(self._stored.may_hold, _owners_of(scope)))
+        owners = list(filter(self._stored.may_hold, owners_of(scope)))
         if not (owners or scope in self._scopes):
             return
         is_proven = bool(origin.address and (origin.vouched or envelope.client_address in self._networks))

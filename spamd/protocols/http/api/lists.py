@@ -3,6 +3,7 @@
 import asyncio
 import re
 from collections import Counter
+from collections.abc import Collection
 from functools import partial
 from typing import Any
 
@@ -18,7 +19,8 @@ from spamd.filter.lists.entries import (
     checked_entry,
     read_entries,
 )
-from spamd.filter.users.names import readable_form
+from spamd.filter.lists.matching import owners_of
+from spamd.filter.users.names import dns_form, readable_form
 from spamd.protocols.http.api.call import Call, Operation
 
 _XN_LABEL = re.compile(r"xn--[a-z0-9-]+")
@@ -31,9 +33,17 @@ class _Entry(Struct, gc=False):
 
 
 def _owner(call: Call) -> str:
-    """As in `policy.recipients`, *@example.org and .example.org are the domain."""
-    owner = call.service.judge.names.administrators_teacher(call.parameters.get("user"))
-    return re.sub(r"\A\*?[@.]", "@", owner)
+    """As in `policy.recipients`, *@example.org and .example.org are the domain. A domain has no tag to drop."""
+    names, typed = call.service.judge.names, call.parameters.get("user")
+    user, name = names.administrators_teacher(typed), (typed or "").strip().lower()
+    if name.startswith(("@", "*@", ".", "*.")) or ("@" not in name and "." in name and names.address(name) != name):
+        return f"@{dns_form(name.lstrip('*'))}"
+    return user
+
+
+def _spellings(owner: str) -> Collection[str]:
+    """All the names whose entries apply to the same mail. One such as first.last may be a login or a domain."""
+    return (owner,) if "@" in owner[1:] or "." not in owner else owners_of(f"@{owner.lstrip('@')}")
 
 
 def _warning(list_name: SenderList, call: Call) -> str | None:
@@ -57,8 +67,11 @@ async def _add(list_name: SenderList, call: Call) -> Any:
 
 async def _remove(list_name: SenderList, call: Call) -> Any:
     owner, entries = _owner(call), await _given(call)
-    outcomes = dict(zip(entries, await call.service.listings.remove(list_name, owner, entries), strict=True))
-    remaining = call.service.judge.lists.in_settings(list_name).get(owner, set())
+    outcomes, in_settings = dict.fromkeys(entries, "absent"), call.service.judge.lists.in_settings(list_name)
+    for name in _spellings(owner):
+        done = zip(entries, await call.service.listings.remove(list_name, name, entries), strict=True)
+        outcomes |= {entry: outcome for entry, outcome in done if outcome != "absent"}
+    remaining = {entry for name in _spellings(owner) for entry in in_settings.get(name, ())}
     return {"user": owner, "outcomes": outcomes | dict.fromkeys(remaining.intersection(entries), "in_settings")}
 
 
@@ -80,14 +93,14 @@ async def _list(list_name: SenderList, call: Call) -> Any:
     if is_all and "user" in call.parameters:
         raise BadInput("Pass `user` or `all`, not both.")
     owner = None if is_all else _owner(call)
-    stored = await call.service.listings.entries(owner)
+    names = (None,) if owner is None else _spellings(owner)
+    stored = [listing for name in names for listing in await call.service.listings.entries(name)]
     in_settings, search = call.service.judge.lists.in_settings(list_name), call.parameters.get("search", "").lower()
 
     def rows() -> list[_Entry]:
-        found = [(each.owner, each.value, False) for each in stored if each.list_name == list_name]
-        found += [
-            (scope, entry, True) for scope in in_settings if owner in (None, scope) for entry in in_settings[scope]
-        ]
+        found = {(owner or each.owner, each.value, False) for each in stored if each.list_name == list_name}
+        scopes = [scope for scope in in_settings if is_all or scope in names]
+        found |= {(owner or scope, entry, True) for scope in scopes for entry in in_settings[scope]}
         return [_Entry(entry, user, fixed) for user, entry, fixed in sorted(found) if _shows(f"{entry} {user}", search)]
 
     entries = await asyncio.to_thread(rows)
