@@ -76,9 +76,10 @@ class SentMail:
                 metrics.errors.add("store")
 
     async def _store(self, listings: Iterable[Listing]) -> list[str]:
-        return [
-            x for chunk in chunks(listings) for x in await self._learner.ask(requests.AddListings(chunk), list[str])
-        ]
+        outcomes = []
+        for chunk in chunks(listings):
+            outcomes += await self._learner.ask(requests.AddListings(chunk), list[str])
+        return outcomes
 
 
 def _head_of(raw: bytes) -> bytes:

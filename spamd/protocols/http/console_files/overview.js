@@ -18,6 +18,8 @@ export function show(_, options) {
     if (!period()) panel.section.querySelector(`input[value=${fitting}]`).checked = true;
     const span = status.timeline[period()];
     return [
+      status.shadow && element("p.card", {},
+        "This is a trial: spamd only watches, until you apply ", element("code", {}, "spamd setup live"), "."),
       readiness(status),
       tiles(span.counts),
       element("div.charts", {},

@@ -47,8 +47,9 @@ def test_each_view_that_searches_has_the_shared_fields_once_and_keeps_its_own_va
 
 
 def test_overview_shows_traffic_scores_thresholds_and_corrections(page, start_daemon):
-    daemon = start_daemon(policy={"reject_score": 50})
+    daemon = start_daemon(policy={"reject_score": 50, "shadow": True})
     sign_in(page, daemon)
+    expect(page.get_by_text("spamd only watches")).to_be_visible()
     expect(page.get_by_text("needs 20 more ham and 20 more spam")).to_be_visible()
     expect(page.get_by_text("No mail was scanned in this period.")).to_be_visible()
     for view, words in (("Recent", "No mail yet"), ("History", "No lessons yet")):
