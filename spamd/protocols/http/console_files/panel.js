@@ -1,4 +1,4 @@
-// What every view shares: the result area with its loading and error states, and the Since and Until fields.
+// What every view shares: the result area with its loading and error states, and the fields for searching.
 
 import { element, visible } from "./dom.js";
 
@@ -10,7 +10,11 @@ export class Panel {
   constructor(view) {
     this.section = document.querySelector(`[data-view=${view}]`);
     this.form = this.section.querySelector("form");
-    this.form?.querySelector("slot[name=span]")?.replaceWith(document.querySelector("#span").content.cloneNode(true));
+    for (const slot of this.section.querySelectorAll("slot")) {
+      const fields = document.getElementById(slot.name).content.cloneNode(true);
+      Object.assign(fields.querySelector("input"), slot.dataset);
+      slot.replaceWith(fields);
+    }
     this.error = element("p.error", { role: "alert" });
     this.notice = element("p.notice", { role: "status", tabindex: -1 });
     this.result = element("div.result");
