@@ -7,9 +7,9 @@ import math
 from collections.abc import Sequence
 from itertools import compress
 from operator import sub
-from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from spamd.bayes import traits as trait
@@ -47,7 +47,7 @@ _SPAM_TO_MISLEAD = 5
 _NEGLIGIBLE = 0.02
 
 
-class Assessment(NamedTuple):
+class Assessment(Struct, frozen=True, gc=False):
     log_odds: float
     threshold: float
     fields: list[float]  # These four add up to `log_odds`.
@@ -57,15 +57,16 @@ class Assessment(NamedTuple):
     unfamiliar: Kind | None  # Its kind, if the lack of good mail of that kind has at least doubled the threshold.
 
 
-class _Estimates(NamedTuple):
+class _Estimates(Struct, frozen=True):
     totals: bytes  # What these were worked out from.
-    alphas: NDArray[np.float32]
+    alphas: tuple[NDArray[np.float32], ...]  # For each class, as arrays of no dimension, which numpy takes quickest.
     offset: float  # log P(token | spam) / P(token | ham) is the ratio of its smoothed counts, less this.
     ham: list[int]  # The tallies of traits.
     spam: list[int]
     is_ready: bool
-    wariness: dict[Kind, float]
-    traits: dict[int, tuple[float, float]]  # Filled as needed.
+    # These two are filled as needed, by the traits that are counted.
+    wariness: dict[int, tuple[float, Kind]] = {}
+    traits: dict[int, tuple[float, float]] = {}
 
 
 class Classifier:
@@ -76,13 +77,13 @@ class Classifier:
 
     def __init__(self, counts: NDArray[np.uint32], totals: NDArray[np.int64]) -> None:
         self.table, self.totals = CountTable(counts), totals
-        self._slot_mask = np.array(len(counts) - 1, np.intp)
+        self._slot_mask = np.array(len(counts) - 1, np.uint32)
         self._known: _Estimates | None = None
 
     def add(self, hashes: NDArray[np.uint32], label: int, weight: int, traits: int = 0) -> None:
         self.table.add(hashes & self._slot_mask, label, weight)
         if voucher := traits >> trait.VOUCHER_SHIFT:
-            self.table.add(self._slot_mask[None] & voucher, label, weight)
+            self.table.add(self._slot_mask[None] & np.uint32(voucher), label, weight)
         self.totals[label, 0] += weight * math.isqrt(len(hashes))
 
     def add_traits(self, traits: int, label: int, lessons: int) -> None:
@@ -91,21 +92,21 @@ class Classifier:
     def evidence(self, hashes: NDArray[np.uint32], bounds: Sequence[int], traits: int) -> float:
         """The log-odds with no prior, by which lessons are weighed."""
         known = self._estimates()
-        logs = self.table.smoothed_logs(hashes & self._slot_mask, known.alphas)
-        return sum(_field_log_odds(logs, bounds, known.offset)) + sum(self._trait_log_odds(traits, known))
+        ratios = log_ratios(self._counts(hashes), known.alphas)
+        return sum(_field_log_odds(ratios, bounds, known.offset)) + sum(self._trait_log_odds(traits, known))
 
     def assess(self, hashes: NDArray[np.uint32], bounds: Sequence[int], traits: int) -> Assessment:
-        known = self._estimates()
-        logs = self.table.smoothed_logs(hashes & self._slot_mask, known.alphas)
-        fields, (shape, sender) = _field_log_odds(logs, bounds, known.offset), self._trait_log_odds(traits, known)
+        known, counts = self._estimates(), self._counts(hashes)
+        fields = _field_log_odds(log_ratios(counts, known.alphas), bounds, known.offset)
+        shape, sender = self._trait_log_odds(traits, known)
         prior, caution = _PRIOR * known.is_ready, 0.0
-        wariness, kind = max((known.wariness[kind], kind) for kind in trait.kinds_of_mail(traits))
+        wariness, kind = _wariest(traits & trait.COUNTED, known)
         if wariness > _NEGLIGIBLE:
             # What is usual for the kind must never be enough by itself, however spammy it looks.
             usual = fields[_HEADERS] + fields[_STRUCTURE] + shape
             caution = max(_KIND_CAUTION, usual) + _NOTICE_CAUTION * bool(traits & trait.NOTICE)
             caution += _OWN_LINKS_CAUTION * bool(traits & trait.OWN_LINKS)
-            caution *= wariness * _originality(logs[SPAM, bounds[_TEXT] : bounds[_TEXT + 1]], known)
+            caution *= wariness * _originality(counts[bounds[_TEXT] : bounds[_TEXT + 1], SPAM])
         threshold = _threshold(known.ham[-1], known.spam[-1]) + caution
         unfamiliar = kind if caution >= THRESHOLD else None
         return Assessment(sum(fields) + shape + sender + prior, threshold, fields, shape, sender, prior, unfamiliar)
@@ -118,11 +119,14 @@ class Classifier:
     def token_log_odds(self, hashes: NDArray[np.uint32], bounds: Sequence[int]) -> NDArray[np.float64]:
         """Each token's part of its field's log-odds."""
         known = self._estimates()
-        logs = self.table.smoothed_logs(hashes & self._slot_mask, known.alphas)
+        ratios = log_ratios(self._counts(hashes), known.alphas)
         sizes = list(map(sub, bounds[1:], bounds))
         scales: NDArray[np.float64] = np.repeat(_field_scales(sizes), sizes)
-        parts: NDArray[np.float64] = scales * ((logs[SPAM] - logs[HAM]).astype(np.float64) - known.offset)
+        parts: NDArray[np.float64] = scales * (ratios.astype(np.float64) - known.offset)
         return parts
+
+    def _counts(self, hashes: NDArray[np.uint32]) -> NDArray[np.float32]:
+        return self.table.rows(hashes & self._slot_mask).astype(np.float32)
 
     def _trait_log_odds(self, traits: int, known: _Estimates) -> tuple[float, float]:
         """For the message's shape, and for its sender."""
@@ -135,8 +139,8 @@ class Classifier:
                 _SENDER_GAIN * _bounded(trait.sender_log_odds(counted, known.ham, known.spam)) + forged,
             )
         if voucher := traits >> trait.VOUCHER_SHIFT:
-            [ham], [spam] = self.table.smoothed_logs(self._slot_mask[None] & voucher, known.alphas).tolist()
-            return found[0], found[1] + _VOUCHER_GAIN * (spam - ham - known.offset)
+            [ratio] = log_ratios(self._counts(np.array([voucher], np.uint32)), known.alphas).tolist()
+            return found[0], found[1] + _VOUCHER_GAIN * (ratio - known.offset)
         return found
 
     def _estimates(self) -> _Estimates:
@@ -146,16 +150,23 @@ class Classifier:
             (ham_weight, *ham), (spam_weight, *spam) = self.totals.tolist()
             offset = _TOTALS_POWER * math.log((spam_weight + _TOTALS_SMOOTHING) / (ham_weight + _TOTALS_SMOOTHING))
             lean = math.exp(offset / 2)
-            alphas = np.array([[_ALPHA / lean], [_ALPHA * lean]], np.float32)
-            ready, wariness = is_ready(ham[-1], spam[-1]), {kind: _wariness(kind, ham, spam) for kind in trait.KINDS}
-            known = self._known = _Estimates(totals, alphas, offset, ham, spam, ready, wariness, {})
+            alphas = np.array(_ALPHA / lean, np.float32), np.array(_ALPHA * lean, np.float32)
+            known = self._known = _Estimates(totals, alphas, offset, ham, spam, is_ready(ham[-1], spam[-1]))
         return known
 
 
-def _field_log_odds(logs: NDArray[np.float32], bounds: Sequence[int], offset: float) -> list[float]:
+def log_ratios(counts: NDArray[np.float32], alphas: Sequence[NDArray[np.float32]]) -> NDArray[np.float32]:
+    """Of each token's smoothed count in spam to that in ham."""
+    ratios = counts[:, SPAM] + alphas[SPAM]
+    ratios /= counts[:, HAM] + alphas[HAM]
+    np.log(ratios, ratios)
+    return ratios
+
+
+def _field_log_odds(ratios: NDArray[np.float32], bounds: Sequence[int], offset: float) -> list[float]:
     sizes = list(map(sub, bounds[1:], bounds))
     # reduceat cannot express an empty field, so those are left out.
-    sums = iter(np.add.reduceat(logs[SPAM] - logs[HAM], list(compress(bounds, sizes))).tolist())
+    sums = iter(np.add.reduceat(ratios, list(compress(bounds, sizes))).tolist())
     return [
         scale * (next(sums) - size * offset) if size else 0.0
         for size, scale in zip(sizes, _field_scales(sizes), strict=True)
@@ -189,16 +200,23 @@ def _ignorance(kind: Kind, ham: list[int], spam: list[int]) -> float:
     return 1 / (1 + (_SPAM_PER_HAM * trait.lessons_of_kind(ham, kind) / spams) ** 3)
 
 
+def _wariest(traits: int, known: _Estimates) -> tuple[float, Kind]:
+    if not (found := known.wariness.get(traits)):
+        kinds = trait.kinds_of_mail(traits)
+        found = known.wariness[traits] = max([(_wariness(kind, known.ham, known.spam), kind) for kind in kinds])
+    return found
+
+
 def _wariness(kind: Kind, ham: list[int], spam: list[int]) -> float:
     """Plain or HTML form looks like spam only once spam has come in it. A notice reads like any phishing."""
     spams = trait.lessons_of_kind(spam, kind)
     return _ignorance(kind, ham, spam) * (1 if kind == "notice" else spams / (spams + _SPAM_TO_MISLEAD))
 
 
-def _originality(spam_logs: NDArray[np.float32], known: _Estimates) -> float:
+def _originality(in_spam: NDArray[np.float32]) -> float:
     """From 0, for a text whose words and pairs have all been seen in spam, to 1."""
-    unseen = int(np.count_nonzero(spam_logs < math.log(float(known.alphas[SPAM, 0]) + 0.5)))
-    share = (unseen + 2) / (len(spam_logs) + 4)
+    unseen = len(in_spam) - int(np.count_nonzero(in_spam))
+    share = (unseen + 2) / (len(in_spam) + 4)
     return max(0.0, min(1.0, (share - _COPIED) / (_ORIGINAL - _COPIED)))
 
 

@@ -23,9 +23,12 @@ class CountTable:
         change = _ADD_AT if type(amount) is np.ndarray or amount > 0 else _SUBTRACT_AT
         change(self.counts[:, column], tokens, self._number(abs(amount)))
 
+    def rows(self, tokens: NDArray[np.integer]) -> NDArray[Any]:
+        return self.counts.take(tokens, axis=0)
+
     def smoothed_logs(self, tokens: NDArray[np.integer], alphas: NDArray[Any]) -> NDArray[Any]:
         """Return log(count + alpha) with a row for each class. `alphas` is a column, and sets the precision."""
-        smoothed = self.counts.take(tokens, axis=0).T.astype(alphas.dtype, order="C")
+        smoothed = self.rows(tokens).T.astype(alphas.dtype, order="C")
         smoothed += alphas
         logs: NDArray[Any] = np.log(smoothed, out=smoothed)
         return logs

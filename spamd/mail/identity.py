@@ -19,7 +19,7 @@ _LEAST_CHARACTERS = 32
 _LONGEST_EMPTY_PAGE = 4000
 _RECIPIENTS = 4
 
-_IDENTIFYING_HEADERS = frozenset({b"message-id", b"date", b"to", b"cc", b"from", b"reply-to"})
+_IDENTIFYING_HEADERS = (b"message-id", b"date", b"to", b"cc", b"from", b"reply-to")
 _ADDRESS = re.compile(rb"(?<![\w.+=-])[\w.+=-]{1,64}+@[\w-]++(?>\.[\w-]++)++")
 _MARKUP = re.compile(rb"<(style|title)\b[^<]*+|<[^<>]*+>|&#?\w++;", re.I)
 _TARGET = re.compile(rb"href|src", re.I)
@@ -34,9 +34,8 @@ def identify(raw: bytes, subject_tag: str = "", parsed: Parsed | None = None) ->
     parsed = parsed or Parsed(raw, subject_tag)
     head, heading = parsed.head, [text.encode() for text in parsed.heading]
     headers: dict[bytes, list[bytes]] = {}
-    for name, value in zip(reversed(head.names), reversed(head.values), strict=True):
-        if name in _IDENTIFYING_HEADERS:
-            headers.setdefault(name, []).append(unfolded(name, value))
+    for name, value in head.every(*_IDENTIFYING_HEADERS):
+        headers.setdefault(name, []).append(unfolded(name, value))
     joined = {name: b",".join(values).translate(None, _WHITE_SPACE) for name, values in headers.items()}
     # Delivery changes only white space and, in an mbox, the ">" before "From ".
     body = _digest_without(_WHITE_SPACE + b">", raw, head.body_start, len(raw))

@@ -56,6 +56,6 @@ def read(
         attachments=body.attachments,
         markup=body.markup,
         gtube=body.gtube,
-        origin=attempt(origin_of, raw, head, authserv_ids, sender, body.anchors, body.links, otherwise=Origin()),
+        origin=attempt(origin_of, head, authserv_ids, sender, body.anchors, body.links, otherwise=Origin()),
         heading=zlib.crc32("\n".join(parsed.heading).encode()),
     )

@@ -43,7 +43,6 @@ class Origin(msgspec.Struct, frozen=True):
 
 
 def origin_of(
-    raw: bytes,
     head: Head,
     authserv_ids: Collection[str],
     sender: str,
@@ -54,7 +53,7 @@ def origin_of(
     author = _author(head)
     shown = author.addresses[-1] if author.addresses else ""
     address = shown if author.is_certain else ""
-    checks = attempt(authentication, head.block(raw), authserv_ids, otherwise=UNCHECKED) if authserv_ids else UNCHECKED
+    checks = attempt(authentication, head, authserv_ids, otherwise=UNCHECKED)
     return Origin(
         author.addresses,
         address,
@@ -93,10 +92,10 @@ def _disguised_link(anchors: Sequence[tuple[str, str]]) -> tuple[str, str] | Non
 
 def _author(head: Head) -> Mailboxes:
     value = head.first.get(b"from", b"")
-    if len(value) <= _FROM_BYTES and head.names.count(b"from") == 1:
+    if len(value) <= _FROM_BYTES and head.count(b"from") == 1:
         found = _mailboxes(value)
         return found if found.is_certain else Mailboxes(_ends(found.addresses, _FROM_ADDRESSES))
-    values = _ends([value for name, value in zip(head.names, head.values, strict=True) if name == b"from"], 1)
+    values = _ends([value for _, value in head.every(b"from")], 1)[::-1]
     pieces = dict.fromkeys(piece for value in values for piece in (value[:_FROM_BYTES], value[-_FROM_BYTES:]))
     return Mailboxes(tuple(each for piece in pieces for each in _ends(_mailboxes(piece).addresses, _FROM_ADDRESSES)))
 

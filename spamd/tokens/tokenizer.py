@@ -30,6 +30,7 @@ _BYTE_CLASSES = bytes(
     _SPACE if byte <= 32 else _LETTER if byte > 127 or chr(byte).isalnum() else _MARK for byte in range(256)
 )
 _FIELD_STARTS = np.arange(len(FIELDS) + 1, dtype=np.uint32) << HASH_BITS
+# Between scans numpy falls out of the CPU's caches, so each further kind of call costs more than its arithmetic.
 # Arrays of no dimension: numpy takes a microsecond longer over a scalar, and a scan makes dozens of such calls.
 _SHIFT = np.array(64 - HASH_BITS, np.uint64)
 _HALF = np.array(1 << 63, np.uint64)
@@ -57,7 +58,7 @@ class Occurrences(NamedTuple):
 
 class _Hashed(Struct, gc=False):
     source: bytes
-    values: NDArray[np.uint32]
+    values: NDArray[np.uint32]  # The last is no token. It only ends the run before it.
     edges: NDArray[np.intp]  # Where each run of letters, marks or spaces starts.
     words: NDArray[np.intp]  # Which of those runs are not spaces.
     starts: tuple[int, ...]  # Of each section, and of one more.
@@ -75,15 +76,13 @@ class Tokenizer:
         multipliers = map(np.array, secrets[:5] << 64 - 8 * widths)
         self._word, self._pair, self._choice, self._spelling, self._title = multipliers
         tags = (secrets[5 : 5 + len(FIELDS)] >> _SHIFT).astype(np.uint32) | _FIELD_STARTS[:-1]
-        self._tags = np.concatenate([tags[:4], tags])  # In the order of `_hash`: words, pairs, n-grams.
+        # In the order of `_hash`: words, pairs, n-grams, and one more value that sorts after all the fields.
+        self._tags = np.concatenate([tags[:4], tags, _FIELD_STARTS[-1:]])
 
     def tokenize(self, reading: Reading) -> Tokens:
         values = self._hash(reading).values
         values.sort()
-        first = np.empty(len(values), np.bool_)
-        first[:1] = True
-        np.not_equal(values[1:], values[:-1], first[1:])
-        values = values.compress(first)
+        values = values.take(_run_ends(values))
         return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist(), attempt(traits_of, reading, otherwise=0))
 
     def locate(self, reading: Reading) -> Occurrences:
@@ -94,7 +93,7 @@ class Tokenizer:
         return Occurrences(
             source,
             [(start, end - 1) for start, end in pairwise(sections)],
-            values,
+            values[:-1],
             np.concatenate([starts, starts[:-1], spelling, titles]),
             np.concatenate([ends, ends[1:], spelling + GRAM_BYTES, titles + GRAM_BYTES]),
         )
@@ -115,11 +114,10 @@ class Tokenizer:
         title_start = text_start + len(reading.text) + 1
         windows = np.ndarray(len(source) - 7, "<u8", source, 0, (1,)).copy()
 
-        classes = np.frombuffer(source.translate(_BYTE_CLASSES), np.uint8, title_start)
-        changes = np.zeros(title_start, np.bool_)
-        np.not_equal(classes[1:], classes[:-1], changes[1:])
-        edges = changes.nonzero()[0]
-        chosen = classes.take(edges).astype(np.bool_).nonzero()[0]
+        # Moved along by one, so that the end of a run of classes is the start of the next run of bytes.
+        classes = np.ndarray(title_start + 1, np.uint8, b"\0" + source.translate(_BYTE_CLASSES))
+        edges = _run_ends(classes)
+        chosen = classes[1:].take(edges).astype(np.bool_).nonzero()[0]
         starts = edges.take(chosen)
         words = windows.take(starts)
         words &= _WORD_MASKS.take(edges[1:].take(chosen) - starts, mode="clip")
@@ -135,7 +133,7 @@ class Tokenizer:
         spelling *= self._spelling
         title = range(title_start, title_start + max(0, len(reading.title) - GRAM_BYTES + 1))
 
-        hashes = np.concatenate((words, pairs, spelling, windows[title.start : title.stop] * self._title))
+        hashes = np.concatenate((words, pairs, spelling, windows[title.start : title.stop + 1] * self._title))
         hashes >>= _SHIFT
         values = hashes.astype(np.uint32)
         links, structure, text = starts.searchsorted((links_start, structure_start, text_start)).tolist()
@@ -145,9 +143,15 @@ class Tokenizer:
             if sizes[field]:
                 sizes[field] -= 1
                 break
-        values ^= self._tags.repeat([*sizes, len(sampled), len(title)])
+        values ^= self._tags.repeat([*sizes, len(sampled), len(title), 1])
         sections = (1, links_start, structure_start, text_start, title_start, len(source) - 7)
         return _Hashed(source, values, edges, chosen, sections, sampled, title)
+
+
+def _run_ends(items: NDArray[np.unsignedinteger]) -> NDArray[np.intp]:
+    """Where an item differs from the next."""
+    ends: NDArray[np.intp] = (items[:-1] != items[1:]).nonzero()[0]
+    return ends
 
 
 def pack(tokens: Tokens) -> bytes:

@@ -20,6 +20,7 @@ def traits_of(reading: Reading) -> int:
 
 
 def _domain(headers: bytes, name: bytes) -> str:
-    value = headers.partition(name)[2].partition(b"\n")[0]
-    addresses = parse_mailboxes(value.decode(errors="replace")).addresses if value else ()
+    if (start := headers.find(name)) < 0:
+        return ""
+    addresses = parse_mailboxes(headers[start + len(name) :].partition(b"\n")[0].decode(errors="replace")).addresses
     return domain_of(addresses[-1]) if addresses else ""

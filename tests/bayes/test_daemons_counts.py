@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn.naive_bayes import MultinomialNB
 
 from spamd.bayes import Multinomial
+from spamd.bayes.classifier import log_ratios
 from spamd.bayes.table import CountTable
 from spamd.bayes.weighting import HAM, SPAM
 from spamd.learning.shared_memory import Memory
@@ -37,8 +38,8 @@ def test_the_daemons_tokens_and_counts_give_scikit_learns_log_odds():
     table, log_odds = classifier.table, []
     log_totals = np.log(table.counts.sum(axis=0) + SLOTS)
     for hashes in asked:
-        likelihoods = table.smoothed_logs(hashes % SLOTS, np.ones((2, 1))).sum(axis=1) - len(hashes) * log_totals
-        log_odds.append(likelihoods[SPAM] - likelihoods[HAM])
+        ratios = log_ratios(table.rows(hashes % SLOTS), np.ones(2))
+        log_odds.append(ratios.sum() - len(hashes) * (log_totals[SPAM] - log_totals[HAM]))
 
     for model in MultinomialNB(alpha=1), Multinomial(alpha=1):
         logs = model.fit(as_rows(taught), labels).predict_log_proba(as_rows(asked))

@@ -17,10 +17,10 @@ from spamd.filter.judge import Judge
 class _CommonCounts(CountTable):
     """A token that one lesson alone could have taught counts as never seen."""
 
-    def smoothed_logs(self, tokens: NDArray[np.integer], alphas: NDArray[Any]) -> NDArray[Any]:
-        counts = self.counts.take(tokens, axis=0)
+    def rows(self, tokens: NDArray[np.integer]) -> NDArray[Any]:
+        counts = super().rows(tokens)
         counts[counts.sum(axis=1) <= UNIT] = 0
-        return CountTable(counts).smoothed_logs(np.arange(len(counts)), alphas)
+        return counts
 
 
 def for_guests(judge: Judge) -> Judge:

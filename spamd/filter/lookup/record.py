@@ -90,7 +90,7 @@ class Recent:
             reading.subject,
             decision,
             dict.fromkeys(users, decision) if envelope.interface == "delivery" else {},
-            other_verdicts(message.raw, message.parsed.head.body_start),
+            other_verdicts(message.parsed.head),
             self._settings.policy.shadow,
             reading.origin,
             link_hosts(reading),

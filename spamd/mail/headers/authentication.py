@@ -16,13 +16,14 @@ import msgspec
 from spamd.mail.headers.addresses import ascii_domain, domain_of, with_parents
 from spamd.mail.headers.comments import masked
 from spamd.mail.headers.fields import FIELD_VALUE
+from spamd.mail.headers.parsing import Head
 
 MAX_READ_BYTES = 64 << 10
 
 # OpenDKIM and Exim decode a signature's i= tag into their results, so that a semicolon in it starts a new result.
-_SIGNATURE = re.compile(rb"\ndkim-signature[ \t]*+:(%b)" % FIELD_VALUE, re.I)
 _SEMICOLON_IN_IDENTITY = re.compile(rb"(?:^|;)\s*+i\s*+=[^;]*=\s*+3\s*+b", re.I)
-_FIELD = re.compile(rb"\n(?:authentication-results[ \t]*+:(%b)|received[ \t]*+:)" % FIELD_VALUE, re.I)
+_RESULTS = b"authentication-results"
+_VALUE = re.compile(FIELD_VALUE)
 # OpenDKIM and OpenDMARC can add the queue id after a slash.
 _SERVER = re.compile(r'\s*+(?:"(_*+)"|([^\s;"]++))(?:\s++0*+1)?\s*+;')
 _RESULT = re.compile(r";\s*+(dkim|spf|dmarc)\s*+(?:/\s*+0*+1\s*+)?=\s*+([a-z]++)(?![^\s;])([^;]*+)")
@@ -69,14 +70,15 @@ class Authentication(msgspec.Struct, frozen=True):
 UNCHECKED = Authentication()
 
 
-def authentication(headers: bytes, servers: Collection[str]) -> Authentication:
-    """Read a message's `headers`. `servers` are the trusted names, in lower case."""
-    headers = b"\n" + headers
-    is_tampered = any(map(_SEMICOLON_IN_IDENTITY.search, _SIGNATURE.findall(headers)))
+def authentication(head: Head, servers: Collection[str]) -> Authentication:
+    """`servers` are the trusted names, in lower case."""
+    if not (servers and _RESULTS in head.first and (trusted := list(_trusted(head, servers)))):
+        return UNCHECKED
+    is_tampered = any(_SEMICOLON_IN_IDENTITY.search(value) for _, value in head.every(b"dkim-signature"))
     signatures: dict[str, str] = {}
     dmarc = ("", "")
     spf = policy = ""
-    for value, mask in _trusted(headers, servers):
+    for value, mask in trusted:
         above = set(signatures)
         for found in _RESULT.finditer(mask):
             method, result = found[1], found[2]
@@ -97,19 +99,21 @@ def authentication(headers: bytes, servers: Collection[str]) -> Authentication:
     return Authentication(dkim, spf, dmarc[0], policy, signers, dmarc[1])
 
 
-def _trusted(headers: bytes, servers: Collection[str]) -> Iterator[tuple[str, str]]:
+def _trusted(head: Head, servers: Collection[str]) -> Iterator[tuple[str, str]]:
     """Yield each header that counts, in lower case, with its mask."""
     allowance = MAX_READ_BYTES
     is_first = True
-    for field in _FIELD.finditer(headers):
-        if field[1] is None:
+    for field, content in head.every(_RESULTS, b"received"):
+        if field != _RESULTS:
             if is_first:
                 continue
             return
-        allowance -= len(field[0])
+        allowance -= len(field) + len(content)
         if allowance < 0:
             return
-        value = field[1].lower().decode(errors="replace")
+        value = _VALUE.findall(content)[0].lower().decode(errors="replace")
+        if not any(map(value.__contains__, servers)):
+            continue
         mask = masked(value)
         server = _SERVER.match(mask)
         # Text after a NUL is hidden from the programs that remove forgeries.

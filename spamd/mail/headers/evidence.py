@@ -1,11 +1,36 @@
 """The header field: what the sender wrote, with junk headers kept from crowding or diluting it."""
 
-from spamd.mail.headers.parsing import SHORT_LINE, Head
+import re
+
+from spamd.mail.headers.parsing import LONGEST_NAME, SHORT_LINE, Head
 from spamd.mail.headers.rewriting import untagged
+from spamd.mail.memo import Memo
 
 BYTES_PER_HEADER = 200
 HEADERS_BYTES = 2500
 MAX_UNUSUAL_HEADERS = 12
+
+# Patterns for whole lower-case names.
+_FILTERS = (
+    rb"x-[\w-]{0,40}?(?:spam|virus|scan|bogosity|amavis|clamav|junk|phish)[\w-]*|x-(?:barracuda|proofpoint|ironport"
+    rb"|mimecast|forefront|sophos|kaspersky|klms|kse|crm114|pyzor|razor|dcc|greylist|quarantine|sa-exim|milter)[\w-]*"
+)
+_DELIVERY = (
+    rb"received(?:-spf)?|x-received|return-path|delivered-to|delivery-date|envelope-to|x-original-to|x-delivered-to"
+    rb"|x-envelope-[\w-]*|x-haraka-[\w-]*|x-sieve[\w-]*|x-fetchmail[\w-]*|x-getmail[\w-]*|(?:resent-)?bcc"
+    rb"|(?:x-original-)?authentication-results[\w-]*|content-length|lines"
+)
+_MAIL_CLIENTS = (
+    rb"(?:x-)?status|x-keywords|x-uidl?|x-label|x-account-key|x-tuid|x-(?:mozilla|imap|evolution|kmail|gmail)[\w-]*"
+)
+_BLOBS = (
+    rb"(?:x-)?(?:dkim|domainkey|arc)-[\w-]*|x-(?:ms|microsoft|google|gm|exchange|ymail|sonic|yahoo|eop)[\w-]*"
+    rb"|x-(?:sg-e?id|entity-id|message-info|message-delivery|incoming[\w-]*)|autocrypt|(?:x-)?face"
+)
+_IGNORED = re.compile(b"|".join([_DELIVERY, _FILTERS, _MAIL_CLIENTS, _BLOBS]))
+_is_evidence = Memo[bytes, bool](
+    lambda name: len(name) <= LONGEST_NAME and not _IGNORED.fullmatch(name), entries=4096, longest=LONGEST_NAME
+)
 
 # These are never crowded out by junk headers.
 _USUAL = frozenset(
@@ -20,9 +45,9 @@ def evidence_headers(head: Head, subject_tag: str) -> bytes:
     unusual = 0
     for name, value in head.first.items():
         if name not in _USUAL:
-            unusual += 1
-            if unusual > MAX_UNUSUAL_HEADERS:
+            if unusual == MAX_UNUSUAL_HEADERS or not _is_evidence[name]:
                 continue
+            unusual += 1
         if name == b"subject":
             value = untagged(head.value(name), subject_tag)
             if not value:  # Tagging gives a subject to a message that had none.

@@ -2,11 +2,12 @@
 
 import re
 
+from spamd.mail.headers.parsing import Head
+
 FILTERS = ("SpamAssassin", "Rspamd", "Bogofilter", "amavis")
-_SEARCHED_BYTES = 1 << 16
-_MARK = re.compile(
-    rb"\n[Xx]-(?i:(spam|spam-status|spam-flag|spamd-result|rspamd-action|bogosity|virus-scanned))[ \t]*:"
-    rb"([^\n]{0,1000}+(?>\n[ \t][^\n]{0,1000}+){0,50}+)"
+_MARKS = frozenset(
+    {b"x-spam", b"x-spam-status", b"x-spam-flag", b"x-spamd-result", b"x-rspamd-action", b"x-bogosity"}
+    | {b"x-virus-scanned"}
 )
 _OUR_STATUS = re.compile(
     rb"\stests=(?:LOOKS_\w+|REPORTED_\w+|NOT_READY|UNSCANNED|ALLOWED|DENIED|REPLY|CORRESPONDENT|GTUBE|OFF_FOR_SOME)"
@@ -22,11 +23,11 @@ def is_our_status(value: bytes) -> bool:
     return _OUR_STATUS.search(value) is not None
 
 
-def other_verdicts(raw: bytes, body_start: int) -> dict[str, bool]:
+def other_verdicts(head: Head) -> dict[str, bool]:
     """Whether each filter that left a mark called the message spam. Of each header, the topmost is the latest."""
-    if not (found := _MARK.findall(b"\n" + raw[: min(body_start, _SEARCHED_BYTES)])):
+    if not (found := head.first.keys() & _MARKS):
         return {}
-    marks = {name.lower(): value.strip().lower() for name, value in reversed(found)}
+    marks = {name.removeprefix(b"x-"): head.value(name).lower() for name in found}
     status, is_flagged = marks.get(b"spam-status", b""), marks.get(b"spam-flag", b"").startswith(b"yes")
     said: list[tuple[str, bool]] = []
     if b"amavis" in marks.get(b"virus-scanned", b""):  # It adds a status only above its tag level.

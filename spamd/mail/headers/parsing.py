@@ -1,6 +1,7 @@
 """Parse headers so that every delivered copy of a message gives the same ones."""
 
 import re
+from itertools import compress
 
 from spamd.mail.bidi import as_shown
 from spamd.mail.checksum_charsets import as_checksummed
@@ -10,29 +11,7 @@ from spamd.mail.headers.fields import BLANK_LINE, BOM
 from spamd.mail.headers.rewriting import untagged
 from spamd.mail.memo import Memo
 
-IGNORED = b""
-_LONGEST_NAME = 76
-
-# Patterns for whole lower-case names.
-_FILTERS = (
-    rb"x-[\w-]{0,40}?(?:spam|virus|scan|bogosity|amavis|clamav|junk|phish)[\w-]*|x-(?:barracuda|proofpoint|ironport"
-    rb"|mimecast|forefront|sophos|kaspersky|klms|kse|crm114|pyzor|razor|dcc|greylist|quarantine|sa-exim|milter)[\w-]*"
-)
-_DELIVERY = (
-    rb"received(?:-spf)?|x-received|return-path|delivered-to|delivery-date|envelope-to|x-original-to|x-delivered-to"
-    rb"|x-envelope-[\w-]*|x-haraka-[\w-]*|x-sieve[\w-]*|x-fetchmail[\w-]*|x-getmail[\w-]*|(?:resent-)?bcc"
-    rb"|(?:x-original-)?authentication-results[\w-]*|content-length|lines"
-)
-_MAIL_CLIENTS = (
-    rb"(?:x-)?status|x-keywords|x-uidl?|x-label|x-account-key|x-tuid|x-(?:mozilla|imap|evolution|kmail|gmail)[\w-]*"
-)
-_BLOBS = (
-    rb"(?:x-)?(?:dkim|domainkey|arc)-[\w-]*|x-(?:ms|microsoft|google|gm|exchange|ymail|sonic|yahoo|eop)[\w-]*"
-    rb"|x-(?:sg-e?id|entity-id|message-info|message-delivery|incoming[\w-]*)|autocrypt|(?:x-)?face"
-)
-_IGNORED = re.compile(b"|".join([_DELIVERY, _FILTERS, _MAIL_CLIENTS, _BLOBS]))
-
-
+LONGEST_NAME = 76
 MAX_HEADER_BYTES = 1 << 20
 # A header value shorter than this cannot have been broken.
 SHORT_LINE = 900
@@ -52,22 +31,18 @@ _ESSENTIAL_HEADER = re.compile(rb"\n(?:from|subject|content-type|content-transfe
 _SHOWN_CHARACTERS = 1000
 
 
-def _label(spelt: bytes) -> bytes:
-    name = spelt.rstrip(b": \t").lower()
-    return IGNORED if len(name) > _LONGEST_NAME or _IGNORED.fullmatch(name) else name
-
-
-# From a name as it is spelt, with its colon, to the name in lower case or `IGNORED`.
-header_label = Memo(_label, entries=4096, longest=_LONGEST_NAME).__getitem__
+# From a name as it is spelt, with its colon.
+_lower_name = Memo[bytes, bytes](
+    lambda spelt: spelt.rstrip(b": \t").lower(), entries=4096, longest=LONGEST_NAME
+).__getitem__
 
 
 class Head:
     """The headers of a message or part that lies in `raw[start:end]`, and where its body begins."""
 
-    __slots__ = ("body_start", "first", "names", "searched_bytes", "start", "values")
+    __slots__ = ("_names", "_values", "body_start", "first", "searched_bytes")
 
     def __init__(self, raw: bytes, start: int, end: int) -> None:
-        self.start = start
         limit = min(end, start + MAX_HEADER_BYTES)
         pieces, stop = [], start
         if first := _FIRST_HEADER_START.match(raw, start, limit):
@@ -91,14 +66,17 @@ class Head:
                 pieces += _LATER_HEADER_START.split(raw[stop : blank.start()])[1:]
                 self.body_start = blank.end()
         # From the bottom up, so that `first` keeps the top one of each name. Values stay raw: most go unread.
-        self.names = list(map(header_label, pieces[-2::-2]))
-        self.values: list[bytes] = pieces[:0:-2]
-        self.first = dict(zip(self.names, self.values, strict=True))
-        self.first.pop(IGNORED, None)
+        self._names = list(map(_lower_name, pieces[-2::-2]))
+        self._values: list[bytes] = pieces[:0:-2]
+        self.first = dict(zip(self._names, self._values, strict=True))
 
-    def block(self, raw: bytes) -> bytes:
-        """Return the headers as they stand in `raw`, with those that are ignored as evidence."""
-        return raw[self.start : min(self.body_start, self.start + MAX_HEADER_BYTES)]
+    def count(self, name: bytes) -> int:
+        return self._names.count(name)
+
+    def every(self, *names: bytes) -> list[tuple[bytes, bytes]]:
+        """Return the name and raw value of each header that has one of these lower-case names, from the top down."""
+        is_wanted = map(frozenset(names).__contains__, self._names)
+        return list(compress(zip(self._names, self._values, strict=True), is_wanted))[::-1]
 
     def value(self, name: bytes) -> bytes:
         """Return the first header of that lower-case name, unfolded and trimmed."""

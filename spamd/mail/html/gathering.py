@@ -19,6 +19,8 @@ _LAYOUT_ATTRIBUTES = frozenset(
     | {"cellspacing", "colspan", "text", "link", "type", "target", "dir", "role"}
 )
 _LAYOUT_CHARACTERS = 80
+_STYLING_ATTRIBUTES = IMPLYING_ATTRIBUTES | {"style"}
+_RULED_ATTRIBUTES = _STYLING_ATTRIBUTES | {"class", "id"}
 _ELEMENTS_PER_CHECK = 256
 _SHORT_STYLE = 300
 _PLAIN = Look()
@@ -82,13 +84,15 @@ def _walk(
     ruled_tags: Container[str] = cascade.tags if cascade else ()
     needs_all = is_cut or is_marking or "*" in ruled_tags
     countdown, gap = _ELEMENTS_PER_CHECK, ""  # `gap` is what comes before the next text.
+    is_inert = (_RULED_ATTRIBUTES if cascade else _STYLING_ATTRIBUTES).isdisjoint
+    inner: Look | None
     while True:
         if node is None:
             if not above:
                 break
-            inner_gap = look.block_gap
+            inner = look
             node, ends_block, look, link = above.pop()
-            if inner_gap is not look.block_gap:
+            if inner is not look and inner.block_gap is not look.block_gap:
                 pieces.append(POP)
             if ends_block:
                 gap = look.block_gap
@@ -112,16 +116,15 @@ def _walk(
                 countdown = _ELEMENTS_PER_CHECK
                 stopwatch.check()
             attributes = node.attributes
-            if not (attributes or is_notable or needs_all or tag in ruled_tags):
+            if not (is_notable or needs_all or tag in ruled_tags) and (not attributes or is_inert(attributes)):
                 above.append((node, is_block, look, link))
                 if is_block:
                     gap = look.block_gap
                 node = node.first_child
                 continue
-            inner: Look | None = look
-            inner_link, ends_block, style = link, is_block, attributes.get("style")
+            inner, inner_link, ends_block, style = look, link, is_block, attributes.get("style")
             if cascade and (tag in ruled_tags or "class" in attributes or "id" in attributes or "*" in ruled_tags):
-                style = cascade.style(node, tag, attributes, style)
+                style = cascade.style(node, tag, attributes) + (style or "")
             if is_cut and node.mem_id in reopened:
                 inner, inner_link = reopened[node.mem_id] or (None, None)
                 is_block, style = False, None

@@ -5,6 +5,7 @@ and the rest of a selector is looked at only when an element of that name is met
 """
 
 import re
+from operator import itemgetter
 
 from selectolax.lexbor import LexborNode
 
@@ -38,7 +39,8 @@ _ALWAYS = ":not(#_)"
 _ANY = "*"
 
 _Rule = tuple[int, str, str]  # Its position, selector and declarations.
-_Candidate = tuple[int, int, set[int] | None, str]  # Specificity, position, the elements if not all, and declarations.
+_Candidate = tuple[int, int, str, set[int] | None]  # Specificity, position, declarations, and the elements if not all.
+_STRENGTH = itemgetter(0, 1)
 Stylesheet = dict[str, list[_Rule]]  # By a name in lower case, spelt as in a selector: `td`, `.class`, `#id` or `*`.
 
 
@@ -56,47 +58,48 @@ class Cascade:
         # The classes and ids of the elements so far, and those for want of which a rule was passed over.
         self._met: set[str] = set()
         self._awaited: set[str] = set()
-        self._candidates: dict[tuple[str | None, ...], list[_Candidate]] = {}
+        # By tag, class and id: the rules that may apply, or their declarations if all of them do.
+        self._candidates: dict[tuple[str | None, ...], list[_Candidate] | str] = {}
 
-    def style(self, node: LexborNode, tag: str, attributes: dict[str, str | None], own: str | None) -> str | None:
-        """Return the element's declarations, weakest first and its own last."""
+    def style(self, node: LexborNode, tag: str, attributes: dict[str, str | None]) -> str:
+        """Return the declarations that rules give the element, weakest first."""
         names = tag, attributes.get("class"), attributes.get("id")
-        candidates = self._candidates.get(names)
-        if candidates is None:
+        if (candidates := self._candidates.get(names)) is None:
             candidates = self._candidates[names] = self._candidates_for(*names)
-        if not candidates:
-            return own
-        element = node.mem_id
-        applying = [declarations for _, _, among, declarations in candidates if among is None or element in among]
-        return ";".join([*applying[-_RULES_PER_ELEMENT:], own or ""])
+        return candidates if isinstance(candidates, str) else _applying(candidates, node.mem_id)
 
-    def _candidates_for(self, tag: str, classes: str | None, identifier: str | None) -> list[_Candidate]:
-        names = {_ANY, tag}
-        if classes or identifier:
-            own = ["." + name for name in (classes or "").split()] + ["#" + (identifier or "")]
-            names.update(own)
-            self._meet(own)
+    def _candidates_for(self, tag: str, classes: str | None, identifier: str | None) -> list[_Candidate] | str:
+        names = " .".join([_ANY, *classes.split()]).split() if classes else [_ANY]
+        names += (tag, "#" + identifier) if identifier else (tag,)
+        filed_under = set(map(str.lower, names))
+        self._met |= filed_under
+        if self._awaited and not self._awaited.isdisjoint(filed_under):
+            self._awaited.clear()
+            self._candidates.clear()
         candidates: list[_Candidate] = []
-        for name in names:
-            for position, text, declarations in self._sheet.get(name.lower(), ()):
+        is_conditional = False
+        for name in filed_under & self.tags:
+            for position, text, declarations in self._sheet[name]:
                 if self._stopwatch.is_past(STYLE_RULES):
-                    return []
+                    return ""
                 if (selector := selector_of(text)) is None:
                     continue
-                if selector.names and selector.names <= names:
-                    candidates.append((selector.specificity, position, None, declarations))
+                if selector.names and selector.names.issubset(names):
+                    candidates.append((selector.specificity, position, declarations, None))
                 elif selector.inside and selector.inside not in self._met:
                     self._awaited.add(selector.inside)
                 elif among := self._finder.find(text, selector):
-                    candidates.append((selector.specificity, position, among, declarations))
-        candidates.sort(key=lambda candidate: candidate[:2])
-        return candidates[-10 * _RULES_PER_ELEMENT :]
+                    candidates.append((selector.specificity, position, declarations, among))
+                    is_conditional = True
+        if not candidates:
+            return ""
+        candidates.sort(key=_STRENGTH)
+        return candidates[-10 * _RULES_PER_ELEMENT :] if is_conditional else _applying(candidates, 0)
 
-    def _meet(self, names: list[str]) -> None:
-        self._met.update(map(str.lower, names))
-        if not self._awaited.isdisjoint(self._met):
-            self._awaited.clear()
-            self._candidates.clear()
+
+def _applying(candidates: list[_Candidate], element: int) -> str:
+    applying = [declarations for _, _, declarations, among in candidates if among is None or element in among]
+    return "".join(applying[-_RULES_PER_ELEMENT:])[-MAX_STYLE_CHARACTERS:]
 
 
 def _parse(css: str, stopwatch: Stopwatch) -> Stylesheet:
@@ -116,6 +119,7 @@ def _parse(css: str, stopwatch: Stopwatch) -> Stylesheet:
         if conditions[-1] != ON_A_DESKTOP:
             declarations = _only_revealing(declarations.lower()) if conditions[-1] == SOMETIMES else ""
         if declarations and _MATTERS.search(declarations.lower()):
+            declarations += ";"
             for text in selectors_in(listed.rpartition(";")[2][:_LONGEST_SELECTOR_LIST]):
                 rule = _understood(position, text.strip(), declarations)
                 sheet.setdefault(_filed_under[rule[1]], []).append(rule)
@@ -141,7 +145,7 @@ def _only_revealing(declarations: str) -> str:
     if ("display" in declarations or "visible" in declarations) and _REVEALS.search(declarations):
         priority = "!important" if "!" in declarations else ""
         kept.append(f"display:block{priority};visibility:visible{priority};overflow:visible{priority}")
-    return ";".join(kept)
+    return ";".join([*kept, ""])
 
 
 def _last_name(selector: str) -> str:

@@ -1,6 +1,7 @@
 import pytest
 
 from spamd.mail.headers.authentication import UNCHECKED, Authentication, authentication
+from spamd.mail.headers.parsing import message_head
 from spamd.mail.reading import read
 from tests.peers.opendkim import Checkers
 from tests.peers.postfix import Postfix
@@ -13,7 +14,7 @@ NO_DMARC = f"{OURS} dmarc=none (p=none dis=none) header.from=partner.example"
 
 
 def checks(head):
-    return authentication(head.encode(), SERVERS)
+    return authentication(message_head(head.encode()), SERVERS)
 
 
 @pytest.mark.parametrize(

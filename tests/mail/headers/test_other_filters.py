@@ -7,6 +7,7 @@ from spamd import __version__
 from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Verdict
 from spamd.mail.headers.other_filters import other_verdicts
+from spamd.mail.headers.parsing import message_head
 from spamd.settings.schema import Policy
 
 _MARKS = marks_for(Verdict("spam", 9.0, 2.0, "LOOKS_SPAM"), Policy())
@@ -39,7 +40,7 @@ AMAVIS = "X-Virus-Scanned: Debian amavis at mx.example.org\n"
 )  # fmt: skip
 def test_each_filters_verdict_is_read_from_its_headers(headers, verdicts, newline):
     head = f"{headers}\n".replace("\n", newline).encode()
-    assert other_verdicts(head + b"X-Bogosity: Spam\n", len(head)) == verdicts
+    assert other_verdicts(message_head(head + b"\nX-Bogosity: Spam\n")) == verdicts
 
 
 @pytest.mark.parametrize("ending", [" version=0.1.0", " version=1.0.0", " version=3.4.1", ""])
@@ -49,4 +50,4 @@ def test_our_own_status_is_no_other_filters_under_any_rule_or_version(ending):
     assert len(rules) >= 13
     for rule in rules:
         head = OURS.replace("LOOKS_SPAM", rule).replace(f" version={__version__}", ending).encode()
-        assert other_verdicts(head, len(head)) == {}, rule
+        assert other_verdicts(message_head(head)) == {}, rule
