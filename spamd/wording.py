@@ -4,8 +4,10 @@ import re
 import time
 import unicodedata
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 _TERM = re.compile(r'["“”„]([^"“”„]*)["“”„]|([^\s"“”„]+)')
+_PUNYCODE = re.compile(r"xn--([a-z0-9-]{1,59})")
 MAIL_KINDS = {
     "plain": "plain-text mail",
     "html": "HTML mail, such as newsletters and receipts",
@@ -23,6 +25,18 @@ def printable(text: str) -> str:
 def searchable(text: str) -> str:
     """One form for every spelling of the same letters. It has no NUL, at which SQLite's text would end."""
     return unicodedata.normalize("NFKC", text).casefold().replace("\0", " ")
+
+
+def readable_domains(text: str) -> str:
+    """The text with each xn-- part of a domain in its own letters."""
+    return _PUNYCODE.sub(_decoded_label, text)
+
+
+def _decoded_label(label: re.Match[str]) -> str:
+    with suppress(UnicodeError):
+        if (letters := label[1].encode().decode("punycode")).isprintable():
+            return letters
+    return label[0]
 
 
 def search_terms(text: str) -> set[str]:

@@ -11,7 +11,7 @@ from spamd.errors import ConfigError, StoreDamaged, TryLater
 from spamd.record.notes import Entry
 from spamd.settings.schema import Settings
 from spamd.telemetry.log import log
-from spamd.wording import searchable
+from spamd.wording import readable_domains, searchable
 
 FORMAT = 1  # Of the tables, and of the structs in `entries`.
 DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
@@ -103,6 +103,8 @@ def _narrow_row(entry: Entry) -> tuple[object, ...]:
     names = {entry.user, entry.envelope_sender, *entry.recipients, *entry.users, *entry.mailboxes}
     fields = [entry.subject, entry.sender, entry.sample.message_id, entry.queue_id, *names]
     words = searchable("\n".join(fields))
+    if "xn--" in words:  # People search for an international domain as they read it.
+        words += "\n" + searchable(readable_domains(words))
     others = msgspec.json.encode(entry.others, order="sorted").decode() if entry.others else "{}"
     return entry.id, entry.sample.identity, labels, entry.decision.is_spam, entry.shadow, others, words
 

@@ -36,6 +36,13 @@ def test_no_word_of_the_body_and_no_path_of_a_link_is_kept(tmp_path):
     assert [word in rig.on_disk() for word in (b"Plans", b"marmalade", b"secret")] == [True, False, False]
 
 
+def test_mail_is_found_by_either_form_of_an_international_domain(tmp_path):
+    rig = Rig(tmp_path)
+    for domain in "bücher", "xn--bcher-kva", "xn--ib9b", "xn--9":  # The last two are a surrogate and nonsense.
+        rig.scan(ham(1), f"sales@{domain}.example")
+    assert [len(rig.entries(f"sales@{domain}.")) for domain in ("Bücher", "xn--bcher-kva", "xn--ib9b")] == [2, 2, 1]
+
+
 def test_verdicts_leave_the_disk_after_recent_days(tmp_path):
     rig = Rig(tmp_path, recent_days=3)
     rig.scan(ham(1), "treasurer@example.org")

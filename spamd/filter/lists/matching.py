@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from spamd.filter.access.networks import Networks
 from spamd.filter.lists.entries import HOW_TO_VOUCH, SENDER_LISTS, SenderList, plain_entry
-from spamd.filter.users.names import dns_form, readable_form
+from spamd.filter.users.names import dns_form
 from spamd.filter.users.recipients import Recipient
 from spamd.filter.verdict import Envelope
 from spamd.learning.listing_index import ListingIndex
@@ -14,6 +14,7 @@ from spamd.mail.headers.addresses import domain_of, parse_mailboxes, with_parent
 from spamd.mail.sender import Origin
 from spamd.settings.schema import Lists, Policy
 from spamd.store.lesson import SITE
+from spamd.wording import readable_domains
 
 _LONGEST_SENDER = 1000
 
@@ -30,7 +31,7 @@ def owners_of(scope: str) -> Collection[str]:
     if not (scope.startswith("@") and "." in scope):
         return (scope,)
     domain = dns_form(scope)
-    return dict.fromkeys(mark + form for form in (domain, readable_form(domain)) for mark in ("@", ""))
+    return dict.fromkeys(mark + form for form in (domain, readable_domains(domain)) for mark in ("@", ""))
 
 
 class SenderLists:

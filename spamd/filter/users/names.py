@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from contextlib import suppress
 
 from spamd.errors import BadInput
 from spamd.settings.schema import Users
@@ -20,14 +19,6 @@ def dns_form(domain: str) -> str:
         return domain
     labels = unicodedata.normalize("NFC", domain).split(".")
     return ".".join(each if each.isascii() else f"xn--{each.encode('punycode').decode()}" for each in labels)
-
-
-def readable_form(domain: str) -> str:
-    """The reverse of `dns_form`."""
-    with suppress(UnicodeError):
-        labels = domain.split(".")
-        return ".".join(each[4:].encode().decode("punycode") if each.startswith("xn--") else each for each in labels)
-    return domain
 
 
 def tagged_address(address: str) -> str:

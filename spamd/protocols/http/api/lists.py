@@ -1,7 +1,6 @@
 """Operations that edit and show the allow and deny lists."""
 
 import asyncio
-import re
 from collections import Counter
 from collections.abc import Collection
 from functools import partial
@@ -20,10 +19,9 @@ from spamd.filter.lists.entries import (
     read_entries,
 )
 from spamd.filter.lists.matching import owners_of
-from spamd.filter.users.names import dns_form, readable_form
+from spamd.filter.users.names import dns_form
 from spamd.protocols.http.api.call import Call, Operation
-
-_XN_LABEL = re.compile(r"xn--[a-z0-9-]+")
+from spamd.wording import readable_domains
 
 
 class _Entry(Struct, gc=False):
@@ -85,7 +83,7 @@ async def _import(list_name: SenderList, call: Call) -> Any:
 
 def _shows(text: str, search: str) -> bool:
     """An international domain is found by either of its forms."""
-    return search in text or ("xn--" in text and search in _XN_LABEL.sub(lambda label: readable_form(label[0]), text))
+    return search in text or search in readable_domains(text)
 
 
 async def _list(list_name: SenderList, call: Call) -> Any:
