@@ -5,8 +5,9 @@ from collections import Counter
 
 from spamd.bayes.classifier import LESSONS_TO_BE_READY
 from spamd.bayes.weighting import SPAM, UNIT
+from spamd.learning.held_lesson import Held, is_trapped
 from spamd.learning.rounds import Rounds
-from spamd.store.lesson import SITE, Lesson, is_trapped, unpack_numbers
+from spamd.store.lesson import SITE, Lesson, unpack_numbers
 
 _FROM_OTHERS = LESSONS_TO_BE_READY // 2
 
@@ -15,14 +16,14 @@ def _discard(ids: list[int], lesson_id: int) -> None:
     del ids[bisect_left(ids, lesson_id)]
 
 
-def _file(lists: dict[str, list[int]], lesson: Lesson, wanted: bool) -> None:
+def _file(lists: dict[str, list[int]], lesson: Held, wanted: bool) -> None:
     ids = lists.setdefault(lesson.teacher, [])
     (insort if wanted else _discard)(ids, lesson.id)
     if not ids:
         del lists[lesson.teacher]
 
 
-def _overrules(label: int, lesson: Lesson) -> bool:
+def _overrules(label: int, lesson: Held) -> bool:
     return lesson.kind == "observation" and lesson.label != label
 
 
@@ -34,7 +35,7 @@ class ActiveLessons:
     """
 
     def __init__(self) -> None:
-        self.by_id: dict[int, Lesson] = {}
+        self.by_id: dict[int, Held] = {}
         self.retired: set[int] = set()  # All that are not active.
         self.sizes = [0, 0]  # Of the active ones.
         self.observations: tuple[list[int], list[int]] = ([], [])
@@ -43,54 +44,61 @@ class ActiveLessons:
         self.personal: tuple[dict[str, list[int]], dict[str, list[int]]] = ({}, {})
         self.unseconded: list[int] = []  # Spam that the site takes for ham, on one user's word.
         self.rounds = Rounds()
-        self.changed: dict[int, Lesson] = {}  # Whose activity or weight may differ; the model empties this.
+        self.changed: dict[int, Held] = {}  # Whose activity or weight may differ; the model empties this.
         self._newest = 0
-        self._about: dict[bytes, tuple[int, ...]] = {}  # Everyone's lessons, by message.
-        self._evictors: dict[int, list[int]] = {}
+        self._about: dict[bytes, int | tuple[int, ...]] = {}  # By message. A bare id spares most of them a tuple.
+        self._evictors: dict[int, tuple[int, ...]] = {}
         self._received: dict[int, int] = {}
         self._personal: set[int] = set()
         self._taught: tuple[Counter[str], Counter[str]] = (Counter(), Counter())
         self._trapped = [0, 0]
 
-    def add(self, lesson: Lesson) -> None:
+    def add(self, lesson: Held) -> None:
         self.by_id[lesson.id] = lesson
         self.retired.add(lesson.id)
         self._newest = max(self._newest, lesson.id)
-        self._about[lesson.identity] = tuple(sorted((*self._about.get(lesson.identity, ()), lesson.id)))
+        others = self.about(lesson.identity)
+        self._about[lesson.identity] = tuple(sorted((*others, lesson.id))) if others else lesson.id
         evicted_ids = unpack_numbers(lesson.evicts) if lesson.evicts else []
         for evicted in evicted_ids:
-            self._evictors.setdefault(evicted, []).append(lesson.id)
+            self._evictors[evicted] = (*self._evictors.get(evicted, ()), lesson.id)
         self._review(evicted_ids + self._rivals(lesson))
 
-    def remove(self, lesson: Lesson) -> None:
+    def remove(self, lesson: Held) -> None:
         if self.is_active(lesson.id):
             self._set_active(lesson, False)
         del self.by_id[lesson.id]
         self.retired.remove(lesson.id)
-        if remaining := tuple(i for i in self._about.pop(lesson.identity) if i != lesson.id):
+        if remaining := tuple(i for i in self.about(lesson.identity) if i != lesson.id):
             self._about[lesson.identity] = remaining
+        else:
+            del self._about[lesson.identity]
         evicted_ids = unpack_numbers(lesson.evicts)
         for evicted in evicted_ids:
-            self._evictors[evicted].remove(lesson.id)
-            if not self._evictors[evicted]:
-                del self._evictors[evicted]
+            if others := tuple(i for i in self._evictors.pop(evicted, ()) if i != lesson.id):
+                self._evictors[evicted] = others
         self._review(self._rivals(lesson) + evicted_ids)
 
-    def add_top_ups(self, lesson: Lesson) -> None:
+    def add_top_ups(self, lesson: Held) -> None:
         """Replace a lesson that teaches by its finished form, which differs only in having top-ups."""
         self.by_id[lesson.id] = lesson
         self._give(lesson, 1)
 
-    def versions(self, identity: bytes, teacher: str) -> list[Lesson]:
-        """Every lesson that a user has given on a message, oldest first."""
-        return [x for x in map(self.by_id.__getitem__, self._about.get(identity, ())) if x.teacher == teacher]
+    def about(self, identity: bytes) -> tuple[int, ...]:
+        """Everyone's lessons on a message, oldest first."""
+        ids = self._about.get(identity, ())
+        return (ids,) if isinstance(ids, int) else ids
 
-    def current(self, identity: bytes, teacher: str) -> Lesson | None:
+    def versions(self, identity: bytes, teacher: str) -> list[Held]:
+        """Every lesson that a user has given on a message, oldest first."""
+        return [x for x in map(self.by_id.__getitem__, self.about(identity)) if x.teacher == teacher]
+
+    def current(self, identity: bytes, teacher: str) -> Held | None:
         return next((x for x in self.versions(identity, teacher) if x.id not in self.retired), None)
 
-    def replaced_by(self, new: Lesson) -> list[Lesson]:
+    def replaced_by(self, new: Lesson) -> list[Held]:
         """The active lessons that adding this one would replace."""
-        about = (self.by_id[i] for i in self._about.get(new.identity, ()) if i not in self.retired)
+        about = (self.by_id[i] for i in self.about(new.identity) if i not in self.retired)
         overrules = new.kind == "administrator"
         return [x for x in about if x.teacher == new.teacher or (overrules and _overrules(new.label, x))]
 
@@ -132,24 +140,24 @@ class ActiveLessons:
     def reporters(self) -> set[str]:
         return {*self.reports[0], *self.reports[1]} - {SITE}
 
-    def longest_retired(self, count: int) -> list[Lesson]:
+    def longest_retired(self, count: int) -> list[Held]:
         """Inactive lessons, in an order in which removing them brings nothing back."""
 
-        def retired_by(lesson: Lesson) -> tuple[int, int]:
-            return min(self._replacers(lesson) + self._evictors.get(lesson.id, [])), lesson.id
+        def retired_by(lesson: Held) -> tuple[int, int]:
+            return min((*self._replacers(lesson), *self._evictors.get(lesson.id, ()))), lesson.id
 
         return sorted((self.by_id[i] for i in self.retired), key=retired_by)[:count]
 
-    def _rivals(self, lesson: Lesson) -> list[int]:
+    def _rivals(self, lesson: Held) -> list[int]:
         """The lessons whose activity may depend on this one, and itself."""
-        ids = self._about.get(lesson.identity, ())
+        ids = self.about(lesson.identity)
         return [i for i in ids if lesson.teacher in (SITE, self.by_id[i].teacher)]
 
-    def _replacers(self, lesson: Lesson) -> list[int]:
+    def _replacers(self, lesson: Held) -> list[int]:
         """Its user's later lessons about the message. The administrator's also replace contrary observations."""
         return [
             other.id
-            for other in map(self.by_id.__getitem__, self._about[lesson.identity])
+            for other in map(self.by_id.__getitem__, self.about(lesson.identity))
             if (other.teacher == lesson.teacher and other.id > lesson.id)
             or (other.kind == "administrator" and other.id > lesson.id and _overrules(other.label, lesson))
         ]
@@ -161,7 +169,7 @@ class ActiveLessons:
                 if active == (lesson_id in self.retired):
                     self._set_active(lesson, active)
 
-    def _set_active(self, lesson: Lesson, active: bool) -> None:
+    def _set_active(self, lesson: Held, active: bool) -> None:
         update = insort if active else _discard
         (self.retired.remove if active else self.retired.add)(lesson.id)
         self.changed[lesson.id] = lesson
@@ -181,11 +189,11 @@ class ActiveLessons:
         if not active:
             self._set_personal(lesson, False)
 
-    def _set_personal(self, lesson: Lesson, personal: bool) -> None:
+    def _set_personal(self, lesson: Held, personal: bool) -> None:
         (self._personal.add if personal else self._personal.remove)(lesson.id)
         _file(self.personal[lesson.label], lesson, personal)
 
-    def _set_teaching(self, lesson: Lesson, teaches: bool) -> None:
+    def _set_teaching(self, lesson: Held, teaches: bool) -> None:
         sign = 1 if teaches else -1
         self._set_personal(lesson, not teaches)
         (insort if teaches else _discard)(self.teaching[lesson.label], lesson.id)
@@ -199,7 +207,7 @@ class ActiveLessons:
                 del taught[lesson.teacher]
         self._give(lesson, sign)
 
-    def _give(self, lesson: Lesson, sign: int) -> None:
+    def _give(self, lesson: Held, sign: int) -> None:
         if lesson.top_ups:
             numbers = unpack_numbers(lesson.top_ups)
             for target, weight in zip(numbers[::2], numbers[1::2], strict=True):

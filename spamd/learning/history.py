@@ -1,7 +1,7 @@
 """Choose lessons and describe them, for history and undo alike."""
 
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Set
 from itertools import islice
 from math import inf
 from typing import Annotated, Literal
@@ -11,10 +11,12 @@ from msgspec import Meta, Struct
 from spamd.bayes.weighting import UNIT
 from spamd.errors import BadInput
 from spamd.learning.active_lessons import ActiveLessons
-from spamd.store.lesson import LABELS, SITE, Kind, Label, Lesson
+from spamd.learning.held_lesson import Held
+from spamd.store.lesson import LABELS, SITE, Kind, Label, Shown
 from spamd.wording import search_terms, searchable
 
 _Number = Annotated[int, Meta(ge=0, lt=1 << 62)]
+_WithText = Callable[[Iterable[Held]], Iterator[tuple[Held, Shown]]]
 _CLOCK_SKEW_SECONDS = 60  # Between the nodes of a cluster.
 
 
@@ -65,26 +67,29 @@ class History(Struct, frozen=True):
     preview: str  # The lowest id, the highest and the total. Ids only rise, so no later lesson falls between them.
 
 
-def select(lessons: ActiveLessons, selection: Selection) -> list[Lesson]:
+def select(lessons: ActiveLessons, selection: Selection, with_text: _WithText) -> list[Held]:
     """Newest first."""
-    ids = None if selection.ids is None else set(selection.ids)
-    names, search = {selection.user, *selection.former_names}, searchable(selection.search or "")
-    words = search_terms(search) or {search}  # Quotes with nothing in them must not select everything.
+    matching: Iterable[Held] = map(lessons.by_id.__getitem__, sorted(_candidates(lessons, selection), reverse=True))
+    if selection.since is not None or selection.until is not None:
+        since = -inf if selection.since is None else selection.since
+        until = inf if selection.until is None else selection.until
+        matching = (lesson for lesson, taught in _dated(matching) if since <= taught <= until)
     lowest, highest, previewed = map(int, selection.preview.split("-")) if selection.preview else (0, inf, inf)
-    matching = (
-        lesson
-        for lesson, taught in _dated(lessons, _candidates(lessons, selection))
-        if lowest <= lesson.id <= highest
-        and (ids is None or lesson.id in ids)
-        and (selection.user is None or lesson.teacher in names)
-        and (selection.since is None or taught >= selection.since)
-        and (selection.until is None or taught <= selection.until)
-        and (selection.up_to is None or lesson.id <= selection.up_to)
-        and (selection.label is None or LABELS[lesson.label] == selection.label)
-        and (selection.source is None or lesson.source == selection.source)
-        and (selection.kind is None or lesson.kind == selection.kind)
-        and (not search or _mentions(lesson, words))
-    )
+    names, up_to = {selection.user, *selection.former_names}, selection.up_to or 0
+    conditions: list[tuple[object, Callable[[Held], bool]]] = [
+        (selection.preview, lambda x: lowest <= x.id <= highest),
+        (selection.user, lambda x: x.teacher in names),
+        (selection.up_to, lambda x: x.id <= up_to),
+        (selection.label, lambda x: LABELS[x.label] == selection.label),
+        (selection.source, lambda x: x.source == selection.source),
+        (selection.kind, lambda x: x.kind == selection.kind),
+    ]
+    for given, is_met in conditions:
+        if given is not None:
+            matching = filter(is_met, matching)
+    if search := searchable(selection.search or ""):
+        words = search_terms(search) or {search}  # Quotes with nothing in them must not select everything.
+        matching = (lesson for lesson, shown in with_text(matching) if _mentions(shown, words))
     chosen = list(islice(matching, selection.last))
     if len(chosen) > previewed:
         raise BadInput("More lessons match than the preview showed, so nothing was done. Look again.")
@@ -92,18 +97,17 @@ def select(lessons: ActiveLessons, selection: Selection) -> list[Lesson]:
 
 
 def _candidates(lessons: ActiveLessons, selection: Selection) -> Iterable[int]:
-    """Every explanation asks about its message, so that is narrowed down before anything is sorted."""
-    if selection.identities is None:
-        return lessons.by_id
-    identities, fingerprints = set(selection.identities), set(selection.fingerprints)
-    return [
-        each.id for each in lessons.by_id.values() if each.identity in identities or each.fingerprint in fingerprints
-    ]
+    """Every explanation and sweep asks about its messages, so those are narrowed down before anything is sorted."""
+    ids: Set[int] = lessons.by_id.keys()
+    if selection.identities is not None:
+        ids = {i for identity in selection.identities for i in lessons.about(identity)}
+        if fingerprints := set(selection.fingerprints):
+            ids |= {lesson.id for lesson in lessons.by_id.values() if lesson.fingerprint in fingerprints}
+    return ids if selection.ids is None else {i for i in selection.ids if i in ids}
 
 
-def _mentions(lesson: Lesson, words: set[str]) -> bool:
-    known = searchable(f"{lesson.sender} {lesson.subject} {lesson.message_id}")
-    return all(word in known for word in words)
+def _mentions(shown: Shown, words: set[str]) -> bool:
+    return all(map(searchable(" ".join(shown)).__contains__, words))
 
 
 def last_taught(lessons: ActiveLessons) -> float:
@@ -111,25 +115,25 @@ def last_taught(lessons: ActiveLessons) -> float:
     return min(lessons.by_id[lessons.newest()].time / 1e6, time.time()) if lessons.by_id else 0
 
 
-def _dated(lessons: ActiveLessons, ids: Iterable[int]) -> Iterator[tuple[Lesson, float]]:
-    """Newest first. A lesson that a wrong clock dated in the future is taken to be as old as the one after it."""
+def _dated(newest_first: Iterable[Held]) -> Iterator[tuple[Held, float]]:
+    """A lesson that a wrong clock dated in the future is taken to be as old as the one after it."""
     taught = time.time()
     latest = (taught + _CLOCK_SKEW_SECONDS) * 1e6
-    for lesson in map(lessons.by_id.__getitem__, sorted(ids, reverse=True)):
+    for lesson in newest_first:
         if lesson.time <= latest:
             taught = lesson.time / 1e6
         yield lesson, taught
 
 
-def summarise(lessons: ActiveLessons, chosen: list[Lesson], limit: int) -> History:
+def summarise(lessons: ActiveLessons, chosen: list[Held], limit: int, with_text: _WithText) -> History:
     spam = sum(lesson.label for lesson in chosen)
     users = len({lesson.teacher for lesson in chosen} - {SITE})
-    entries = [_entry(lessons, lesson) for lesson in chosen[:limit]]
+    entries = [_entry(lessons, lesson, shown) for lesson, shown in with_text(chosen[:limit])]
     preview = f"{chosen[-1].id}-{chosen[0].id}-{len(chosen)}" if chosen else "0-0-0"
     return History(len(chosen), len(chosen) - spam, spam, users, entries, preview)
 
 
-def _entry(lessons: ActiveLessons, lesson: Lesson) -> Entry:
+def _entry(lessons: ActiveLessons, lesson: Held, shown: Shown) -> Entry:
     return Entry(
         id=lesson.id,
         time=lesson.time / 1e6,
@@ -144,9 +148,9 @@ def _entry(lessons: ActiveLessons, lesson: Lesson) -> Entry:
         if lessons.was_evicted(lesson.id)
         else "relabelled",
         kind=lesson.kind,
-        sender=lesson.sender,
-        subject=lesson.subject,
-        message_id=lesson.message_id,
+        sender=shown.sender,
+        subject=shown.subject,
+        message_id=shown.message_id,
         personal=lessons.is_personal(lesson.id),
         fingerprint=f"{lesson.fingerprint:x}",
     )

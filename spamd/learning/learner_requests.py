@@ -111,8 +111,8 @@ class Learner:
 
     def save(self) -> None:
         try:
-            snapshot.save(snapshot_path(self.settings), self.writer.model.key, self.writer.model.snapshot())
-            self.writer.note_snapshot(self.writer.model.weights)
+            snapshot.save(snapshot_path(self.settings), self.writer.model.key, counts := self.writer.model.snapshot())
+            self.writer.note_snapshot(counts)
         except OSError as error:
             self._report(TryLater(f"The counts could not be saved ({error.strerror}); the journal still has them."))
         self._saved_revision, self._snapshot_due = self.writer.revision, time.monotonic() + _SNAPSHOT_SECONDS
@@ -193,7 +193,7 @@ class Learner:
     def _delete_spoilt_snapshot(self) -> None:
         if self.writer.snapshot_is_spoilt:
             snapshot_path(self.settings).unlink(missing_ok=True)
-            self.writer.note_snapshot(())
+            self.writer.note_snapshot(None)
             self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS
 
     def _note_progress(self, level: bool) -> None:

@@ -16,7 +16,7 @@ from spamd.store.tables import LISTINGS
 MOST_ENTRIES = 250_000  # On all allow and deny lists together.
 MOST_EXPIRING = 500_000
 _LEAST_RENEWAL = 1 / 50  # Of a lifetime, so that most mail to a known correspondent writes nothing about them.
-_CHANGES_PER_REFILL = 50_000
+_REMOVALS_PER_REFILL = 50_000  # A removed listing keeps its room in the index until then.
 
 
 class ListWriter:
@@ -26,7 +26,8 @@ class ListWriter:
         self._journal, self._index, self._next_id = journal, index, next_id
         self._edits: list[tuple[Sequence[Listing], Sequence[Listing]]] = []
         self._sizes: Counter[tuple[ListName, str]] = Counter()
-        self._changes = 0  # Since the index was filled.
+        self._entries = self._expiring = 0  # The sizes, added up.
+        self._removals = 0  # Since the index was filled.
 
     def load(self) -> None:
         """Call this inside a transaction."""
@@ -38,7 +39,9 @@ class ListWriter:
                 yield listing
 
         self._index.fill(counted())
-        self._sizes, self._changes = sizes, 0
+        self._sizes, self._removals = sizes, 0
+        self._expiring = sum(size for (name, _), size in sizes.items() if name in EXPIRING)
+        self._entries = sizes.total() - self._expiring
 
     def take_back(self) -> None:
         """Call this when a transaction has failed."""
@@ -51,8 +54,8 @@ class ListWriter:
         if not self._edits:
             return
         edits, self._edits = self._edits, []
-        self._changes += sum(len(listed) + len(unlisted) for listed, unlisted in edits)
-        if self._changes > _CHANGES_PER_REFILL:
+        self._removals += sum(len(unlisted) for _, unlisted in edits)
+        if self._removals > _REMOVALS_PER_REFILL:
             with self._journal.reading():
                 self.load()
             return
@@ -70,7 +73,8 @@ class ListWriter:
         """The ids in `wanted` are ignored."""
         outcomes: list[Literal["added", "present", "full"]] = []
         new: dict[tuple[str, str, str], Listing] = {}
-        room = MOST_ENTRIES - sum(size for (name, _), size in self._sizes.items() if name not in EXPIRING)
+        renewed: list[Listing] = []
+        room = MOST_ENTRIES - self._entries
         for listing in wanted:
             key = listing.list_name, listing.owner, listing.value
             held = new.get(key) or self._stored(listing)
@@ -79,9 +83,11 @@ class ListWriter:
             elif listing.list_name not in EXPIRING and (room := room - 1) < 0:
                 outcomes.append("full")
             else:
+                if held and key not in new:
+                    renewed.append(held)
                 new[key] = replace(listing, id=self._next_id())
                 outcomes.append("added")
-        self.put(list(new.values()))
+        self._edit(list(new.values()), renewed)
         self._make_room()
         return outcomes
 
@@ -123,12 +129,10 @@ class ListWriter:
 
     def _make_room(self) -> None:
         """The longest list loses its oldest tenth, so an account that sends a flood displaces only its own."""
-        expiring = {key: size for key, size in self._sizes.items() if key[0] in EXPIRING}
-        while sum(expiring.values()) > MOST_EXPIRING:
-            key = max(expiring, key=expiring.__getitem__)
+        while self._expiring > MOST_EXPIRING:
+            key = max((key for key in self._sizes if key[0] in EXPIRING), key=self._sizes.__getitem__)
             condition = "list_name = ? AND owner = ? ORDER BY expires LIMIT ?"
-            self.drop(self._journal.where(LISTINGS, condition, *key, 1 + expiring[key] // 10))
-            expiring[key] = self._sizes[key]
+            self.drop(self._journal.where(LISTINGS, condition, *key, 1 + self._sizes[key] // 10))
 
     def _edit(self, listed: Sequence[Listing], unlisted: Sequence[Listing]) -> None:
         if listed or unlisted:
@@ -141,5 +145,9 @@ class ListWriter:
             for listing in listings:
                 key = listing.list_name, listing.owner
                 self._sizes[key] += change
+                if listing.list_name in EXPIRING:
+                    self._expiring += change
+                else:
+                    self._entries += change
                 if not self._sizes[key]:
                     del self._sizes[key]

@@ -9,6 +9,7 @@ import numpy as np
 from spamd.bayes.classifier import Classifier
 from spamd.bayes.weighting import HAM, SPAM
 from spamd.learning.active_lessons import ActiveLessons
+from spamd.learning.held_lesson import Held
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.store.journal import chunks
 from spamd.store.lesson import Lesson
@@ -16,7 +17,7 @@ from spamd.store.snapshot import Snapshot
 from spamd.tokens.tokenizer import Tokens, unpack
 
 
-def tokens_of(lesson: Lesson, packed: bytes) -> Tokens:
+def tokens_of(lesson: Lesson | Held, packed: bytes) -> Tokens:
     values, bounds, traits = unpack(packed)
     return Tokens(values, bounds, traits | lesson.sender_traits)
 
@@ -27,13 +28,18 @@ class Model:
         memory: Memory,
         key: bytes,
         lessons: ActiveLessons,
-        tokens: Callable[[Lesson], bytes],
+        tokens: Callable[[Held], bytes],
         start: Snapshot | None,
     ) -> None:
         """Bring `start` level with the lessons aside, then publish it: workers may be scanning meanwhile."""
         self.memory, self.key, self.lessons, self._tokens = memory, key, lessons, tokens
-        counts, totals, weights = start or (np.zeros(memory.counts.shape, np.uint32), np.zeros_like(memory.totals), {})
-        self.weights: dict[int, int] = weights  # As the counts have them.
+        self._weights: dict[int, int] = {}  # As the counts have them.
+        if start:
+            counts, totals = start.counts, start.totals
+            # Each key is the lesson's own number object, since an equal one would take more room than the entry.
+            self._weights = {lessons.by_id[i].id: x for i, x in zip(start.ids.data, start.weights.data, strict=True)}
+        else:
+            counts, totals = np.zeros(memory.counts.shape, np.uint32), np.zeros_like(memory.totals)
         self._digest = ""
         lessons.changed.clear()
 
@@ -43,8 +49,8 @@ class Model:
         memory.key[:] = key
         memory.counts[:], memory.totals[:] = counts, totals
         # Reports must hold while a learner is replaced, so their rows stay where they are.
-        reports = {i for by_user in lessons.reports for ids in by_user.values() for i in ids}
-        self._rows, self._free_rows = memory.index.retain(reports)
+        reports = [i for by_user in lessons.reports for ids in by_user.values() for i in ids]
+        self._rows, self._free_rows = memory.index.retain(set(reports))
         for lesson_id in reports:
             self._place(lessons.by_id[lesson_id])
         self.settle()
@@ -69,7 +75,8 @@ class Model:
             memory.taught[label] = lessons.taught(label)
 
     def snapshot(self) -> Snapshot:
-        return Snapshot(self.memory.counts, self.memory.totals, self.weights)
+        ids, weights = np.fromiter(self._weights, np.int64), np.fromiter(self._weights.values(), np.int64)
+        return Snapshot(self.memory.counts, self.memory.totals, ids, weights)
 
     def digest(self) -> str:
         """A hash of all that decides a verdict."""
@@ -90,19 +97,19 @@ class Model:
         sample = self.memory.counts[: 1 << 16].view(np.uint64)  # Hashes fall evenly, so a part tells of the whole.
         return int(np.count_nonzero(sample)) / len(sample)
 
-    def _place(self, lesson: Lesson) -> None:
+    def _place(self, lesson: Held) -> None:
         if lesson.id not in self._rows:
             self._rows[lesson.id] = self._free_rows.pop() if self._free_rows else len(self._rows)
         self.memory.index.put(self._rows[lesson.id], lesson, owner_code(lesson.teacher))
 
-    def _reweigh(self, lesson: Lesson, classifier: Classifier) -> None:
+    def _reweigh(self, lesson: Held, classifier: Classifier) -> None:
         weight = self.lessons.weight(lesson.id)
-        if change := weight - self.weights.get(lesson.id, 0):
+        if change := weight - self._weights.get(lesson.id, 0):
             tokens = tokens_of(lesson, self._tokens(lesson))
             classifier.add(tokens.values, lesson.label, change, tokens.traits)
             if weight in (0, change):  # Traits count once for each lesson that has any weight.
                 classifier.add_traits(tokens.traits, lesson.label, 1 if weight else -1)
             if weight:
-                self.weights[lesson.id] = weight
+                self._weights[lesson.id] = weight
             else:
-                del self.weights[lesson.id]
+                del self._weights[lesson.id]

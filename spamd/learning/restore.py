@@ -15,6 +15,7 @@ from spamd.store.journal import Journal
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import journal_path, lock_state_dir, shared_journal, snapshot_path
 from spamd.store.tables import LISTINGS
+from spamd.wording import count_of
 
 PATIENCE_SECONDS = 600
 
@@ -57,7 +58,7 @@ def save_counts(settings: Settings) -> None:
 
 def _require_empty(journal: Journal) -> None:
     if held := len(journal.ids()):
-        raise BadInput(f"{journal.name} already holds {held} lessons. Add --replace to discard them.")
+        raise BadInput(f"{journal.name} already holds {count_of(held, 'lesson')}. Add --replace to discard them.")
     if journal.has_table(LISTINGS.name) and journal.has_rows(LISTINGS):
         raise BadInput(f"{journal.name} already holds lists or correspondents. Add --replace to discard them.")
 

@@ -6,18 +6,18 @@ So however much one user teaches, the site moves no further until other people h
 from bisect import bisect_left, insort
 
 from spamd.bayes.weighting import UNIT
-from spamd.store.lesson import Lesson
+from spamd.learning.held_lesson import Held
 
 HALF_A_ROUND = 3 * UNIT
 LEAST_COST = UNIT // 10  # A lesson that the model agrees with still counts in its traits and threshold.
 _LONGEST_MICROSECONDS = 86_400_000_000  # So that a site where few people teach goes on learning.
 
 
-def _id(lesson: Lesson) -> int:
+def _id(lesson: Held) -> int:
     return lesson.id
 
 
-def _discard(lessons: list[Lesson], lesson: Lesson) -> None:
+def _discard(lessons: list[Held], lesson: Held) -> None:
     del lessons[bisect_left(lessons, lesson.id, key=_id)]
 
 
@@ -25,11 +25,11 @@ class Rounds:
     """Which of the lessons added to it are within their user's half. That does not depend on the order of adding."""
 
     def __init__(self) -> None:
-        self._within: dict[int, list[Lesson]] = {}  # By round, oldest first.
-        self._beyond: dict[tuple[int, str], list[Lesson]] = {}  # By round and user.
-        self._ordered: tuple[list[Lesson], list[Lesson]] = ([], [])  # By label.
+        self._within: dict[int, list[Held]] = {}  # By round, oldest first.
+        self._beyond: dict[tuple[int, str], list[Held]] = {}  # By round and user.
+        self._ordered: tuple[list[Held], list[Held]] = ([], [])  # By label.
 
-    def add(self, lesson: Lesson) -> list[tuple[Lesson, bool]]:
+    def add(self, lesson: Held) -> list[tuple[Held, bool]]:
         """Return the lessons that have come within (True) or left (False), in order."""
         if not lesson.round:
             return [(lesson, True)]
@@ -41,7 +41,7 @@ class Rounds:
         insort(self._within.setdefault(lesson.round, []), lesson, key=_id)
         return [(lesson, True), *self._balance(lesson)]
 
-    def remove(self, lesson: Lesson) -> list[tuple[Lesson, bool]]:
+    def remove(self, lesson: Held) -> list[tuple[Held, bool]]:
         if not lesson.round:
             return [(lesson, False)]
         _discard(self._ordered[lesson.label], lesson)
@@ -63,7 +63,7 @@ class Rounds:
             now -= 1
         return now
 
-    def _balance(self, changed: Lesson) -> list[tuple[Lesson, bool]]:
+    def _balance(self, changed: Held) -> list[tuple[Held, bool]]:
         within, moves = self._within[changed.round], []
         if changed.bounded:
             key = changed.round, changed.teacher

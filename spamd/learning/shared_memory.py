@@ -10,8 +10,8 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from spamd.bayes.classifier import TOTALS_SHAPE, Classifier
+from spamd.learning.held_lesson import Held
 from spamd.learning.listing_index import ListingIndex
-from spamd.store.lesson import Lesson
 from spamd.store.sqlite import KEY_BYTES
 from spamd.tokens.sketch import SKETCH
 
@@ -64,7 +64,7 @@ class LessonIndex:
         self._headings, self._owners = _Column(), _Column()
         self._extent = shared_array(1, np.int64).data
 
-    def put(self, row: int, lesson: Lesson, owner: int) -> None:
+    def put(self, row: int, lesson: Held, owner: int) -> None:
         struct.pack_into("<qqq", self._row_bytes, row * _ROW.itemsize, lesson.id, lesson.fingerprint, lesson.label)
         if lesson.sketch:
             self._sketch_bytes[row * SKETCH.itemsize : (row + 1) * SKETCH.itemsize] = lesson.sketch
@@ -80,7 +80,8 @@ class LessonIndex:
 
     def retain(self, wanted: set[int]) -> tuple[dict[int, int], list[int]]:
         """Take over from an earlier writer. Return the rows that it gave to wanted ids, and free all the others."""
-        extent = self._extent[0]
+        if not (extent := self._extent[0]):  # Even reading a page makes it cost memory.
+            return {}, []
         used = self._owners.values[:extent].nonzero()[0]
         kept = {i: row for i, row in zip(self.rows["id"][used].tolist(), used.tolist(), strict=True) if i in wanted}
         free = sorted(set(range(extent)) - set(kept.values()), reverse=True)

@@ -39,7 +39,7 @@ def rename(writer: Writer, old: str, new: str) -> bool:
     """Return whether it is finished. Lessons keep their ids and weights, and join any that the new name has."""
     lessons = [lesson for lesson in writer.lessons.by_id.values() if lesson.teacher == old]
     moved = lessons[:_LESSONS_PER_RENAME]
-    records = [(replace(lesson, teacher=new), writer.tokens(lesson)) for lesson in moved]
+    records = [(replace(lesson, teacher=new), tokens) for lesson, tokens in writer.records([x.id for x in moved])]
     writer.apply([], moved)
     writer.apply(records, [])
     writer.lists.drop(listings := writer.lists.of_owner(old))

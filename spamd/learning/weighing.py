@@ -11,9 +11,10 @@ from spamd.bayes import weighting
 from spamd.bayes.classifier import is_ready, still_needed
 from spamd.bayes.traits import OWN_LINKS
 from spamd.bayes.weighting import HAM, LEAST_WEIGHT, SPAM, UNIT
+from spamd.learning.held_lesson import Held, is_trapped
 from spamd.learning.model import Model, tokens_of
 from spamd.learning.rounds import HALF_A_ROUND, LEAST_COST
-from spamd.store.lesson import Kind, Lesson, is_trapped, pack_numbers
+from spamd.store.lesson import Kind, Lesson, pack_numbers
 from spamd.tokens.sketch import SKETCH, nearness, similarity
 from spamd.tokens.tokenizer import Tokens
 
@@ -31,7 +32,7 @@ def _standing(kind: Kind, bounded: int) -> weighting.Standing:
 
 
 class Weighing:
-    def __init__(self, model: Model, tokens: Callable[[Lesson], bytes]) -> None:
+    def __init__(self, model: Model, tokens: Callable[[Held], bytes]) -> None:
         self._lessons, self._classifier, self._tokens = model.lessons, model.memory.classifier, tokens
 
     def weigh(self, lesson: Lesson, packed: bytes) -> Lesson:
@@ -111,7 +112,7 @@ class Weighing:
                     break
         return weight
 
-    def _unseconded_like(self, lesson: Lesson) -> list[Lesson]:
+    def _unseconded_like(self, lesson: Lesson) -> list[Held]:
         waiting = [self._lessons.by_id[i] for i in self._lessons.unseconded[-_NEWEST_UNSECONDED:]]
         if not (waiting and lesson.sketch):
             return []

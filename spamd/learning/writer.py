@@ -3,23 +3,24 @@
 import random
 import time
 import zlib
+from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from sys import intern
-from typing import Literal, NamedTuple, cast
+from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
 from spamd.errors import StoreDamaged
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.learning.eviction import to_evict
+from spamd.learning.held_lesson import Held, hold
 from spamd.learning.history import History, Selection, select, summarise
 from spamd.learning.list_writer import ListWriter
 from spamd.learning.model import Model
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.learning.weighing import Weighing
-from spamd.store.journal import CHUNK, Journal
-from spamd.store.lesson import SITE, Kind, Lesson, Record, Sample, kind_of, pack_numbers
+from spamd.store.journal import CHUNK, Journal, chunks
+from spamd.store.lesson import SITE, Lesson, Record, Sample, Shown, kind_of, pack_numbers
 from spamd.store.snapshot import Snapshot
 from spamd.store.tables import LESSONS
 
@@ -29,18 +30,11 @@ _LONGEST_ID_STEP = 1 << 20
 
 class Change(NamedTuple):
     added: dict[int, Record]
-    removed: list[Lesson]
+    removed: list[Held]
 
     def write_to(self, journal: Journal) -> None:
         if self.added or self.removed:
             journal.write(list(self.added.values()), self.removed)
-
-
-def _sharing_text(lesson: Lesson) -> Lesson:
-    """Most lessons repeat these, and a large store would spend a sixth of its memory on the copies."""
-    kind = cast(Kind, intern(lesson.kind))
-    teacher, source, sender = map(intern, (lesson.teacher, lesson.source, lesson.sender))
-    return replace(lesson, teacher=teacher, source=source, sender=sender, kind=kind)
 
 
 class Writer:
@@ -54,13 +48,13 @@ class Writer:
         self._change = Change({}, [])
         self._tokens_in_flight: dict[int, bytes] = {}
         self.lists = ListWriter(journal, memory.listings, self.next_id)
-        self.note_snapshot(start.weights if start else ())
+        self.note_snapshot(start)
         self.load(start)
         self.snapshot_is_spoilt = bool(start) and self.rebuilt
 
-    def note_snapshot(self, ids: Iterable[int]) -> None:
-        """These lessons are in the saved counts, which the removal of any other leaves as good as ever."""
-        self._in_snapshot, self.snapshot_is_spoilt = set(ids), False
+    def note_snapshot(self, saved: Snapshot | None) -> None:
+        """Its lessons are in the saved counts, which the removal of any other leaves as good as ever."""
+        self._in_snapshot, self.snapshot_is_spoilt = array("q", saved.ids.tobytes() if saved else b""), False
 
     def load(self, start: Snapshot | None = None) -> None:
         self.lessons = ActiveLessons()
@@ -68,9 +62,10 @@ class Writer:
             head = self.journal.head()
             self.lists.load()
             for lesson in self.journal.rows(LESSONS):
-                self.lessons.add(_sharing_text(lesson))
+                self.lessons.add(hold(lesson))
+                self.lessons.changed.clear()  # The model begins with all of them anyway.
             # Lessons that are gone cannot be subtracted, so counts that hold any are of no use.
-            self.rebuilt = not (start and start.weights.keys() <= self.lessons.by_id.keys())
+            self.rebuilt = not (start and all(i in self.lessons.by_id for i in start.ids.data))
             self._add_up(head.key, None if self.rebuilt else start)
         self._last_id, self.generation = head.last_id, head.generation
 
@@ -80,7 +75,7 @@ class Writer:
 
     @contextmanager
     def changing(self) -> Iterator[Change]:
-        change = self._change = Change({}, [])
+        change = self._change
         try:
             with self.journal.writing():
                 yield change
@@ -89,15 +84,17 @@ class Writer:
             self._take_back(change)
             raise
         finally:
+            self._change = Change({}, [])
             self._tokens_in_flight.clear()
         self.revision += len(change.added) + len(change.removed)
-        self.snapshot_is_spoilt |= any(lesson.id in self._in_snapshot for lesson in change.removed)
+        if change.removed and not {lesson.id for lesson in change.removed}.isdisjoint(self._in_snapshot):
+            self.snapshot_is_spoilt = True
         self.lists.publish()
 
     def _take_back(self, change: Change) -> None:
         self.lists.take_back()
-        for lesson, _ in change.added.values():
-            self.lessons.remove(lesson)
+        for lesson_id in change.added:
+            self.lessons.remove(self.lessons.by_id[lesson_id])
         # A renamed lesson is about to come back under the same id. So is any whose damage stopped the change.
         with suppress(StoreDamaged):
             self.model.settle()
@@ -140,7 +137,7 @@ class Writer:
         if self.lessons.weight(lesson.id) and (top_ups := self._weighing.rehearse(lesson)):
             lesson = replace(lesson, top_ups=top_ups)
             self._change.added[lesson.id] = lesson, sample.tokens
-            self.lessons.add_top_ups(lesson)
+            self.lessons.add_top_ups(hold(lesson))
             self.model.settle()
         if len(self.lessons.by_id) > self.cap * _ROWS_PER_CAP:
             self._purge()
@@ -153,24 +150,24 @@ class Writer:
         return "forgotten" if versions else "unknown"
 
     def undo(self, selection: Selection, limit: int) -> History:
-        chosen = select(self.lessons, selection)
-        undone = summarise(self.lessons, chosen, limit)
+        chosen = select(self.lessons, selection, self._with_text)
+        undone = summarise(self.lessons, chosen, limit, self._with_text)
         self.apply([], chosen)
         return undone
 
     def history(self, selection: Selection, limit: int) -> History:
-        return summarise(self.lessons, select(self.lessons, selection), limit)
+        return summarise(self.lessons, select(self.lessons, selection, self._with_text), limit, self._with_text)
 
-    def apply(self, added: Iterable[Record], removed: Sequence[Lesson]) -> None:
+    def apply(self, added: Iterable[Record], removed: Sequence[Held]) -> None:
         """Add lessons whose weights are decided, and remove others."""
         for lesson in removed:
             self.lessons.remove(lesson)
             if not self._change.added.pop(lesson.id, None):
                 self._change.removed.append(lesson)
-        for lesson, tokens in added:
-            self._tokens_in_flight[lesson.id] = tokens
-            self._change.added[lesson.id] = lesson, tokens
-            self.lessons.add(lesson)
+        for new, tokens in added:
+            self._tokens_in_flight[new.id] = tokens
+            self._change.added[new.id] = new, tokens
+            self.lessons.add(hold(new))
         try:
             self.model.settle()
         except StoreDamaged:
@@ -186,13 +183,13 @@ class Writer:
     def follow(self) -> None:
         """Take in what other nodes have written. A single node has none."""
 
-    def _is_repeat(self, label: int, source: str, earlier: Lesson | None) -> bool:
+    def _is_repeat(self, label: int, source: str, earlier: Held | None) -> bool:
         """A report is news if its user has since given another copy the other label, but a repeated import never is."""
         if not earlier or earlier.label != label or earlier.kind == "observation":
             return False
         return source == "import" or self._reported(earlier, earlier.teacher) in (label, None)
 
-    def _is_settled(self, sample: Sample, label: int, teacher: str, earlier: Lesson | None) -> bool:
+    def _is_settled(self, sample: Sample, label: int, teacher: str, earlier: Held | None) -> bool:
         """Whether an observation is nothing new, or its user or the administrator has had their say."""
         if earlier and (earlier.label == label or earlier.kind != "observation"):
             return True
@@ -201,17 +198,31 @@ class Writer:
         of_copy = self._reported(sample, teacher)
         return (self._reported(sample, SITE) if of_copy is None else of_copy) not in (label, None)
 
-    def _reported(self, message: Sample | Lesson, teacher: str) -> int | None:
+    def _reported(self, message: Sample | Held, teacher: str) -> int | None:
         """The label that this user last gave to any copy."""
         index = self.memory.index
         if not message.fingerprint or (rows := index.with_heading(message.heading)) is None:
             return None
         return index.reported_label(rows, message.fingerprint, owner_code(teacher))
 
-    def tokens(self, lesson: Lesson) -> bytes:
+    def tokens(self, lesson: Held) -> bytes:
         return self._tokens_in_flight.get(lesson.id) or self.journal.tokens(lesson)
 
+    def records(self, ids: Sequence[int]) -> list[Record]:
+        added = self._change.added
+        return [*self.journal.records(i for i in ids if i not in added), *(added[i] for i in ids if i in added)]
+
+    def _with_text(self, lessons: Iterable[Held]) -> Iterator[tuple[Held, Shown]]:
+        for chunk in chunks(lessons):
+            stored = self.journal.shown([lesson.id for lesson in chunk])
+            for lesson in chunk:
+                if record := self._change.added.get(lesson.id):
+                    yield lesson, Shown(record[0].sender, record[0].subject, record[0].message_id)
+                else:
+                    yield lesson, stored.get(lesson.id) or Shown()
+
     def _purge(self) -> None:
-        batch = min(CHUNK, self.cap // 10)
+        """Choosing means sorting all the retired lessons, so a larger store purges more at a time."""
+        batch = max(self.cap // 100, min(CHUNK, self.cap // 10))
         if len(self.lessons.retired) > 2 * batch:
             self.apply([], self.lessons.longest_retired(batch))

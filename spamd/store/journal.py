@@ -10,14 +10,14 @@ from operator import attrgetter
 from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 from spamd.errors import ConfigError, StoreDamaged, TryLater
-from spamd.store.lesson import Lesson, Record
+from spamd.store.lesson import Record, Shown
 from spamd.store.listing import Listing
 from spamd.store.tables import LESSONS, LISTINGS, TABLES, Row, Table, checksum, stamp
 
 FORMAT = 2  # Of the journal, backups and the token hashes in them.
 CHUNK = 500
 REMEDY = " Stop spamd, and run `spamd repair`, or `spamd restore --replace FILE` with a backup."
-_PAGE = 5000
+_PAGE = 1000
 # Every format's header begins with these, which is how an older release learns that it is too old.
 _FIRST_HEADER_COLUMNS = ("format INTEGER NOT NULL", "hash_key BYTEA NOT NULL", "stamp BIGINT NOT NULL")
 _id = attrgetter("id")
@@ -26,6 +26,15 @@ T = TypeVar("T")
 
 class Unprepared(TryLater):
     """The journal has no tables yet, or those of an older format."""
+
+
+class _Stored(Protocol):
+    """A lesson, as far as it takes to remove it."""
+
+    @property
+    def id(self) -> int: ...
+    @property
+    def checksum(self) -> int: ...
 
 
 class _HasTokens(Protocol):
@@ -54,6 +63,14 @@ def chunks(items: Iterable[T]) -> Iterator[list[T]]:
     remaining = iter(items)
     while chunk := list(islice(remaining, CHUNK)):
         yield chunk
+
+
+def marks(parameters: Sequence[object]) -> str:
+    return ", ".join("?" * len(parameters))
+
+
+def _text(stored: object) -> str:
+    return stored.decode(errors="replace") if isinstance(stored, bytes) else ""
 
 
 class Journal(ABC):
@@ -132,9 +149,8 @@ class Journal(ABC):
     def set_head(self, head: Head) -> None:
         """The spare key lets `repair` mend the other, without which no lesson means anything."""
         values = (FORMAT, *head, checksum(head), head.key)
-        marks = ", ".join("?" * len(values))
         self.query("DELETE FROM spamd_meta")
-        self.query(f"INSERT INTO spamd_meta VALUES ({marks})", values)
+        self.query(f"INSERT INTO spamd_meta VALUES ({marks(values)})", values)
 
     def has_rows(self, table: Table[Any]) -> bool:
         return bool(self.query(f"SELECT 1 FROM {table.name} LIMIT 1"))
@@ -176,10 +192,13 @@ class Journal(ABC):
         return [self._intact(table, stored) for stored in found]
 
     def with_ids(self, table: Table[Row], ids: Sequence[int]) -> list[Row]:
-        return self.where(table, f"id IN ({', '.join('?' * len(ids))}) ORDER BY id", *ids)
+        return self.where(table, f"id IN ({marks(ids)}) ORDER BY id", *ids)
 
-    def lessons(self) -> list[Lesson]:
-        return list(self.rows(LESSONS))
+    def shown(self, ids: Sequence[int]) -> dict[int, Shown]:
+        """This is not checked, so that a damaged lesson can still be found and undone."""
+        columns = ", ".join(Shown._fields)
+        rows = self.query(f"SELECT id, {columns} FROM spamd_lessons WHERE id IN ({marks(ids)})", ids)
+        return {row[0]: Shown(_text(row[1]), _text(row[2]), _text(row[3])) for row in rows}
 
     def tokens(self, lesson: _HasTokens) -> bytes:
         rows = self.query("SELECT tokens FROM spamd_tokens WHERE id = ?", (lesson.id,))
@@ -189,7 +208,7 @@ class Journal(ABC):
         for chunk in chunks(ids):
             for *stored, tokens in self.query(
                 f"SELECT {LESSONS.columns}, tokens FROM spamd_lessons LEFT JOIN spamd_tokens USING (id) "
-                f"WHERE id IN ({', '.join('?' * len(chunk))}) ORDER BY id",
+                f"WHERE id IN ({marks(chunk)}) ORDER BY id",
                 chunk,
             ):
                 lesson = self._intact(LESSONS, stored)
@@ -198,7 +217,7 @@ class Journal(ABC):
     def write(
         self,
         added: Sequence[Record] = (),
-        removed: Sequence[Lesson] = (),
+        removed: Sequence[_Stored] = (),
         *,
         listed: Sequence[Listing] = (),
         unlisted: Sequence[Listing] = (),
@@ -211,19 +230,19 @@ class Journal(ABC):
         self.set_head(
             Head(
                 head.key,
-                self._replace(LESSONS, head.lessons, removed, lessons),
-                self._replace(LISTINGS, head.listings, unlisted, listed),
+                self._replace(LESSONS, head.lessons, {row.id: row.checksum for row in removed}, lessons),
+                self._replace(LISTINGS, head.listings, {row.id: checksum(row) for row in unlisted}, listed),
                 max([head.last_id, *map(_id, lessons), *map(_id, listed)]),
                 head.writes + 1,
                 head.generation,
             )
         )
 
-    def _replace(self, table: Table[Any], total: int, old: Sequence[Any], new: Sequence[Any]) -> int:
-        """Take the table's stamp, and return its new one."""
+    def _replace(self, table: Table[Any], total: int, old: dict[int, int], new: Sequence[Any]) -> int:
+        """Take the table's stamp, and return its new one. `old` has the checksum of each id to delete."""
         if old:
-            self.execute_many(f"DELETE FROM {table.name} WHERE id = ?", [(row.id,) for row in old])
-            total -= sum(map(checksum, old))
+            self.execute_many(f"DELETE FROM {table.name} WHERE id = ?", [(row_id,) for row_id in old])
+            total -= sum(old.values())
         if new:
             self.execute_many(table.insert, packed := [table.pack(row) for row in new])
             total += sum([values[-1] for values in packed])

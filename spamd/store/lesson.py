@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -56,15 +56,19 @@ class Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
     bounded: int = 0  # 1 if it counts against its user's half of the round.
 
 
+class Shown(NamedTuple):
+    """What tells a person which message a lesson is about."""
+
+    sender: str = ""
+    subject: str = ""
+    message_id: str = ""
+
+
 Record = tuple[Lesson, bytes]  # With its packed tokens.
 
 
 def kind_of(teacher: str, *, observed: bool = False) -> Kind:
     return "observation" if observed else "administrator" if teacher == SITE else "report"
-
-
-def is_trapped(lesson: Lesson) -> bool:
-    return lesson.source == "trap" and lesson.kind == "observation"
 
 
 def pack_numbers(numbers: Iterable[int]) -> bytes:

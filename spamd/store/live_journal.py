@@ -77,7 +77,7 @@ class LiveJournal(SqliteJournal):
             self._fold_log()
         super().close()
 
-    def _replace(self, table: Table[Any], total: int, old: Sequence[Any], new: Sequence[Any]) -> int:
+    def _replace(self, table: Table[Any], total: int, old: dict[int, int], new: Sequence[Any]) -> int:
         self._has_deleted |= bool(old)
         return super()._replace(table, total, old, new)
 

@@ -9,7 +9,7 @@ import msgspec
 
 from spamd.errors import StoreDamaged
 from spamd.store.backup import Batch
-from spamd.store.journal import CHUNK, FORMAT, Head, Journal, chunks
+from spamd.store.journal import CHUNK, FORMAT, Head, Journal, chunks, marks
 from spamd.store.lesson import Lesson
 from spamd.store.migration import FORMAT1_COLUMNS, Format1Lesson
 from spamd.store.sqlite import KEY_BYTES
@@ -84,7 +84,7 @@ class Salvage:
 
     def _rows(self, name: str, columns: str, ids: list[int]) -> dict[int, Any]:
         try:
-            found = self._journal.query(f"SELECT {columns} FROM {name} WHERE id IN ({', '.join('?' * len(ids))})", ids)
+            found = self._journal.query(f"SELECT {columns} FROM {name} WHERE id IN ({marks(ids)})", ids)
         except StoreDamaged:
             if len(ids) == 1:
                 return {}

@@ -22,26 +22,28 @@ _STRIDE = 1 << 20
 class Snapshot(NamedTuple):
     counts: NDArray[np.uint32]
     totals: NDArray[np.int64]
-    weights: dict[int, int]  # By lesson id: what the counts are the sum of.
+    ids: NDArray[np.int64]  # The lessons that the counts are the sum of,
+    weights: NDArray[np.int64]  # and the weight of each.
 
 
 def save(path: Path, key: bytes, snapshot: Snapshot) -> None:
     """Write a bitmap of the cells in use and their values, since a young table is mostly zeros."""
-    cells, weights = snapshot.counts.reshape(-1), snapshot.weights
+    cells = snapshot.counts.reshape(-1)
     with replacing(path) as draft, draft.open("wb") as file:
         checksum = 0
 
-        def write(data: bytes) -> None:
+        def write(data: bytes | memoryview) -> None:
             nonlocal checksum
             checksum = zlib.crc32(data, checksum)
             file.write(data)
 
-        write(_HEADER.pack(_MAGIC, key, len(cells), len(weights)))
-        write(np.array([*snapshot.totals.flat, *weights, *weights.values()], "<i8").tobytes())
+        write(_HEADER.pack(_MAGIC, key, len(cells), len(snapshot.ids)))
+        for numbers in snapshot.totals, snapshot.ids, snapshot.weights:
+            write(numbers.astype("<i8", copy=False).data)
         for start in range(0, len(cells), _STRIDE):
             used = cells[start : start + _STRIDE] != 0
-            write(np.packbits(used).tobytes())
-            write(cells[start : start + _STRIDE].compress(used).astype("<u4").tobytes())
+            write(np.packbits(used).data)
+            write(cells[start : start + _STRIDE].compress(used).astype("<u4", copy=False).data)
         file.write(checksum.to_bytes(4))
 
 
@@ -65,7 +67,7 @@ def load(path: Path, key: bytes, cell_count: int) -> Snapshot:
     *origin, lessons = _HEADER.unpack_from(data)
     if origin != [_MAGIC, key, cell_count]:
         raise ValueError("it comes from another store or release")
-    numbers = np.frombuffer(data, "<i8", _TOTALS + 2 * lessons, _HEADER.size)
+    numbers = np.frombuffer(data, "<i8", _TOTALS + 2 * lessons, _HEADER.size).astype(np.int64)
     offset = _HEADER.size + numbers.nbytes
     cells = np.zeros(cell_count, np.uint32)
     for start in range(0, cell_count, _STRIDE):
@@ -74,7 +76,4 @@ def load(path: Path, key: bytes, cell_count: int) -> Snapshot:
         offset += len(stretch) // 8
         stretch[used] = np.frombuffer(data, "<u4", len(used), offset)
         offset += 4 * len(used)
-    ids, weights = numbers[_TOTALS:].reshape(2, -1).tolist()
-    return Snapshot(
-        cells.reshape(-1, 2), numbers[:_TOTALS].reshape(TOTALS_SHAPE).copy(), dict(zip(ids, weights, strict=True))
-    )
+    return Snapshot(cells.reshape(-1, 2), numbers[:_TOTALS].reshape(TOTALS_SHAPE), *numbers[_TOTALS:].reshape(2, -1))

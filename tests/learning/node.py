@@ -1,4 +1,4 @@
-"""The learner's learner and a judge in the test's own process, with a small table."""
+"""A learner and a judge in the test's own process, with a small table."""
 
 from collections import Counter
 

@@ -5,6 +5,7 @@ from msgspec.structs import replace
 
 from spamd.errors import TryLater
 from spamd.learning import requests, users
+from spamd.learning.history import Selection
 from spamd.store.listing import Listing
 from tests.learning.node import Node
 from tests.sample_mail import ham, spam
@@ -75,3 +76,21 @@ def test_a_rename_that_cannot_be_stored_changes_nothing(node, monkeypatch):
     with pytest.raises(TryLater):
         node.ask(requests.RenameUser("sales", "shop"))
     assert (node.digest, node.verdict(spam(1), "sales"), node.verdict(spam(1), "shop")) == before
+
+
+def test_a_lessons_text_is_found_and_kept_before_its_commit_and_after(tmp_path):
+    node = Node(tmp_path, slot_bits=12)
+    samples = [replace(node.judge.read(spam(n)).sample(), subject=f"Größe {n}") for n in range(4)]
+    node.ask(requests.Learn(samples[:2], 1, "sales", "test"))
+    *_, undone = node.learner.answer(
+        [
+            requests.Learn(samples[2:], 1, "sales", "test"),
+            requests.RenameUser("sales", "shop"),
+            requests.Undo(Selection(search='"GRÖSSE 3"'), 9),
+        ]
+    )
+    assert [entry.subject for entry in undone.entries] == ["Größe 3"]
+    node.restart()
+    assert [(x.user, x.subject) for x in node.history(search="größe").entries] == [
+        ("shop", f"Größe {n}") for n in (2, 1, 0)
+    ]

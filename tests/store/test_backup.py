@@ -35,7 +35,7 @@ def test_restore_replaces_lessons_only_when_told_to(original, node):
     node.learn(spam(5), "spam")
     digest = node.digest
     node.stop()
-    with pytest.raises(BadInput, match="already holds 1 lessons"):
+    with pytest.raises(BadInput, match="already holds 1 lesson\\."):
         restore(node.settings, original.backup, replace=False)
     node.start()
     assert node.digest == digest

@@ -80,7 +80,12 @@ def test_it_names_what_it_lost_and_keeps_the_damaged_file(stopped):
 
 @pytest.mark.parametrize(
     "damage",
-    ["UPDATE spamd_tokens SET tokens = x'00'", "DELETE FROM spamd_tokens", "UPDATE spamd_lessons SET label = 7"],
+    [
+        "UPDATE spamd_tokens SET tokens = x'00'",
+        "DELETE FROM spamd_tokens",
+        "UPDATE spamd_lessons SET label = 7",
+        "UPDATE spamd_lessons SET subject = x'ff', sender = 7, checksum = 0",
+    ],
 )
 def test_a_damaged_lesson_can_be_undone_which_mends_the_store(node, damage):
     node.train(10)
