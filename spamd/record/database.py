@@ -7,14 +7,14 @@ from pathlib import Path
 
 import msgspec
 
-from spamd.errors import ConfigError, StoreDamaged, TryLater
+from spamd.errors import ConfigError, StoreDamaged
 from spamd.record.notes import Entry
 from spamd.settings.schema import Settings
+from spamd.store.sqlite_errors import is_damage, unavailable
 from spamd.telemetry.log import log
 from spamd.wording import readable_domains, searchable
 
 FORMAT = 1  # Of the tables, and of the structs in `entries`.
-DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 # Searches read `verdicts` from end to end, so it is narrow. A text index would cost every scan more than all the rest.
 _SCHEMA = f"""
 PRAGMA page_size = 16384;
@@ -66,9 +66,9 @@ def visiting(path: Path) -> Iterator[sqlite3.Connection]:
         with closing(open_to_write(None)) as db:
             yield db
     except sqlite3.Error as error:
-        if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in DAMAGE:
+        if is_damage(error):
             raise StoreDamaged(f"{path} is damaged ({error}). Delete it: it holds verdicts, but no lessons.") from None
-        raise TryLater(f"{path}: {error}. Check the free space and permissions there.") from None
+        raise unavailable(path, error) from None
 
 
 def remove(path: Path) -> None:

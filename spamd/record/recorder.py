@@ -12,6 +12,7 @@ from spamd.record.corrections import weigh_report
 from spamd.record.notes import Entry, Note, Report, id_at
 from spamd.record.searching import copies, delivered_copy
 from spamd.settings.schema import Settings
+from spamd.store.sqlite_errors import is_damage
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log
 
@@ -111,8 +112,7 @@ class Recorder:
     def _fail(self, error: Exception) -> None:
         metrics.errors.add("record")
         self.close()
-        is_damaged = getattr(error, "sqlite_errorcode", 0) & 0xFF in database.DAMAGE
-        if is_damaged:
+        if is_damaged := is_damage(error):
             with suppress(OSError):
                 database.remove(self._path)
         if self._trouble != str(error):  # Once, rather than every round of an outage.

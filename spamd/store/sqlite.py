@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from spamd.atomic_files import replacing
-from spamd.errors import SpamdError, TryLater
+from spamd.errors import SpamdError
 from spamd.planted_links import refuse_links
 from spamd.store.backup import check_journal
 from spamd.store.journal import Journal, Unprepared
+from spamd.store.sqlite_errors import code_of, is_damage, unavailable
 from spamd.store.write_note import is_ahead, note_path, read_note
 
 KEY_BYTES = 16
-_DAMAGE = (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR)
 _PRAGMAS = (
     "synchronous = FULL",
     "secure_delete = ON",
@@ -126,7 +126,6 @@ class SqliteJournal(Journal):
                 self.query("ROLLBACK")
 
     def _failure(self, error: Exception) -> SpamdError:
-        # Errors with no code come from decoding text that is no longer text.
-        if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_CORRUPT) & 0xFF in _DAMAGE:
+        if is_damage(error) or code_of(error) == sqlite3.SQLITE_ERROR:  # A table or a column is missing.
             return self.damaged(error)
-        return TryLater(f"{self.name}: {error}. Check the free space and permissions there.")
+        return unavailable(self.name, error)
