@@ -12,7 +12,13 @@ from spamd.errors import TryLater
 from spamd.learning.requests import Request, frame, take_frames
 
 _MOST_UNSENT_BYTES = 64 << 20
+_TOO_BUSY = "The learner is too busy to answer. Try again."
 T = TypeVar("T")
+
+
+def _fail(answer: asyncio.Future[Any], cause: str) -> None:
+    if not answer.done():
+        answer.set_exception(TryLater(cause))
 
 
 class _Connection(asyncio.Protocol):
@@ -34,8 +40,7 @@ class _Connection(asyncio.Protocol):
 
     def connection_lost(self, exc: Exception | None) -> None:
         for future in self.waiting.values():
-            if not future.done():
-                future.set_exception(TryLater("The learner stopped before it answered. Try again."))
+            _fail(future, "The learner stopped before it answered. Try again.")
 
 
 class LearnerClient:
@@ -46,23 +51,24 @@ class LearnerClient:
         self._numbers = count()
 
     async def ask(self, request: Request, kind: type[T], seconds: float = 30) -> T:
-        try:
-            async with asyncio.timeout(seconds):
+        connection = self._connection
+        if not connection or connection.transport.is_closing():
+            try:
                 connection = await self._connected()
-                # Requests that timed out stay in this buffer for as long as no learner reads it.
-                if connection.transport.get_write_buffer_size() > _MOST_UNSENT_BYTES:
-                    raise TimeoutError
-                number = next(self._numbers)
-                answer = connection.waiting[number] = asyncio.get_running_loop().create_future()
-                connection.transport.write(frame((number, request)))
-                try:
-                    return msgspec.convert(await answer, kind)
-                finally:
-                    connection.waiting.pop(number, None)
-        except TimeoutError:
-            raise TryLater("The learner is too busy to answer. Try again.") from None
-        except OSError as error:
-            raise TryLater(f"The learner cannot be reached ({error.strerror}). Try again.") from None
+            except OSError as error:
+                raise TryLater(f"The learner cannot be reached ({error.strerror}). Try again.") from None
+        # Requests that timed out stay in this buffer for as long as no learner reads it.
+        if connection.transport.get_write_buffer_size() > _MOST_UNSENT_BYTES:
+            raise TryLater(_TOO_BUSY)
+        loop, number = asyncio.get_running_loop(), next(self._numbers)
+        connection.transport.write(frame((number, request)))
+        answer = connection.waiting[number] = loop.create_future()
+        timer = loop.call_later(seconds, _fail, answer, _TOO_BUSY)
+        try:
+            return msgspec.convert(await answer, kind)
+        finally:
+            timer.cancel()
+            connection.waiting.pop(number, None)
 
     async def _connected(self) -> _Connection:
         async with self._connecting:
