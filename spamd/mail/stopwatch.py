@@ -29,6 +29,9 @@ class Stopwatch:
         # The wall clock is ten times quicker to read, and never behind.
         return perf_counter() - self._wall > seconds and thread_time() - self._cpu > seconds
 
+    def left_of(self, seconds: float) -> float:
+        return seconds - (thread_time() - self._cpu)
+
     @contextmanager
     def stopped(self) -> Iterator[None]:
         """For work that the message is not to blame for."""

@@ -2,11 +2,12 @@
 
 import base64
 import random
+import zlib
 
 import pytest
 
-from spamd.mail.files import pdf as pdf_reading
 from spamd.mail.reading import read
+from tests.mail.hostile import FLATE
 from tests.mail.messages import HEADERS, html, html_part, multipart, part, pdf, plain
 
 BASE64 = "Content-Transfer-Encoding: base64\n"
@@ -75,9 +76,9 @@ def test_an_invitation_is_read_after_a_long_message_and_may_hold_html():
     assert (found.text[-19:], found.links) == (b"follow. cheap pills", LINK)
 
 
-def test_a_pdf_that_takes_too_many_steps_keeps_its_links(monkeypatch):
-    monkeypatch.setattr(pdf_reading, "MAX_STEPS", 30_000)
-    found = with_files(attached(pdf(b"q Q " * 9000, LINK), "application/pdf"))
+def test_a_pdf_that_takes_too_long_keeps_its_links():
+    endless = pdf(zlib.compress(b"BT " + b"q Q " * 250_000 + b"(never reached) Tj ET"), LINK, FLATE)
+    found = with_files(attached(endless, "application/pdf"))
     assert (found.text, found.links) == (b"see attached.", LINK)
 
 

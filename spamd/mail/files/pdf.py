@@ -1,26 +1,22 @@
 """The links in a PDF, and the text at the start of its first page.
 
-pypdf is pure Python, so no file can crash the worker, and it can be stopped at any line. Counting lines stops it at the
-same place each time, so that every copy of a message reads the same.
+pypdf is pure Python, so no file can crash the worker, and it can be stopped at any line.
 """
 
 import io
 import logging
-import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
+from spamd.mail.interrupting import run_for
 from spamd.mail.page import Page
-from spamd.mail.stopwatch import FINAL, OutOfTime, Stopwatch
+from spamd.mail.stopwatch import FINAL, Stopwatch
 
-MAX_STEPS = 250_000
-_SECONDS = 0.12
+MAX_SECONDS = 0.12
 _DRAWING_BYTES = 6000
 _LINKED_PAGES = 20
-_STEPS_PER_CHECK = 32
 # No one line may do much, nor start a program.
 _LIMITS = {
     **{f"{kind}_maximum_output_length": 1 << 20 for kind in ("zlib", "brotli", "lzw", "run_length", "ascii85")},
@@ -33,15 +29,19 @@ def add_pdf(page: Page, content: bytes, stopwatch: Stopwatch) -> None:
         pypdf = library()
     texts: list[str] = []
     # It raises all kinds of error on damage. What was found until then stands.
-    with suppress(Exception, OutOfTime), pypdf.apply_configuration(**_LIMITS), _limited(stopwatch):
-        leaves = pypdf.PdfReader(io.BytesIO(content)).pages
-        for leaf in leaves[:_LINKED_PAGES]:
-            for annotation in leaf.annotations or ():
-                with suppress(Exception):
-                    target = annotation.get_object()["/A"]["/URI"]
-                    page.links[target.decode(errors="replace") if isinstance(target, bytes) else str(target)] = None
-        _shortened(leaves[0]).extract_text(visitor_text=lambda text, *_: texts.append(text))
+    with suppress(Exception), pypdf.apply_configuration(**_LIMITS):
+        run_for(min(MAX_SECONDS, stopwatch.left_of(FINAL)), partial(_read, content, page.links, texts))
     page.add_text(["".join(texts)])
+
+
+def _read(content: bytes, links: dict[str, None], texts: list[str]) -> None:
+    leaves = library().PdfReader(io.BytesIO(content)).pages
+    for leaf in leaves[:_LINKED_PAGES]:
+        for annotation in leaf.annotations or ():
+            with suppress(Exception):
+                target = annotation.get_object()["/A"]["/URI"]
+                links[target.decode(errors="replace") if isinstance(target, bytes) else str(target)] = None
+    _shortened(leaves[0]).extract_text(visitor_text=lambda text, *_: texts.append(text))
 
 
 def _shortened(leaf: Any) -> Any:
@@ -63,23 +63,3 @@ def library() -> ModuleType:
 
     logging.getLogger("pypdf").setLevel(logging.CRITICAL)
     return pypdf
-
-
-@contextmanager
-def _limited(message: Stopwatch) -> Iterator[None]:
-    stopwatch, steps, tracer = Stopwatch(), 0, sys.gettrace()
-
-    def count(_frame: Any, _event: str, _argument: Any) -> Any:
-        nonlocal steps
-        steps += 1
-        if not steps % _STEPS_PER_CHECK and (
-            steps > MAX_STEPS or stopwatch.is_past(_SECONDS) or message.is_past(FINAL)
-        ):
-            raise OutOfTime
-        return count
-
-    sys.settrace(count)
-    try:
-        yield
-    finally:
-        sys.settrace(tracer)
