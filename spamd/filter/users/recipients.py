@@ -3,15 +3,14 @@
 import math
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from typing import Any, get_args
 
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
-from spamd.filter.users.names import UserNames
+from spamd.filter.users.names import UserNames, dns_form
 from spamd.filter.verdict import Action, Envelope, Verdict
-from spamd.mail.headers.addresses import ascii_domain, with_parents
+from spamd.mail.headers.addresses import with_parents
 from spamd.mail.memo import Memo
 from spamd.settings.schema import RecipientPolicy, Settings
 from spamd.store.lesson import SITE
@@ -44,7 +43,7 @@ class Recipient(Struct, frozen=True, gc=False):
 class Recipients:
     def __init__(self, settings: Settings, names: UserNames) -> None:
         self._names, self._policy, self._most = names, settings.policy, settings.limits.recipients
-        self._login_domain = next(iter(settings.users.domains), "").lower().strip("@.")
+        self._login_domain = dns_form(next(iter(settings.users.domains), ""))
         self.sections = _by_scope(settings.policy.recipients, names)
         self._known = Memo(self._resolve, entries=4096, longest=_LONGEST_ADDRESS)
 
@@ -109,8 +108,7 @@ def _by_scope(sections: dict[str, RecipientPolicy], names: UserNames) -> dict[st
     for key, section in sections.items():
         is_domain = key.strip().startswith(_DOMAIN_MARKS)
         if is_domain or ("@" not in key and "." in key):
-            for domain in _spellings(key.strip().lower().strip("*@.")):
-                found.setdefault(f"@{domain}", []).append(section)
+            found.setdefault("@" + dns_form(key.strip().strip("*@.")), []).append(section)
         if not is_domain:
             found.setdefault(names.address(key), []).append(section)
     # A user's other addresses share what is set for one of them, unless the user's own name says otherwise.
@@ -118,11 +116,3 @@ def _by_scope(sections: dict[str, RecipientPolicy], names: UserNames) -> dict[st
         if (user := names.user(key)) and user != names.address(key) and not key.strip().startswith(_DOMAIN_MARKS):
             found.setdefault(user, []).append(section)
     return found
-
-
-def _spellings(domain: str) -> set[str]:
-    """An envelope may have either form of an international domain."""
-    spellings = {domain, ascii_domain(domain)}
-    with suppress(UnicodeError):
-        spellings.add(domain.encode().decode("idna"))
-    return spellings

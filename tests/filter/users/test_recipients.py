@@ -24,6 +24,7 @@ POLICY = {
         "keen@off.example": {"enabled": True},
         "lax@b.example": {"required_score": 500},
         "xn--bcher-kva.example": {"required_score": 9},
+        "Straße.example": {"required_score": 4},
         "example": {"enabled": False},
     },
 }
@@ -53,6 +54,8 @@ def verdict(judge, raw, *recipients, **envelope):
         ("sales@a.example", (8.1, 9, None, True)),
         ("info@b.example", (8.1, 9, 90, True)),
         ("x@Bücher.example", (9, 50, 90, True)),
+        ("x@xn--strae-oqa.example", (4, 50, 90, True)),
+        ("x@strasse.example", (6, 50, 90, True)),
         ("x@off.example", (6, 50, 90, False)),
         ("keen@off.example", (6, 50, 90, True)),
         ("PostMaster+x@b.example", (6, 50, None, True)),
