@@ -19,6 +19,11 @@ SMALLEST_LEGIBLE_PIXELS = 3.0
 _OFF_SCREEN_PIXELS = 500
 _FAINTEST_OPACITY = 0.1
 
+# A semicolon ends nothing if it is escaped, quoted or in brackets.
+_ENCLOSED = re.compile(
+    r"""\\.|"(?>[^"\\\n]++|\\.)*+"?|'(?>[^'\\\n]++|\\.)*+'?|\((?>[^()]++|\([^)]*+\)?)*+\)?|\[[^\]]*+\]?|\{[^}]*+\}?"""
+)
+_NONE_ENCLOSED = re.compile(r"""(?>[^"'(\[{\\]++|"[^";\\]*+"|'[^';\\]*+'|\([^();]*+\))*+""")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
 _ESCAPE = re.compile(r"\\(?:0{0,4}([2-7][0-9a-f])\s?|(.))")
 # The lookahead only saves time, by passing over the commonest properties.
@@ -27,8 +32,9 @@ _DECLARATION = re.compile(
     r"(color|background(?:-color|-image|)|font(?:-size|)|display|visibility|opacity|overflow(?:-[xy]|)"
     r"|(?:max-|)(?:height|width)|position|left|top|right|clip(?:-path|)|transform"
     r"|direction|unicode-bidi|text-indent|margin(?:-left|-top|)(?=[^;-]{0,80}+-))"
-    r"\s*+:\s*+([^;!]{1,200}+)[^;!]*+(!?)"
+    r"\s*+:\s*+([^;!]{1,200}+)[^;!]*+(?:(!)\s*+important\s*+)?(?![^;])"
 )
+_SIMPLE_VALUE = re.compile(r"[\w\s#,.%-]++(?:\([\w\s,.%]*+\))?")
 _FONT_SIZE = re.compile(r"(?<![\w./])(?:(?:calc|min|max|clamp)\(.*\)|[\d.]++[a-z%]++|0(?![\d.]))")
 _WORD = re.compile(r"[\w#]++(?:\([^)]*+\))?")
 _COLLAPSED = re.compile(r"rect\((?:[\s,]*+[01](?:px)?){4}\s*\)|inset\((?:50|100)%\)|circle\(0\w*\)|scale[xy]?\(0\)")
@@ -109,7 +115,7 @@ def implied_style(tag: str, attributes: dict[str, str | None]) -> str:
     """Spell as CSS what one of the `IMPLYING_TAGS` or `IMPLYING_ATTRIBUTES` does."""
     if "dir" in attributes:
         others = {name: value for name, value in attributes.items() if name != "dir"}
-        return f"direction:{attributes['dir']};{implied_style(tag, others)}"
+        return f"direction:{_one_value(attributes['dir'])};{implied_style(tag, others)}"
     if "hidden" in attributes or (tag == "dialog" and "open" not in attributes):
         return "display:none;"
     if tag == "bdo":
@@ -120,13 +126,18 @@ def implied_style(tag: str, attributes: dict[str, str | None]) -> str:
         return "display:none;" if "0" in (attributes.get("width"), attributes.get("height")) else ""
     if tag == "font":
         size = "font-size:medium;" if "size" in attributes else ""  # Even size 1 is legible.
-        return f"{size}color:{attributes['color']};" if attributes.get("color") else size
+        return f"{size}color:{_one_value(attributes['color'])};" if attributes.get("color") else size
     if tag not in _PAINTED_TAGS:
         return ""
-    implied = f"background-color:{attributes['bgcolor']};" if attributes.get("bgcolor") else ""
+    implied = f"background-color:{_one_value(attributes['bgcolor'])};" if attributes.get("bgcolor") else ""
     if attributes.get("background"):
         implied += "background-image:url();"
-    return f"{implied}color:{attributes['text']};" if tag == "body" and "text" in attributes else implied
+    return f"{implied}color:{_one_value(attributes['text'])};" if tag == "body" and "text" in attributes else implied
+
+
+def _one_value(text: str | None) -> str:
+    """Text that is no CSS must not pass for more of it."""
+    return text if text and _SIMPLE_VALUE.fullmatch(text) else "?"
 
 
 def without_comments(css: str) -> str:
@@ -135,8 +146,9 @@ def without_comments(css: str) -> str:
 
 def _declarations(style: str) -> dict[str, str]:
     style = ";" + without_comments(style.lower())
-    if "\\" in style:
-        style = _ESCAPE.sub(lambda escape: escape[2] or chr(int(escape[1], 16)), style)
+    if not _NONE_ENCLOSED.fullmatch(style):
+        style = _ENCLOSED.sub(lambda enclosed: enclosed[0].replace(";", " "), style)
+        style = _ESCAPE.sub(lambda escape: _one_value(escape[2] or chr(int(escape[1], 16))), style)
     found = _DECLARATION.findall(style)
     if "!" in style:
         found.sort(key=lambda declaration: declaration[2])

@@ -60,6 +60,7 @@ def test_each_mixed_word_returns_to_its_own_script():
                 "DISPLAY : None !important; display: block",
                 r"dis/**/play:n\6f ne",
                 "visibility:hidden",
+                "font-family:'a;b';background:url(data:image/png;base64,AA);display:none ! important",
                 "opacity:0.01",
                 "font-size:0",
                 "font-size:1px",
@@ -168,6 +169,23 @@ def test_hidden_text_reaches_no_evidence(hiding, padding):
         "<style>.a p, p.b {{ display: none }}</style><p>{}",
         "<style>p {{ display: none }}</style><p style='display:block'>{}",
         "<!-- <style>p {{ display: none }}</style> --><p>{}",
+        *(
+            f'<p style="{style}">{{}}</p>'
+            for style in [
+                "font-family:'a;display:none;'",
+                "font-family:'a;display:none",
+                "a:(();display:none;)",
+                "a:[;display:none;]",
+                "a:url(;display:none;)",
+                r"a:\;display:none",
+                r"a:\3b display:none",
+                "display:none!nonsense",
+            ]
+        ),
+        "<style>p {{ content: 'a;display:none;' }}</style><p>{}",
+        "<font color='red;display:none'>{}</font>",
+        "<table bgcolor='red;display:none'><tr><td>{}</table>",
+        "<p dir='ltr;display:none'>{}",
         "<p hidden>agenda<p>{}",
         "<font size=1>{}</font>",
         "<details open>{}</details>",
