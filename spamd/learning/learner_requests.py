@@ -51,7 +51,8 @@ class Learner:
         self.writer = _open_writer(settings, self._journal, memory)
         self._saved_revision = -1 if self.writer.rebuilt else 0
         self._measured = (-1, -1)
-        self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS
+        # Counts that had to be added up are saved at once, so that a kill does not cost that again.
+        self._snapshot_due = 0.0 if self.writer.rebuilt else time.monotonic() + _SNAPSHOT_SECONDS
         self._trouble, self._retry_at = "", 0.0
         self._expiry_due = 0.0
         if isinstance(self.writer, ClusterWriter):
