@@ -1,3 +1,5 @@
+import _imp
+import logging
 import random
 import threading
 import time
@@ -49,3 +51,17 @@ def test_waiting_uses_up_no_time_and_other_errors_pass_through():
 
     with pytest.raises(KeyError):
         run_for(0.05, late_failure)
+
+
+def test_work_that_is_cut_off_as_it_logs_or_imports_holds_up_no_other_thread():
+    def caught_holding_locks():
+        for take in (logging._lock.acquire, _imp.acquire_lock) * 2:
+            take()
+        spin()
+
+    run_for(0.01, caught_holding_locks)
+    assert not _imp.lock_held()
+    other = threading.Thread(target=logging.getLogger, args=["pypdf"], daemon=True)
+    other.start()
+    other.join(10)
+    assert not other.is_alive()
