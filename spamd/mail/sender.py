@@ -6,7 +6,7 @@ from typing import Literal, TypeVar
 import msgspec
 
 from spamd.mail.domains import linked_domain, named_domains, registered_domain
-from spamd.mail.headers.addresses import Mailboxes, domain_of, parse_mailboxes, split_name
+from spamd.mail.headers.addresses import Mailboxes, ascii_address, domain_of, parse_mailboxes, split_name
 from spamd.mail.headers.authentication import UNCHECKED, Authentication, authentication
 from spamd.mail.headers.parsing import Head, unfolded
 from spamd.telemetry.faults import attempt
@@ -51,7 +51,7 @@ def origin_of(
 ) -> Origin:
     """`anchors` are the target and text of each link in HTML. Without any, the lines of `links` are the targets."""
     author = _author(head)
-    shown = author.addresses[-1] if author.addresses else ""
+    shown = ascii_address(author.addresses[-1]) if author.addresses else ""
     address = shown if author.is_certain else ""
     checks = attempt(authentication, head, authserv_ids, otherwise=UNCHECKED)
     return Origin(
@@ -69,7 +69,7 @@ def _claimed_address(sender: str, actual: str) -> str:
     name = split_name(sender)[0]
     if "@" not in name:
         return ""
-    claims = parse_mailboxes(name.replace('"', " ").replace("(", " ")).addresses
+    claims = map(ascii_address, parse_mailboxes(name.replace('"', " ").replace("(", " ")).addresses)
     # "Sale @ 20.00" and "Ann@Work" are no addresses.
     return next(
         (claim for claim in claims if claim != actual and claim in name.lower() and named_domains(domain_of(claim))), ""

@@ -1,6 +1,6 @@
 """Eight yes-or-no facts about a message's shape, as the bits of one byte. Stores keep these too."""
 
-from spamd.mail.headers.addresses import domain_of, parse_mailboxes
+from spamd.mail.headers.addresses import ascii_domain, domain_of, parse_mailboxes
 from spamd.mail.reading import Reading
 
 
@@ -23,4 +23,4 @@ def _domain(headers: bytes, name: bytes) -> str:
     if (start := headers.find(name)) < 0:
         return ""
     addresses = parse_mailboxes(headers[start + len(name) :].partition(b"\n")[0].decode(errors="replace")).addresses
-    return domain_of(addresses[-1]) if addresses else ""
+    return ascii_domain(domain_of(addresses[-1])) if addresses else ""

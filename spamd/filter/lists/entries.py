@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from spamd.errors import BadInput
-from spamd.mail.headers.addresses import ascii_domain
+from spamd.filter.users.names import dns_form
 from spamd.settings.schema import Policy
 from spamd.store.listing import LONGEST_VALUE
 
@@ -41,7 +41,7 @@ def plain_entry(text: str) -> str:
     """Return the one spelling of an address or a domain."""
     text = text.strip().lower()
     local, at, domain = text[prefix.end() if (prefix := _WHOLE_DOMAIN.match(text)) else 0 :].rpartition("@")
-    return local + at + ascii_domain(domain)
+    return local + at + (domain.rstrip(".") if domain.isascii() else dns_form(domain))
 
 
 def checked_entry(text: str) -> str:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from spamd.filter.access.networks import Networks
 from spamd.filter.lists.entries import HOW_TO_VOUCH, SENDER_LISTS, SenderList, plain_entry
-from spamd.filter.users.names import dns_form
+from spamd.filter.users.names import dns_form, tagged_address
 from spamd.filter.users.recipients import Recipient
 from spamd.filter.verdict import Envelope
 from spamd.learning.listing_index import ListingIndex
@@ -86,10 +86,11 @@ class SenderLists:
             return
         is_proven = bool(origin.address and (origin.vouched or envelope.client_address in self._networks))
         bounces_to = parse_mailboxes(envelope.sender[-_LONGEST_SENDER:]).addresses[-1:]
-        for sender in dict.fromkeys(origin.addresses + bounces_to):
+        authors = list(map(tagged_address, origin.addresses))
+        for sender in dict.fromkeys([*authors, *map(tagged_address, bounces_to)]):
             found = [
                 _Match(name, entry, scope, name == "deny" or is_proven)
-                for name in (SENDER_LISTS if sender in origin.addresses else SENDER_LISTS[1:])
+                for name in (SENDER_LISTS if sender in authors else SENDER_LISTS[1:])
                 for entry in self._entries(name, scope, owners, sender)
             ]
             yield from sorted(found, key=lambda match: (match.entry != sender, -_literal_length(match.entry)))

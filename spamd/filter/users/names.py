@@ -17,7 +17,7 @@ def dns_form(domain: str) -> str:
     domain = domain.lower().strip("@.")
     if domain.isascii() or len(domain) > _LONGEST_CONVERTED:
         return domain
-    labels = unicodedata.normalize("NFC", domain).split(".")
+    labels = unicodedata.normalize("NFKC", domain).lower().split(".")
     return ".".join(each if each.isascii() else f"xn--{each.encode('punycode').decode()}" for each in labels)
 
 

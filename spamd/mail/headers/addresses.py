@@ -23,7 +23,7 @@ _ANYWHERE = re.compile(rf'(?:(?<!{_ATOM})({_ATOM}++|"_*+")\s*+)?@\s*+([\w-]++(?>
 
 
 class Mailboxes(msgspec.Struct, frozen=True):
-    """Addresses are in lower case, with their domains in ASCII."""
+    """Addresses are in lower case. An international domain keeps the form in which it was written."""
 
     addresses: tuple[str, ...] = ()  # All that a mail client might show as the address. Enough to refuse mail by.
     is_certain: bool = False  # The header is well formed and has one address, so every program reads the same one.
@@ -54,12 +54,17 @@ def domain_of(address: str) -> str:
 
 
 def ascii_domain(domain: str) -> str:
-    """One spelling for each domain: lower case, without a closing dot, and as DNS has it."""
+    """One spelling for each domain, as stored hashes cover it. By IDNA's older rules, ß becomes ss."""
     domain = domain.lower().rstrip(".")
     if not domain.isascii() and len(domain) <= _LONGEST_CONVERTED:
         with suppress(UnicodeError):
             return domain.encode("idna").decode()
     return domain
+
+
+def ascii_address(address: str) -> str:
+    local, at, domain = address.rpartition("@")
+    return local + at + ascii_domain(domain)
 
 
 def with_parents(domain: str) -> list[str]:
@@ -76,4 +81,4 @@ def _anywhere(value: str, mask: str) -> tuple[str, ...]:
 
 def _address(value: str, found: re.Match[str], local_group: int) -> str:
     local = value[found.start(local_group) : found.end(local_group)].strip("\"'").lower()
-    return f"{local}@{ascii_domain(''.join(found[local_group + 1].split()))}"
+    return f"{local}@{''.join(found[local_group + 1].lower().split())}"

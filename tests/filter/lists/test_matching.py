@@ -79,6 +79,7 @@ def test_the_most_specific_entry_wins_and_a_recipients_list_comes_first(rule):
     ("written", "entry"),
     [
         (" <A@Bücher.Example> ", "a@xn--bcher-kva.example"),
+        ("Straße.example", "xn--strae-oqa.example"),
         ("*.Example.org", "example.org"),
         ("@example.org.", "example.org"),
         (".xyz", "*@*.xyz"),
@@ -89,6 +90,19 @@ def test_the_most_specific_entry_wins_and_a_recipients_list_comes_first(rule):
 )
 def test_an_entry_has_one_spelling(written, entry):
     assert checked_entry(written) == checked_entry(entry) == entry
+
+
+@pytest.mark.parametrize("entry", ["Straße.example", "xn--strae-oqa.example"])
+def test_an_international_domain_matches_in_each_form_and_matches_no_other(make_filter, entry):
+    judge = make_filter(each=0, policy={"deny": [entry, "offers.example"]}).judge
+
+    def is_denied(author="a@other.example", sender=""):
+        message = judge.read(f"From: {author}\n\n".encode())
+        return judge.verdict(message, Envelope("milter", sender=sender)).rule == "DENIED"
+
+    for domain in ("straße", "mail.xn--strae-oqa", "\uff4fffers"):
+        assert is_denied(f"a@{domain}.example") and is_denied(sender=f"a@{domain}.example")
+    assert not is_denied("a@strasse.example")
 
 
 def test_the_longer_of_a_pattern_and_a_domain_wins(make_filter):

@@ -55,7 +55,7 @@ def test_an_address_is_found_in_a_malformed_header_but_is_not_certain(value):
 
 
 def test_a_domain_has_one_spelling():
-    assert parse_mailboxes("a@Bücher.example").addresses == ("a@xn--bcher-kva.example",)
+    assert read("From: a@Bücher.example\n\n".encode()).origin.address == "a@xn--bcher-kva.example"
 
 
 def test_any_name_that_the_standard_library_quotes_leaves_the_address_certain():
