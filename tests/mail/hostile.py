@@ -56,6 +56,10 @@ PAGES = {
     ),
     "many classes": lambda size: "<style>.a{color:red}</style>" + times(f"<p class='{ATTRIBUTES[:9000]}'>", size),
     "long rules": lambda size: "<style>*{" + times("color:red;", size) + "}</style>" + "<div>" * 1000,
+    "brackets in a rule": lambda size: (
+        "<style>*{" + times("([;", size) + "color:red}</style>" + numbered("<i style=N>", 9000)
+    ),
+    "comments and escapes": lambda size: "<style>" + times("a/**/b{color:\\41'/*'}", size) + "</style>",
     "nested conditions": lambda size: f"<style>{numbered('@media (min-width:Npx){', size)}</style>",
     "variables that double": repeated("<i style='--a:var(--a)var(--a)var(--a);top:var(--a)'><img>"),
     "many variables": lambda size: f"<style>*{{{numbered('--N:1;', size)}}}</style>" + "<div>" * 1000,

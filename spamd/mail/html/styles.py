@@ -7,6 +7,7 @@ import msgspec
 from spamd.mail.bidi import LEFT_TO_RIGHT, RIGHT_TO_LEFT
 from spamd.mail.html.colours import BLACK, BLUE, TRANSPARENT, UNKNOWN, WHITE, is_legible, parse_colour
 from spamd.mail.html.lengths import NORMAL_PIXELS, font_size, pixels_of
+from spamd.mail.html.syntax import plain_declarations
 from spamd.mail.html.variables import substituted
 from spamd.mail.memo import Memo
 from spamd.mail.stopwatch import Stopwatch
@@ -19,13 +20,6 @@ SMALLEST_LEGIBLE_PIXELS = 3.0
 _OFF_SCREEN_PIXELS = 500
 _FAINTEST_OPACITY = 0.1
 
-# A semicolon ends nothing if it is escaped, quoted or in brackets.
-_ENCLOSED = re.compile(
-    r"""\\.|"(?>[^"\\\n]++|\\.)*+"?|'(?>[^'\\\n]++|\\.)*+'?|\((?>[^()]++|\([^)]*+\)?)*+\)?|\[[^\]]*+\]?|\{[^}]*+\}?"""
-)
-_NONE_ENCLOSED = re.compile(r"""(?>[^"'(\[{\\]++|"[^";\\]*+"|'[^';\\]*+'|\([^();]*+\))*+""")
-_COMMENT = re.compile(r"/\*.*?(?:\*/|\Z)", re.S)
-_ESCAPE = re.compile(r"\\(?:0{0,4}([2-7][0-9a-f])\s?|(.))")
 # The lookahead only saves time, by passing over the commonest properties.
 _DECLARATION = re.compile(
     r";\s*+(?![pb][ao][dr]|line|text-[ad]|font-[fw])"
@@ -140,16 +134,8 @@ def _one_value(text: str | None) -> str:
     return text if text and _SIMPLE_VALUE.fullmatch(text) else "?"
 
 
-def without_comments(css: str) -> str:
-    return _COMMENT.sub("", css) if "/*" in css else css
-
-
 def _declarations(style: str) -> dict[str, str]:
-    style = ";" + without_comments(style.lower())
-    if not _NONE_ENCLOSED.fullmatch(style):
-        style = _ENCLOSED.sub(lambda enclosed: enclosed[0].replace(";", " "), style)
-        style = _ESCAPE.sub(lambda escape: _one_value(escape[2] or chr(int(escape[1], 16))), style)
-    found = _DECLARATION.findall(style)
+    found = _DECLARATION.findall(";" + style.lower())
     if "!" in style:
         found.sort(key=lambda declaration: declaration[2])
     declared = {}
@@ -167,9 +153,10 @@ def _declarations(style: str) -> dict[str, str]:
 
 
 def _change(style: str) -> Change | None:
+    style = plain_declarations(style[-MAX_STYLE_CHARACTERS:])
     if "--" in style:
-        return Change(with_variables=without_comments(style[-MAX_STYLE_CHARACTERS:]))
-    declared = _declarations(style[-MAX_STYLE_CHARACTERS:])
+        return Change(with_variables=style)
+    declared = _declarations(style)
     if not declared:
         return NO_CHANGE
     if _hides_all_within(declared):

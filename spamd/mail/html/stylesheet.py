@@ -12,7 +12,8 @@ from selectolax.lexbor import LexborNode
 from spamd.mail.html.media import ON_A_DESKTOP, SOMETIMES, holds
 from spamd.mail.html.selectors import Finder, selector_of, selectors_in
 from spamd.mail.html.slices import Slice
-from spamd.mail.html.styles import MAX_STYLE_CHARACTERS, is_plain_to_see, without_comments
+from spamd.mail.html.styles import MAX_STYLE_CHARACTERS, is_plain_to_see
+from spamd.mail.html.syntax import RULE_END, plain_sheet
 from spamd.mail.memo import Memo
 from spamd.mail.stopwatch import STYLE_RULES, Stopwatch
 
@@ -31,8 +32,6 @@ _MATTERS = re.compile(
 )
 _REVEALS = re.compile(r"display\s*+:\s*+(?!none)[a-z]|visibility\s*+:\s*+visible")
 _FADING = re.compile(r"(font-size|opacity)\s*+:[^;]{1,200}+")
-_QUOTED = re.compile(r"""\\.|"(?>[^"\\\n]++|\\.)*+"|'(?>[^'\\\n]++|\\.)*+'""")
-_MOST_QUOTED = 5000
 _LAST_NAME = re.compile(r"(?:(?<![^\s>+~])|[.#])[\w-]++(?=(?>::?[\w-]++|\[[^\[\]]*+\])*+\Z)")
 _CONDITION = re.compile(r":(?:is|not|where|has)\((?>[^()]++|\([^()]*+\))*+\)", re.I)
 _ALWAYS = ":not(#_)"
@@ -105,8 +104,7 @@ def _applying(candidates: list[_Candidate], element: int) -> str:
 def _parse(css: str, stopwatch: Stopwatch) -> Stylesheet:
     sheet: Stylesheet = {}
     conditions = [ON_A_DESKTOP]  # And one for each open at-rule: how surely it, and all around it, hold.
-    css = _QUOTED.sub(_escaped, without_comments(css), _MOST_QUOTED)
-    for position, block in enumerate(css.replace("<!--", "").replace("-->", "").split("}"), 1):
+    for position, block in enumerate(plain_sheet(css).split("}"), 1):
         if not position % _BLOCKS_PER_CHECK and stopwatch.is_past(STYLE_RULES):
             break
         if "{" not in block:
@@ -119,7 +117,7 @@ def _parse(css: str, stopwatch: Stopwatch) -> Stylesheet:
         if conditions[-1] != ON_A_DESKTOP:
             declarations = _only_revealing(declarations.lower()) if conditions[-1] == SOMETIMES else ""
         if declarations and _MATTERS.search(declarations.lower()):
-            declarations += ";"
+            declarations += RULE_END
             for text in selectors_in(listed.rpartition(";")[2][:_LONGEST_SELECTOR_LIST]):
                 rule = _understood(position, text.strip(), declarations)
                 sheet.setdefault(_filed_under[rule[1]], []).append(rule)
@@ -131,11 +129,6 @@ def _understood(position: int, text: str, declarations: str) -> _Rule:
     if "(" in text and len(text) <= _LONGEST_INTRICATE and selector_of(text) is None:
         return position, _CONDITION.sub(_ALWAYS, text), _only_revealing(declarations[-_REVEALING_CHARACTERS:].lower())
     return position, text, declarations
-
-
-def _escaped(quoted: re.Match[str]) -> str:
-    """Within a string, a brace or a semicolon ends nothing."""
-    return quoted[0].replace("{", r"\7b ").replace("}", r"\7d ").replace(";", r"\3b ")
 
 
 def _only_revealing(declarations: str) -> str:

@@ -3,6 +3,7 @@
 import itertools
 import random
 import re
+from html import escape
 
 from spamd.mail.reading import read
 from tests.mail.messages import html
@@ -22,6 +23,8 @@ CONDITIONS = [
     "@media print{{{}}}",
     "@media (min-width:2000px){{{}}}",
 ]
+SYNTAX = [";", ";display:none;", r";DISPLAY:\4e one;", ";display:block;", ";dis/**/play:none;", ";--x:", " url("]
+SYNTAX += [*"()[]\"'\\\n", "/*", "*/", r"\41"]
 SHOW = "all => all.map(page => (document.open(), document.write(page), document.close(), document.body.innerText))"
 
 
@@ -44,9 +47,19 @@ def random_page(chance):
     return f"<!doctype html><style>{''.join(rule() for _ in range(12))}</style>{''.join(element(0) for _ in range(4))}"
 
 
+def page_of_odd_syntax(chance):
+    style = "a:" + "".join(chance.choices(SYNTAX, k=chance.randrange(1, 7)))
+    return f'<!doctype html><p style="{escape(style)}">w0'
+
+
 def test_the_words_read_are_the_words_shown():
     chance = random.Random(6)
-    pages = [random_page(chance) for _ in range(200)]
+    pages = [random_page(chance) for _ in range(200)] + [page_of_odd_syntax(chance) for _ in range(600)]
+    pages += [
+        f"<!doctype html><style>p{{display:{ruled};a:{opener}}}</style><p style='display:{own}'>w0"
+        for opener in "([\"'"
+        for ruled, own in itertools.permutations(["none", "block"])
+    ]
     with chromium() as browser:
         shown = browser.new_page(viewport={"width": 1000, "height": 800}).evaluate(
             SHOW,

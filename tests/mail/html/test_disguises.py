@@ -58,7 +58,7 @@ def test_each_mixed_word_returns_to_its_own_script():
             for style in [
                 "display:none",
                 "DISPLAY : None !important; display: block",
-                r"dis/**/play:n\6f ne",
+                r"display/**/:/**/\4e\6f ne",
                 "visibility:hidden",
                 "font-family:'a;b';background:url(data:image/png;base64,AA);display:none ! important",
                 "opacity:0.01",
@@ -180,9 +180,13 @@ def test_hidden_text_reaches_no_evidence(hiding, padding):
                 r"a:\;display:none",
                 r"a:\3b display:none",
                 "display:none!nonsense",
+                "dis/**/play:none",
+                r"display:\20 none",
+                "--a:';display:none;'",
             ]
         ),
         "<style>p {{ content: 'a;display:none;' }}</style><p>{}",
+        "<style>p {{ display: none }} p {{ content: '/*' }} p {{ display: block }} /**/</style><p>{}",
         "<font color='red;display:none'>{}</font>",
         "<table bgcolor='red;display:none'><tr><td>{}</table>",
         "<p dir='ltr;display:none'>{}",
