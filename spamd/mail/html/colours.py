@@ -19,28 +19,38 @@ _NAMED = {
 }  # fmt: skip
 _HEX = re.compile(r"#?([0-9a-f]{6})([0-9a-f]{2})?|#([0-9a-f]{3})([0-9a-f])?")
 _NUMBER = re.compile(r"(\d{1,3}(?:\.\d+)?|\.\d+)(%?)")
-_FAINTEST_ALPHA = 0.1
+_FAINTEST_ALPHA, _SOLID_ALPHA = 0.1, 0.9
 # The sum over red, green and blue. #eee on white can still be read, and #f5f5f5 cannot.
 _LEAST_DIFFERENCE = 40
 
 
 @lru_cache(maxsize=1024)
 def parse_colour(value: str) -> int:
-    """Read a short lower-case value."""
+    """Read a short lower-case value as the colour of text."""
+    colour, alpha = _with_alpha(value)
+    return TRANSPARENT if alpha < _FAINTEST_ALPHA else colour
+
+
+@lru_cache(maxsize=1024)
+def parse_background(value: str) -> int:
+    """A tint mixes with what lies behind it, so that white text can be read on a white one."""
+    return UNKNOWN if _FAINTEST_ALPHA <= _with_alpha(value)[1] < _SOLID_ALPHA else parse_colour(value)
+
+
+def _with_alpha(value: str) -> tuple[int, float]:
     if digits := _HEX.fullmatch(value):
         full, alpha = digits[1] or "".join(digit * 2 for digit in digits[3]), digits[2] or (digits[4] or "f") * 2
-        return TRANSPARENT if int(alpha, 16) < 255 * _FAINTEST_ALPHA else int(full, 16)
+        return int(full, 16), int(alpha, 16) / 255
     numbers = [float(number) / (100 if percent else 1) for number, percent in _NUMBER.findall(value)]
     if not value.startswith(("rgb", "hsl")) or len(numbers) < 3:
-        return _NAMED.get(value, UNKNOWN)
-    if len(numbers) > 3 and numbers[3] < _FAINTEST_ALPHA:
-        return TRANSPARENT
+        return _NAMED.get(value, UNKNOWN), 1
     if value.startswith("hsl"):
         shares = colorsys.hls_to_rgb(numbers[0] / 360, min(numbers[2], 1), min(numbers[1], 1))
     else:
         scale = 1 if "%," in value or "% " in value else 255
         shares = (numbers[0] / scale, numbers[1] / scale, numbers[2] / scale)
-    return int.from_bytes(bytes(round(255 * min(abs(share), 1)) for share in shares))
+    colour = int.from_bytes(bytes(round(255 * min(abs(share), 1)) for share in shares))
+    return colour, numbers[3] if len(numbers) > 3 else 1
 
 
 @lru_cache(maxsize=1024)

@@ -5,7 +5,7 @@ import re
 import msgspec
 
 from spamd.mail.bidi import LEFT_TO_RIGHT, RIGHT_TO_LEFT
-from spamd.mail.html.colours import BLACK, BLUE, TRANSPARENT, UNKNOWN, WHITE, is_legible, parse_colour
+from spamd.mail.html.colours import BLACK, BLUE, TRANSPARENT, UNKNOWN, WHITE, is_legible, parse_background, parse_colour
 from spamd.mail.html.lengths import NORMAL_PIXELS, font_size, pixels_of
 from spamd.mail.html.syntax import plain_declarations
 from spamd.mail.html.variables import substituted
@@ -168,7 +168,7 @@ def _change(style: str) -> Change | None:
     if "(" in declared.get("background-image", ""):
         change.background = UNKNOWN
     elif (value := declared.get("background-color")) and value not in _INHERITED:
-        painted = parse_colour(value)
+        painted = parse_background(value)
         change.background = None if painted == TRANSPARENT else painted
     if (value := declared.get("visibility")) and value not in _INHERITED:
         change.is_visible = value not in ("hidden", "collapse")
