@@ -5,6 +5,7 @@ python -m benchmarks.learner lessons|lists|migration [SIZE...]
 
 import gc
 import multiprocessing
+import os
 import random
 import re
 import shutil
@@ -173,6 +174,9 @@ STEPS = {
 
 
 def main():
+    with open(os.devnull, "w") as nowhere:  # For the learner's log. Errors still reach the terminal.
+        sys.stderr = os.fdopen(os.dup(2), "w", buffering=1)
+        os.dup2(nowhere.fileno(), 2)
     usual_sizes, *steps = STEPS[sys.argv[1]]
     for size in map(int, sys.argv[2:] or usual_sizes):
         print(f"{size:,}", flush=True)
