@@ -45,6 +45,11 @@ def spamc(verb, daemon, raws):
         assert b"Spam: " in ask(daemon.ports["spamc"], verb, raw)
 
 
+def repeated(daemon, raws):
+    """As in a campaign, one body comes under new headers each time."""
+    spamc("CHECK", daemon, [b"Message-ID: <%d@example.org>\r\n%b" % (n, raws[0]) for n in range(len(raws))])
+
+
 def tell(daemon, raws):
     for raw in raws:
         assert b"DidSet" in ask(daemon.socket, "TELL", raw, "Message-class: ham", "Set: local", "User: sales")
@@ -86,6 +91,7 @@ def delivery(daemon, raws, to=("inbox@example.org",)):
 # Each makes a connection for each message, but for SMTP and LMTP, where a busy Postfix keeps its own open.
 INTERFACES = {
     "spamc CHECK": partial(spamc, "CHECK"),
+    "CHECK, repeated": repeated,
     "spamc REPORT": partial(spamc, "REPORT"),
     "spamc PROCESS": partial(spamc, "PROCESS"),
     "HTTP check": partial(web, "/v1/check"),
