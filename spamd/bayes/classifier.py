@@ -83,7 +83,7 @@ class Classifier:
     def add(self, hashes: NDArray[np.uint32], label: int, weight: int, traits: int = 0) -> None:
         self.table.add(hashes & self._slot_mask, label, weight)
         if voucher := traits >> trait.VOUCHER_SHIFT:
-            self.table.add(self._slot_mask[None] & np.uint32(voucher), label, weight)
+            self.table.add(np.array([voucher], np.uint32) & self._slot_mask, label, weight)
         self.totals[label, 0] += weight * math.isqrt(len(hashes))
 
     def add_traits(self, traits: int, label: int, lessons: int) -> None:

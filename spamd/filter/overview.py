@@ -15,7 +15,6 @@ from spamd.learning.requests import Status
 from spamd.telemetry import health, last_sweep, metrics, timeline
 from spamd.wording import MAIL_KINDS, lessons_needed, listed, printable
 
-_MOST_LAG_SECONDS = 30
 _SILENT_DAYS = 14
 _UNSWEPT_DAYS = 3
 _LOPSIDED = 5  # Lessons of one class for each of the other.
@@ -145,7 +144,7 @@ def _faults(condition: Condition) -> Iterator[Advice]:
     if not condition.is_current:
         finding = "This node is still catching up with the shared journal, so its verdicts may differ."
         yield Advice("problem", finding, "Wait for it to finish.")
-    elif condition.lag_seconds > _MOST_LAG_SECONDS:
+    elif condition.lag_seconds > health.MOST_LAG_SECONDS:
         lag = f"This node has not been level with the shared journal for {condition.lag_seconds:,.0f} seconds."
         yield Advice("problem", f"{lag} It still scans, but cannot learn.", "Check PostgreSQL.")
     if condition.is_turning_mail_away and not condition.hour.total("relay"):

@@ -220,6 +220,10 @@ class Address(NamedTuple):
     host: str
     port: int
 
+    @property
+    def text(self) -> str:
+        return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"
+
 
 def parse_address(text: str) -> Address | str:
     """Return the host and port of HOST:PORT, or a socket path as it is."""

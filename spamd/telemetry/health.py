@@ -1,8 +1,9 @@
-"""Whether any worker has just had to turn mail away."""
+"""Whether any worker has just had to turn mail away, and how far a healthy node may lag."""
 
 import mmap
 import time
 
+MOST_LAG_SECONDS = 30  # Behind the shared journal.
 _SECONDS = 10
 
 _until = memoryview(mmap.mmap(-1, 8)).cast("d")

@@ -11,9 +11,8 @@ from spamd.protocols.spamc.client import Client
 from spamd.settings.schema import Settings
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import journal_path
+from spamd.telemetry.health import MOST_LAG_SECONDS
 from spamd.wording import count_of, moment
-
-_MOST_LAG_SECONDS = 30
 
 
 def store(settings: Settings, is_running: bool) -> Iterator[Finding]:
@@ -36,7 +35,7 @@ def store(settings: Settings, is_running: bool) -> Iterator[Finding]:
 
 def training(status: dict[str, Any]) -> Iterator[Finding]:
     """The daemon's own advice covers readiness, class balance and long silences."""
-    if not status["healthy"] or status["lag_seconds"] > _MOST_LAG_SECONDS:
+    if not status["healthy"] or status["lag_seconds"] > MOST_LAG_SECONDS:
         remedy = "Check that PostgreSQL is up and that `store` is right."
         yield Finding("fail", "store", "This node is behind the shared journal.", remedy)
     if status["ready"]:

@@ -55,7 +55,7 @@ def _inherited(config: Config, settings: Settings) -> Iterator[Finding]:
         if row := config.services.get(transport := f"{config.values[key].partition(':')[0]}/unix"):
             pinned[transport] = services.transport(row[7])
     if settings.relay and isinstance(address := next_hop(settings)[1], Address):
-        pinned[f"{services.reinjection_name(address)}/inet"] = services.reinjection(address)
+        pinned[f"{address.text}/inet"] = services.reinjection(address)
     for service in sorted(pinned.keys() & config.services.keys()):
         unpinned = [name for name in pinned[service] if f"{service}/{name}" not in config.written]
         harmful = [name for name in unpinned if name in config.written and config.value(name) != pinned[service][name]]

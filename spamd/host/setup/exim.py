@@ -165,9 +165,7 @@ def _checking(config: Config, mail: str, dkim: str) -> tuple[list[str], list[Ste
 
 def _socket(address: Address | str) -> str:
     """As ${readsocket} takes it."""
-    if not isinstance(address, Address):
-        return address
-    return f"inet:[{address.host}]:{address.port}" if ":" in address.host else f"inet:{address.host}:{address.port}"
+    return f"inet:{address.text}" if isinstance(address, Address) else address
 
 
 def _acl(settings: Settings, config: Config, when_down: str) -> str:

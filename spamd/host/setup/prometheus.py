@@ -2,7 +2,6 @@
 
 from spamd.errors import ConfigError
 from spamd.host.installation import Installation, read_text
-from spamd.host.setup.postfix.config import endpoint
 from spamd.host.setup.steps import File, Step, template
 
 DIRECTORY = "/etc/prometheus"
@@ -19,7 +18,7 @@ def steps(host: Installation, directory: str) -> list[Step]:
         f"  rule_files: [{rules.path}]\n"
         "  scrape_configs:\n"
         "    - job_name: spamd\n"
-        f'      static_configs: [{{targets: ["{endpoint(address).removeprefix("inet:")}"]}}]'
+        f'      static_configs: [{{targets: ["{address.text}"]}}]'
     )
     is_known = _RULES in read_text(f"{directory}/prometheus.yml")
     return [

@@ -49,6 +49,10 @@ class Config:
         servers = [service for service, row in self.services.items() if row[7] == "smtpd"]
         return [name for name in servers if re.fullmatch(r"(.*:)?(smtp|25)/inet|.*/pass", name)] or servers[:1]
 
+    @cached_property
+    def chrooted_servers(self) -> list[str]:
+        return [service for service, row in self.services.items() if (row[4], row[7]) == ("y", "smtpd")]
+
     def value(self, name: str, service: str = "") -> str:
         return self.values.get(f"{service}/{name}", self.values.get(name, ""))
 
@@ -134,7 +138,7 @@ def leads_to_spamd(value: str, settings: Settings) -> bool:
 def endpoint(address: Address | str) -> str:
     if isinstance(address, str):
         return f"unix:{address}"
-    return f"inet:{f'[{address.host}]' if ':' in address.host else address.host}:{address.port}"
+    return f"inet:{address.text}"
 
 
 def next_hop(settings: Settings) -> tuple[str, Address | str]:

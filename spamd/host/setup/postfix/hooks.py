@@ -119,7 +119,7 @@ class _Hooks:
             if self._host.settings.policy.shadow and not leads_to_spamd(present, self._host.settings):
                 raise ConfigError(f"This hook would replace {present}, which a trial must leave be. Use --hook milter.")
             note += f" This replaces {present}."
-        listener = f"{plain(services.reinjection_name(address))} inet n - n - - smtpd"
+        listener = f"{plain(address.text)} inet n - n - - smtpd"
         return [
             Step(
                 "Take scanned mail back without filtering it again, and hold what reaches policy.quarantine_score.",
@@ -141,9 +141,7 @@ class _Hooks:
         access, queue = self._join_group(address), config.value("queue_directory") or "/var/spool/postfix"
         if Path(address).is_relative_to(queue):  # A relative path works inside the chroot and outside it.
             return access, str(Path(address).relative_to(queue))
-        if jailed := [
-            f"{key}/chroot = n" for key, row in config.services.items() if (row[4], row[7]) == ("y", "smtpd")
-        ]:
+        if jailed := [f"{key}/chroot = n" for key in config.chrooted_servers]:
             note = f"smtpd cannot see {address} from its chroot. To keep the chroot, use TCP or a path under {queue}."
             access.append(config.step(note, [config.postconf("-F", *jailed)]))
         return access, address

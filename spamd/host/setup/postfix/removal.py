@@ -19,7 +19,7 @@ def steps(host: Installation, config: Config) -> list[Step]:
         changes |= _header_checks(config, before)
         others = [other for other in neighbours.other_filters(before, host.settings) if other.name]
         has_socket = any("unix:" in config.values[key] for key in config.hooks(host.settings))
-        jailed = [key for key, row in before.services.items() if has_socket and (row[4], row[7]) == ("y", "smtpd")]
+        jailed = before.chrooted_servers if has_socket else []
     commands = config.setting({key: value for key, value in changes.items() if value != config.written.get(key)})
     if jailed := [f"{key}/chroot = y" for key in jailed if key in config.services]:
         commands.append(config.postconf("-F", *jailed))

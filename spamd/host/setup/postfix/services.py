@@ -4,7 +4,6 @@ Each inherits main.cf, which is written for talking to other sites. So every set
 alter mail on this short trip is pinned, whether or not main.cf sets it today.
 """
 
-from spamd.host.setup.postfix.config import endpoint
 from spamd.settings.schema import Address
 
 TRANSPORT, CLEANUP, QUARANTINE_FILE = "spamd/unix", "spamd-cleanup/unix", "spamd-quarantine"
@@ -55,12 +54,8 @@ def transport(protocol: str) -> dict[str, str]:
     return {"disable_mime_output_conversion": "yes"} | {f"{protocol}_{name}": value for name, value in options.items()}
 
 
-def reinjection_name(address: Address) -> str:
-    return endpoint(address).removeprefix("inet:")
-
-
 def reinjection(address: Address) -> dict[str, str]:
-    trusted = f"127.0.0.0/8,[::1]/128,{reinjection_name(address).rpartition(':')[0]}"
+    trusted = f"127.0.0.0/8,[::1]/128,{address.text.rpartition(':')[0]}"
     return _SERVER | {"mynetworks": trusted, "smtpd_authorized_xforward_hosts": trusted}
 
 
