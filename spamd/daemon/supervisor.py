@@ -28,7 +28,7 @@ from spamd.settings.addresses import settle_addresses
 from spamd.settings.loading import load
 from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings
-from spamd.store.state_dir import lock_state_dir
+from spamd.store.state_dir import OTHER_FILES, lock_state_dir
 from spamd.telemetry import last_sweep, metrics, timeline
 from spamd.telemetry.log import flush, log, never_block
 
@@ -39,7 +39,6 @@ _TICK_SECONDS = 0.5
 _HUNG_SECONDS = {"worker": 15, "learner": 300, "recorder": 60}
 _LEAST_LIFE_SECONDS = 0.5  # A child that cannot start is not restarted in a tight loop.
 _CATCH_UP_SECONDS = 3
-_OWN_FILES = ("token", "spamd.sock", "verdicts.db", "traffic.json", "last-sweep.json")  # Besides the store's.
 _FIXED_UNTIL_RESTART = ("state_dir", "socket", "workers", "listen", "store")
 
 
@@ -53,7 +52,7 @@ def serve(config: str | None) -> int:
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
     lock_state_dir(state := Path(settings.state_dir))
-    refuse_links(*(path for path in state.iterdir() if path.name.startswith(_OWN_FILES)))
+    refuse_links(*(path for path in state.iterdir() if path.name.startswith(OTHER_FILES)))
     shared = Shared(settings, _token(Path(settings.token_path)))
     sockets = bind_all(settings)
     try:

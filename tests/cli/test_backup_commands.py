@@ -42,7 +42,8 @@ def test_a_backup_that_is_cut_off_leaves_the_last_one_alone(ready, home):
 
 
 def test_a_backup_takes_the_place_of_no_folder_and_of_no_file_of_the_store(ready, home):
-    for target in (home, home / "absent" / "lessons", ready.state / "journal.db"):
+    daemons_own = ("journal.db", "token", "verdicts.db", "traffic.json", "last-sweep.json")
+    for target in (home, home / "absent" / "lessons", *(ready.state / name for name in daemons_own)):
         assert ready.cli("backup", target).returncode == os.EX_CANTCREAT
 
 

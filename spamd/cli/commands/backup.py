@@ -19,7 +19,7 @@ from spamd.settings.schema import Settings
 from spamd.store.backup import check, dump
 from spamd.store.journal import Journal
 from spamd.store.sqlite import SqliteJournal
-from spamd.store.state_dir import journal_path, shared_journal
+from spamd.store.state_dir import OTHER_FILES, journal_path, shared_journal
 from spamd.store.tables import LESSONS
 from spamd.wording import count_of, printable
 
@@ -48,9 +48,7 @@ def command(file: str, as_json: bool, config: str | None) -> None:
         state, named = Path(settings.state_dir).resolve(), Path(file).absolute()
         inside = [step for step in (named, *named.parents) if step.parent.resolve().is_relative_to(state)]
         refuse_links(*inside)
-        if target.parent == state and target.name.startswith(
-            (f"{journal_path(settings).stem}.", "token", "verdicts.db")
-        ):
+        if target.parent == state and target.name.startswith((f"{journal_path(settings).stem}.", *OTHER_FILES)):
             raise _CannotWrite(f"{file} is a name that the daemon uses. Choose another.")
         with closing(_pieces(settings)) as pieces:
             # The first piece opens the source, which may take root's rights.
