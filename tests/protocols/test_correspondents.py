@@ -2,8 +2,6 @@
 
 import os
 import signal
-import tempfile
-from pathlib import Path
 
 import pytest
 
@@ -15,20 +13,18 @@ SIGNED = "Authentication-Results: mx.example.org; dkim=pass header.d=shop.exampl
 
 
 @pytest.fixture(scope="module")
-def site():
-    with tempfile.TemporaryDirectory() as home:
-        Path(home).chmod(0o755)
-        settings = {
-            "users": {"domains": ["example.org"]},
-            "policy": {"authserv_ids": ["mx.example.org"]},
-            "mail_servers": {"accounts": ["postfix"]},
-        }
-        with Daemon(home, ["milter"], **settings) as daemon:
-            train(daemon)
-            # Mail for the other domain lands in the same local Maildir.
-            main = f"smtpd_milters = inet:127.0.0.1:{daemon.ports['milter']}\n"
-            with Postfix(Path(home, "postfix"), main + "virtual_mailbox_domains = example.org shop.example") as postfix:
-                yield daemon, postfix
+def site(shared_home):
+    settings = {
+        "users": {"domains": ["example.org"]},
+        "policy": {"authserv_ids": ["mx.example.org"]},
+        "mail_servers": {"accounts": ["postfix"]},
+    }
+    with Daemon(shared_home, ["milter"], **settings) as daemon:
+        train(daemon)
+        # Mail for the other domain lands in the same local Maildir.
+        main = f"smtpd_milters = inet:127.0.0.1:{daemon.ports['milter']}\n"
+        with Postfix(shared_home / "postfix", main + "virtual_mailbox_domains = example.org shop.example") as postfix:
+            yield daemon, postfix
 
 
 def write(postfix, login, headers="", sender="desk@example.org"):
@@ -56,7 +52,7 @@ def test_answers_to_a_logged_in_user_are_spared(site):
     in_reply = "In-Reply-To: <Sales@example.org>\n"
     assert [answer(postfix, "sales", headers) for headers in (in_reply, SIGNED)] == ["REPLY", "CORRESPONDENT"]
     assert [answer(postfix, *case)[:5] for case in (("sales", ""), ("support", in_reply))] == ["LOOKS"] * 2
-    assert b"buyer" not in (daemon.state / "journal.db").read_bytes()
+    assert b"buyer" not in b"".join(file.read_bytes() for file in daemon.state.glob("journal.db*"))
 
 
 def test_a_list_that_sends_a_message_back_makes_its_id_worthless(site):

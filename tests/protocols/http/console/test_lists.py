@@ -3,8 +3,8 @@
 from playwright.sync_api import expect
 
 from tests.peers.chromium import sign_in
+from tests.protocols.http.console.pages import go
 
-expect.set_options(timeout=30_000)
 OFFER = b"From: x@offers.example\n\nhello\n"
 USER = "<img/src=x/onerror=alert(1)>x"
 
@@ -13,7 +13,7 @@ def test_entries_are_added_found_and_removed_and_scans_follow(page, start_daemon
     daemon = start_daemon(policy={"deny": ["fixed.example"]})
     daemon.call("/v1/deny/import", "".join(f"bulk{n}.example\n" for n in range(150)).encode())
     sign_in(page, daemon)
-    page.get_by_role("link", name="Lists").click()
+    go(page, "Lists")
     view = page.locator("[data-view=lists]")
     rows, entry, add = view.locator("tbody tr"), view.get_by_label("Address or domain"), view.locator("[name=add]")
     expect(rows).to_have_count(100)
