@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from msgspec.structs import replace
 
-from benchmarks.rig import cpu_seconds, memory_mb, message, scratch_daemon, teach
+from benchmarks.rig import cost, cpu_seconds, memory_mb, message, scratch_daemon, teach
 from spamd.record import database
 from spamd.record.notes import id_at
 from tests.peers.spamc_client import ask
@@ -73,9 +73,9 @@ def searches(count):
         fill(daemon, count)
         print(f"{count:,} verdicts take {Path(daemon.state, 'verdicts.db').stat().st_size / 1e6:,.0f} MB")
         for path in (*(f"recent?q={quote(words)}" for words in _SEARCHES), "recent?verdict=unsure", "compare"):
-            cpu, began = cpu_seconds(daemon), time.perf_counter()
-            rows = len(daemon.call(f"/v1/{path}")["verdicts"])
-            print(f"{path}: {rows} rows, {time.perf_counter() - began:.2f} s, {cpu_seconds(daemon) - cpu:.2f} s of CPU")
+            search = partial(daemon.call, f"/v1/{path}")
+            cpu, megabytes = cost(daemon, search)
+            print(f"{path}: {len(search()['verdicts'])} rows, {cpu:.2f} s of CPU, {megabytes:.0f} MB more memory")
 
 
 if __name__ == "__main__":
