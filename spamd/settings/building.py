@@ -42,7 +42,7 @@ def full_names(section: type[Section], prefix: str = "") -> Iterator[str]:
 
 def build(section: type[S], given: Any, where: str = "") -> S:
     keys, values = keys_of(section), {}
-    for written, value in _mapping(given, where).items():
+    for written, value in mapping_of(given, where).items():
         name = str(written).lower()
         path = f"{where}.{written}".removeprefix(".")
         if name not in keys:
@@ -53,7 +53,7 @@ def build(section: type[S], given: Any, where: str = "") -> S:
     return section(**values)
 
 
-def _mapping(given: Any, where: str) -> dict[Any, Any]:
+def mapping_of(given: Any, where: str) -> dict[Any, Any]:
     if given is not None and not isinstance(given, dict):
         raise BadSetting(where, "expected lines of `key: value`, with a space after each colon.")
     return given or {}
@@ -71,7 +71,7 @@ def _value(key: Key, value: Any, path: str) -> Any:
     if is_section(key.kind):
         return build(key.kind, value, path)
     if get_origin(key.kind) is dict and is_section(section := get_args(key.kind)[1]):
-        return {str(name): build(section, entry, f"{path}.{name}") for name, entry in _mapping(value, path).items()}
+        return {str(name): build(section, entry, f"{path}.{name}") for name, entry in mapping_of(value, path).items()}
     if isinstance(value, list):
         value = [str(entry) if type(entry) is int else entry for entry in value]  # Such as an account's uid.
     try:

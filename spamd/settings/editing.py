@@ -9,18 +9,19 @@ from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from spamd.atomic_files import replacing
 from spamd.errors import ConfigError
-from spamd.settings.building import is_section, keys_of
-from spamd.settings.loading import load, parse
+from spamd.settings.building import is_section, keys_of, mapping_of
+from spamd.settings.loading import blaming, load, parse, read
 from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings
 
 
 def written_value(path: str | None, key: str) -> Any:
     """What the file itself says for a key such as policy.shadow. None if it leaves that to the default."""
-    value = parse(Path(path).expanduser().read_bytes()) if path else None
+    value = read(path) if path else None
     for name in key.split("."):
         value = value.get(_spelling(value, name)) if isinstance(value, dict) else None
     return value
@@ -34,13 +35,19 @@ def change(path: str, changes: Sequence[str]) -> None:
         if not missing.exists():
             make(missing)
             missing.chmod(mode)  # Whatever the umask, the daemon's account must read it.
-    load(path)
+    with blaming(path):  # Values go unchecked for now, since the change may mend a bad one.
+        written = mapping_of(read(path), "")
+        for names in values:
+            _require_sections(written, names[:-1])
     try:
         editor, text, edited = YAML(), file.read_text("utf-8-sig"), io.StringIO()
     except UnicodeDecodeError:
         raise ConfigError(f"{path} can be changed only if it is UTF-8. Save it as UTF-8.") from None
     editor.preserve_quotes, editor.width = True, 4096
-    document = editor.load(text)
+    try:
+        document = editor.load(text)
+    except YAMLError:  # Its text quotes the file, which may hold a password.
+        raise ConfigError(f"{path}: not valid YAML. Run `spamd config` to see where.") from None
     if document is None:  # Only comments, which the library would drop.
         document = {}
         edited.writelines(f"{line}\n" for line in text.splitlines() if line.lstrip().startswith("#"))
@@ -62,6 +69,12 @@ def change(path: str, changes: Sequence[str]) -> None:
         shutil.copystat(file, draft)
         os.utime(draft)
         os.chown(draft, file.stat().st_uid, file.stat().st_gid)
+
+
+def _require_sections(mapping: Mapping[Any, Any], names: Sequence[str]) -> None:
+    """Or whatever stands in a section's place would be written over."""
+    for depth, name in enumerate(names, 1):
+        mapping = mapping_of(mapping.get(_spelling(mapping, name)), ".".join(names[:depth]))
 
 
 def _parsed(change: str) -> tuple[tuple[str, ...], Any]:

@@ -2,6 +2,8 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import yaml
@@ -26,22 +28,29 @@ def find_file(given: str | None) -> str | None:
 def load(given: str | None) -> Settings:
     """Return checked settings with absolute paths, from the file that `find_file` picks or the defaults."""
     path = find_file(given)
-    try:
-        settings = _read(os.path.expanduser(path)) if path else Settings()
+    with blaming(path or "The default settings"):
+        settings = build(Settings, read(path)) if path else Settings()
         settle_addresses(settings, os.path.dirname(os.path.expanduser(path or "")))
         check_values(settings)
-    except BadSetting as error:
-        raise ConfigError(f"{path or 'The default settings'}: {error}") from None
     return settings
 
 
-def _read(path: str) -> Settings:
+@contextmanager
+def blaming(file: str) -> Iterator[None]:
     try:
-        with open(path, "rb") as file:
+        yield
+    except BadSetting as error:
+        raise ConfigError(f"{file}: {error}") from None
+
+
+def read(path: str) -> Any:
+    """What the file says, before its keys and values are checked."""
+    try:
+        with open(os.path.expanduser(path), "rb") as file:
             data = file.read()
     except OSError as error:
         raise BadSetting("", f"{error.strerror}. Name a readable file in --config or $SPAMD_CONFIG.") from None
-    return build(Settings, parse(data))
+    return parse(data)
 
 
 def parse(data: bytes) -> Any:

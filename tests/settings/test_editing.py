@@ -42,6 +42,24 @@ def test_a_bad_change_leaves_the_file_alone(tmp_path, bad):
     assert path.read_text() == "workers: 2\n" and list(tmp_path.iterdir()) == [path]
 
 
+def test_a_bad_value_can_be_mended(tmp_path):
+    path = tmp_path / "spamd.yaml"
+    path.write_text("workers: 0  # Why.\npolicy:\n  shadow: maybe\n")
+    with pytest.raises(ConfigError, match=r"policy\.shadow: bad value"):
+        change(str(path), ["workers=2"])
+    change(str(path), ["workers=2", "policy.shadow=true"])
+    assert path.read_text() == "workers: 2  # Why.\npolicy:\n  shadow: true\n"
+
+
+@pytest.mark.parametrize("text", ["policy: deny:[a.example]", "policy:[a", "- a", "a: [b", "a: [{b: 1, b: 2}]", "no"])
+def test_no_change_writes_over_what_could_not_be_understood(tmp_path, text):
+    path = tmp_path / "spamd.yaml"
+    path.write_text(text)
+    with pytest.raises(ConfigError, match=r"spamd\.yaml: "):
+        change(str(path), ["policy.shadow=true"])
+    assert path.read_text() == text
+
+
 def test_names_may_hold_dots_and_text_needs_no_quotes(tmp_path):
     path = tmp_path / "spamd.yaml"
     recipients = [
