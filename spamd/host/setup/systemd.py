@@ -18,6 +18,7 @@ STATE_DIR, SOCKET = "/var/lib/spamd", "/run/spamd/spamd.sock"
 _HIDDEN = ("/home", "/root", "/run/user")  # By ProtectHome.
 _JOBS = [f"{SERVICE}-{job}.{kind}" for job in ("spool", "sweep") for kind in ("service", "timer")]
 _UNITS = [f"{SERVICE}.service", *_JOBS]
+_SPOOL_TIMER, _SWEEP_TIMER = f"{SERVICE}-spool.timer", f"{SERVICE}-sweep.timer"
 _NO_NETWORK = "RestrictAddressFamilies=AF_UNIX\nIPAddressDeny=any\nPrivateNetwork=yes"
 
 
@@ -75,12 +76,22 @@ def _units_step(note: str, host: Installation, directory: str, names: list[str],
         "capabilities": "CAP_NET_BIND_SERVICE" if _has_low_port(host.settings) else "",
         "sandbox": template("sandbox").strip(),
     }
-    started = " ".join(name.removesuffix(".service") for name in names if name.endswith(".timer") or name not in _JOBS)
+    wanted = [name.removesuffix(".service") for name in names if name.endswith(".timer") or name not in _JOBS]
+    if _is_sweep_switched_off(directory):
+        wanted.remove(_SWEEP_TIMER)
+        note += f" The sweep was switched off, and stays off until `systemctl enable --now {_SWEEP_TIMER}`."
+    started = " ".join(wanted)
     return Step(
         note,
         ["systemctl daemon-reload", f"systemctl enable {started}", f"systemctl restart {started}"],
         [File(f"{directory}/{name}", template(name, **values)) for name in names],
     )
+
+
+def _is_sweep_switched_off(directory: str) -> bool:
+    """Set-up enables the timers that it installs together, so one left behind is the administrator's choice."""
+    enabled = {link.name for link in Path(directory).glob("timers.target.wants/*")}
+    return Path(directory, _SWEEP_TIMER).exists() and _SPOOL_TIMER in enabled and _SWEEP_TIMER not in enabled
 
 
 def removal(host: Installation, directory: str) -> list[Step]:

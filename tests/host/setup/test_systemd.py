@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from tests.daemon_process import SPAMD, Daemon, wait_until
-from tests.host.setup_output import steps
+from tests.host.setup_output import printed, steps
 from tests.peers import require
 from tests.sample_mail import ham, spam
 
@@ -61,6 +61,27 @@ def test_the_units_verify_and_have_a_low_exposure(home, port, capability):
 def test_a_socket_under_var_run_gets_its_folder_again_after_a_reboot(home):
     units = write_units(Daemon(home, socket="/var/run/spamd-mail/spamd.sock"), home)
     assert values(units["spamd-bayes.service"], "RuntimeDirectory") == ["spamd-mail"]
+
+
+def test_a_sweep_that_was_switched_off_stays_off(home):
+    daemon, folder = Daemon(home), home / "etc/systemd/system"
+    folder.mkdir(parents=True)
+    offline = [require("systemctl"), f"--root={home}"]
+
+    def apply():
+        script = printed(daemon, "systemd", "--directory", folder)
+        write_units(daemon, folder)
+        enabled, restarted = re.findall(r"^systemctl (?:enable|restart) (.*)", script, re.M)
+        assert enabled == restarted
+        subprocess.run([*offline, "enable", *enabled.split()], check=True)
+        return enabled.split()
+
+    everything = ["spamd-bayes", "spamd-bayes-spool.timer", "spamd-bayes-sweep.timer"]
+    assert apply() == apply() == everything
+    subprocess.run([*offline, "disable", "spamd-bayes-sweep.timer"], check=True)
+    assert apply() == apply() == everything[:2]
+    (folder / "spamd-bayes-sweep.timer").unlink()  # As on a site that 0.1.0 set up.
+    assert apply() == everything
 
 
 @pytest.mark.parametrize("path", ["/run/dovecot/s.sock", "/var/run/postfix/spamd/s.sock", "/run/s.sock", "/run/lock/s"])
