@@ -10,7 +10,7 @@ from spamd.daemon.shared import Shared
 from spamd.record.recorder import Recorder
 from spamd.telemetry import timeline
 
-_ROUND_SECONDS = 0.25
+_ROUND_SECONDS = 0.1  # A busy round's notes are most of this process's memory.
 _SAVE_SECONDS = 5
 
 
@@ -37,6 +37,7 @@ async def run(shared: Shared, slot: int) -> None:
         with trays.emptying() as notes:
             recorder.write(notes, now)
             is_unsaved |= timeline.record(now) or bool(notes)
+        del notes  # Or they would still be held when the next round's are read.
         if is_unsaved and (is_last or loop.time() - saved_at >= _SAVE_SECONDS):
             is_unsaved, saved_at = False, loop.time()
             with suppress(OSError):  # The record lies beside it, and says when the disk fails.
