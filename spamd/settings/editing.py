@@ -35,10 +35,7 @@ def change(path: str, changes: Sequence[str]) -> None:
         if not missing.exists():
             make(missing)
             missing.chmod(mode)  # Whatever the umask, the daemon's account must read it.
-    with blaming(path):  # Values go unchecked for now, since the change may mend a bad one.
-        written = mapping_of(read(path), "")
-        for names in values:
-            _require_sections(written, names[:-1])
+    read(path)  # Only its syntax is checked for now, since the change may mend a bad value.
     try:
         editor, text, edited = YAML(), file.read_text("utf-8-sig"), io.StringIO()
     except UnicodeDecodeError:
@@ -51,14 +48,9 @@ def change(path: str, changes: Sequence[str]) -> None:
     if document is None:  # Only comments, which the library would drop.
         document = {}
         edited.writelines(f"{line}\n" for line in text.splitlines() if line.lstrip().startswith("#"))
-    for (*sections, last), value in values.items():
-        mapping = document
-        for section in sections:
-            name = _spelling(mapping, section)
-            if not isinstance(mapping.get(name), dict):
-                mapping[name] = {}
-            mapping = mapping[name]
-        mapping[_spelling(mapping, last)] = value
+    with blaming(path):
+        for names, value in values.items():
+            _put(document, names, value)
     editor.dump(document, edited)
     with replacing(file, for_folders_owner=False) as draft:
         draft.write_text(edited.getvalue(), "utf-8")
@@ -71,10 +63,15 @@ def change(path: str, changes: Sequence[str]) -> None:
         os.chown(draft, file.stat().st_uid, file.stat().st_gid)
 
 
-def _require_sections(mapping: Mapping[Any, Any], names: Sequence[str]) -> None:
-    """Or whatever stands in a section's place would be written over."""
-    for depth, name in enumerate(names, 1):
-        mapping = mapping_of(mapping.get(_spelling(mapping, name)), ".".join(names[:depth]))
+def _put(mapping: Any, names: Sequence[str], value: Any, where: str = "") -> None:
+    """Whatever else stands in a section's place is refused, and not written over."""
+    name = _spelling(mapping_of(mapping, where), names[0])
+    if len(names) == 1:
+        mapping[name] = value
+        return
+    if mapping.get(name) is None:
+        mapping[name] = {}
+    _put(mapping[name], names[1:], value, f"{where}.{names[0]}".removeprefix("."))
 
 
 def _parsed(change: str) -> tuple[tuple[str, ...], Any]:

@@ -45,12 +45,12 @@ def blaming(file: str) -> Iterator[None]:
 
 def read(path: str) -> Any:
     """What the file says, before its keys and values are checked."""
-    try:
-        with open(os.path.expanduser(path), "rb") as file:
-            data = file.read()
-    except OSError as error:
-        raise BadSetting("", f"{error.strerror}. Name a readable file in --config or $SPAMD_CONFIG.") from None
-    return parse(data)
+    with blaming(path):
+        try:
+            with open(os.path.expanduser(path), "rb") as file:
+                return parse(file.read())
+        except OSError as error:
+            raise BadSetting("", f"{error.strerror}. Name a readable file in --config or $SPAMD_CONFIG.") from None
 
 
 def parse(data: bytes) -> Any:
