@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+from typing import TextIO
 
 from spamd.cli.group import run
 from spamd.cli.output import warn
@@ -14,6 +15,9 @@ _BLAS_THREADS = ("OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 def main() -> None:
     # Before anything loads numpy: its threads only contend with the workers, and do not survive a fork.
     os.environ.update(dict.fromkeys(_BLAS_THREADS, "1"))
+    for name, mode in ("stdin", "r"), ("stdout", "w"), ("stderr", "w"):
+        if getattr(sys, name) is None:  # The caller closed it.
+            setattr(sys, name, open(os.devnull, mode))  # noqa: SIM115
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     sys.exit(_exit_code(sys.argv[1:]))
 
@@ -30,8 +34,7 @@ def _exit_code(arguments: list[str]) -> int:
     except KeyboardInterrupt:
         return 128 + signal.SIGINT
     except OSError as error:
-        # Python would try to flush again as it exits, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _discard(sys.stdout)
         if isinstance(error, BrokenPipeError):
             return 128 + signal.SIGPIPE
         place = f"{error.filename}: " if error.filename else ""
@@ -42,5 +45,13 @@ def _exit_code(arguments: list[str]) -> int:
 
 
 def _failure(cause: str, code: int) -> int:
-    warn(cause)
+    try:
+        warn(cause)
+    except OSError:
+        _discard(sys.stderr)
     return code
+
+
+def _discard(stream: TextIO) -> None:
+    """Python would try to flush again as it exits, and complain."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

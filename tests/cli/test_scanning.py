@@ -96,6 +96,21 @@ def test_a_broken_pipe_is_quiet(ready):
     assert (run.returncode, run.stderr) == (141, b"")
 
 
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+@pytest.mark.parametrize(
+    ("ending", "code"),
+    [(">&-", 0), ("<&-", 65), ("/no/such 2>&-", 65), ("/no/such 2>/dev/full", 65), (">/dev/full 2>&1", 74)],
+)
+def test_a_closed_or_full_stream_does_not_mean_spam(ready, ending, code, unbuffered):
+    run = subprocess.run(
+        ["sh", "-c", f'"$@" {ending}', "sh", *SPAMD, "check", "--config", ready.config],
+        input=b"Subject: too large to be spam\n\n" + b"x" * 20_000,
+        capture_output=True,
+        env=os.environ | {"PYTHONUNBUFFERED": unbuffered},
+    )
+    assert (run.returncode, run.stdout) == (code, b"")
+
+
 def test_ctrl_c_is_quiet(ready, home):
     os.mkfifo(home / "pipe")
     process = subprocess.Popen(
