@@ -188,7 +188,8 @@ def _is_deleted_from_mbox(raw: bytes) -> bool:
 def _lone_message(origin: str, raw: bytes) -> Item:
     """Apple Mail puts the length before a message, and its flags after it."""
     if length := _EMLX_LENGTH.match(raw):
-        end = length.end() + int(length[1])
+        if (end := length.end() + int(length[1])) == length.end():
+            return Item(origin, None, "empty", 0)
         flags = _EMLX_FLAGS.search(raw, end)
         return Item(origin, raw[length.end() : end], None, 0, bool(flags and int(flags[1]) & _EMLX_DELETED))
     return Item(origin, raw, None, 0)

@@ -156,6 +156,11 @@ def test_apple_mails_and_utf16_copies_are_the_message_itself(tmp_path):
     assert [item.raw for item in items(tmp_path)] == [raw.encode()] * 2
 
 
+def test_an_emlx_of_no_length_is_empty(tmp_path):
+    write(tmp_path, {"1.emlx": b"0\nSubject: beyond its end\n"})
+    assert [(item.raw, item.problem) for item in items(tmp_path)] == [(None, "empty")]
+
+
 def test_deleted_mail_is_not_taught_but_can_be_forgotten(tmp_path):
     live = [b"X-Mozilla-Status: 0001\nX-Mozilla-Status2: 00010000\nX-Mozilla-Status: 0008\n", b"X-Status: AF\n"]
     dead = [
