@@ -29,6 +29,7 @@ def listener(service: Filter, limiter: ConnectionLimiter, interface: str) -> Cal
 class _HttpConnection(Connection):
     _request: Request | None = None  # Being received or answered.
     _operation: Operation | None = None
+    _next_error: SpamdError | None = None  # In what came behind the request being answered.
     _received = 0
     _is_answering = False
     _has_ended = False
@@ -57,7 +58,7 @@ class _HttpConnection(Connection):
         return self._is_answering and not self.has_failed
 
     def data_received(self, data: bytes) -> None:
-        if self.has_failed:
+        if self.has_failed or self._next_error:
             return
         self.seat.note_progress(len(data))
         try:
@@ -69,7 +70,10 @@ class _HttpConnection(Connection):
                 self._advance()
         except SpamdError as error:
             self._parser.events.clear()
-            self.fail(error)
+            if self._is_answering:  # The client would take a refusal for the reply to work that goes ahead.
+                self._next_error = error
+            else:
+                self.fail(error)
 
     def _advance(self) -> None:
         events = self._parser.events
@@ -120,6 +124,8 @@ class _HttpConnection(Connection):
             else:
                 await self._reply(request, *await self._page(request.path))
             self._request, self._is_answering = None, False
+            if self._next_error:
+                return self.fail(self._next_error)
             if not self._parser.events:
                 self.seat.hold(self.transport.get_write_buffer_size())
             if request.keep_alive and not self.transport.is_closing():

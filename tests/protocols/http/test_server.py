@@ -1,5 +1,8 @@
 import json
+import os
 import random
+import re
+import signal
 
 import pytest
 
@@ -121,3 +124,20 @@ def test_undoing_the_sites_lessons_never_takes_the_users_too(start_daemon):
 def test_an_offer_of_http_2_is_passed_over(daemon):
     offer = "Connection: Upgrade, HTTP2-Settings", "Upgrade: h2c", f"Content-Length: {len(GTUBE)}"
     assert b'"rule":"GTUBE"' in exchange(daemon.ports["http"], post(daemon, "/v1/check", GTUBE, *offer))
+
+
+def test_bad_input_behind_a_request_under_way_does_not_take_its_reply(start_daemon):
+    daemon = start_daemon()
+    [learner] = daemon.children("learner")
+    with connect(daemon.ports["http"]) as link:
+        os.kill(learner, signal.SIGSTOP)
+        try:
+            for data in post(daemon, "/v1/learn/spam", spam(1), f"Content-Length: {len(spam(1))}"), b"the rest\r\n":
+                link.sendall(data)
+                daemon.request("GET", "/healthz")  # The one worker has now read it.
+        finally:
+            os.kill(learner, signal.SIGCONT)
+        replies = read_to_end(link)
+    assert re.findall(rb"HTTP/1.1 (\d+)", replies) == [b"200", b"400"]
+    assert b'"outcome":"learned"' in replies
+    assert daemon.metric('spamd_errors_total{cause="internal"}') == 0
