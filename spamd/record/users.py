@@ -3,6 +3,7 @@
 import sqlite3
 import time
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 from spamd.record import database
@@ -10,6 +11,7 @@ from spamd.record.notes import Entry
 from spamd.record.searching import Query, matching
 
 _ROWS_PER_COMMIT = 500  # The recorder waits meanwhile.
+_CACHED_NAMES = 4096
 
 
 class UserChange(NamedTuple):
@@ -24,7 +26,8 @@ def replace_user(db: sqlite3.Connection, change: UserChange, user_of: Callable[[
     if db.execute("SELECT 1 FROM user_changes WHERE moment = ?", (moment,)).fetchall():
         return 0
     since_then = range(moment, time.time_ns())  # Not those that a wrong clock dated in the future.
-    ids, changed = [found for found in matching(db, Query(), [old]) if found not in since_then], 0
+    candidates = {*matching(db, Query(), [old]), *(() if new else _under_other_names(db, old, user_of))}
+    ids, changed = [found for found in sorted(candidates) if found not in since_then], 0
     for start in range(0, len(ids), _ROWS_PER_COMMIT):
         with db:
             db.execute("BEGIN IMMEDIATE")
@@ -50,6 +53,13 @@ def replace_user(db: sqlite3.Connection, change: UserChange, user_of: Callable[[
         db.execute("INSERT OR IGNORE INTO user_changes VALUES (?)", (moment,))
     database.erase_log(db, patience_seconds=5)
     return changed
+
+
+def _under_other_names(db: sqlite3.Connection, user: str, user_of: Callable[[str], str | None]) -> list[int]:
+    """Mail that they sent from an alias or a tagged address does not have their name among its words."""
+    user_of = lru_cache(_CACHED_NAMES)(user_of)
+    rows = db.execute("SELECT id, words FROM verdicts")
+    return [found for found, words in rows if user in map(user_of, words.split("\n"))]
 
 
 def _rename(entry: Entry, old: str, new: str) -> None:

@@ -157,3 +157,12 @@ def test_a_user_is_renamed_and_erased_and_others_keep_their_mail(tmp_path):
     assert rig.run(rig.recent.change_user(UserChange(time.time_ns(), "treasurer", ""))) == 5
     assert [entry.recipients for entry in rig.entries()] == [["treasurer@other.example"], ["sales@example.org"]]
     assert b"treasurer" not in rig.on_disk().lower().replace(b"treasurer@other.example", b"")
+
+
+def test_erasing_a_user_covers_mail_sent_from_their_other_addresses(tmp_path):
+    rig = Rig(tmp_path, users={"aliases": {"info@example.org": "sales@example.org"}})
+    for n, sender in enumerate(["sales+shop@example.org", "Info@example.org", "info@other.example"]):
+        rig.scan(ham(n), "bank@other.example", sender=sender)
+    rig.write()
+    assert rig.run(rig.recent.change_user(UserChange(time.time_ns(), "sales@example.org", ""))) == 2
+    assert [entry.envelope_sender for entry in rig.entries()] == ["info@other.example"]
