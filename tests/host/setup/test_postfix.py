@@ -62,6 +62,35 @@ def test_each_hook_scans_once_and_holds_quarantined_mail(home, listener, options
             assert postfix.delivered() == [] and len(postfix.queue()) == 1
 
 
+def test_mail_that_skips_the_content_filter_still_reaches_an_alias(home):
+    port = free_port()
+    postfix = Postfix(
+        home / "postfix",
+        "virtual_alias_maps = inline:{team@example.org=inbox@example.org}\n"
+        "virtual_mailbox_maps = inline:{inbox@example.org=box/, sender@example.org=box/}",
+        f"127.0.0.1:{port} inet n - n - - smtpd -o content_filter=",
+    )
+    before, daemon = postconf(postfix, "-M"), filtering(home, "smtp")
+    for _ in range(2):
+        apply(daemon, "postfix", postfix.config)
+    with postfix:
+        postfix.send(ham(1), ["team@example.org"], port=port)
+        [message] = postfix.take()
+        assert b"Undelivered Mail" not in message and b"Delivered-To: inbox@example.org" in message
+    apply(daemon, "postfix", postfix.config, "--remove", without="postfix|postsuper")
+    assert postconf(postfix, "-M") == before
+
+
+def test_removal_keeps_milters_off_where_they_were_switched_off_later(home):
+    port = free_port()
+    postfix = Postfix(home / "postfix", "smtpd_milters = unix:dkim.sock", f"127.0.0.1:{port} inet n - n - - smtpd")
+    daemon = Service(home, ["milter"])
+    apply(daemon, "postfix", postfix.config)
+    postconf(postfix, "-P", f"127.0.0.1:{port}/inet/smtpd_milters=")
+    apply(daemon, "postfix", postfix.config, "--remove")
+    assert postconf(postfix, "-P") == f"127.0.0.1:{port}/inet/smtpd_milters ="
+
+
 @pytest.mark.parametrize("choice", ["--hook proxy", "--hook milter --when-down defer"])
 def test_applying_the_script_again_keeps_what_was_chosen(home, choice):
     postfix, daemon = Postfix(home / "postfix"), filtering(home, "smtp")

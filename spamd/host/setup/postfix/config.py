@@ -121,6 +121,11 @@ def words(value: str) -> list[str]:
     return re.findall(r"[^\s,{}]+", value)
 
 
+def expanding_aliases(options: str) -> list[str]:
+    """A value of receive_override_options, without the one that leaves aliases for later."""
+    return [word for word in words(options) if word != "no_address_mappings"]
+
+
 def entries(value: str) -> list[str]:
     """The milters or tables in a list, each with its own options."""
     return re.findall(r"(?:\{(?:[^{}]|\{[^{}]*\})*\}|[^\s,{])+", value)

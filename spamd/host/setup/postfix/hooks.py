@@ -7,7 +7,15 @@ from spamd.errors import ConfigError
 from spamd.filter.marking import QUARANTINE_HEADER
 from spamd.host.installation import Installation, deferral_marker, plain
 from spamd.host.setup.postfix import authentication, services
-from spamd.host.setup.postfix.config import Config, endpoint, entries, leads_to_spamd, name_of, next_hop, words
+from spamd.host.setup.postfix.config import (
+    Config,
+    endpoint,
+    entries,
+    expanding_aliases,
+    leads_to_spamd,
+    name_of,
+    next_hop,
+)
 from spamd.host.setup.steps import File, Step
 from spamd.settings.schema import Address
 
@@ -91,10 +99,18 @@ class _Hooks:
             lines = config.setting({f"{name}_transport": target for name in ("mailbox", "virtual")})
             return [*access, transport, config.step(note, lines)]
         note = "Filter mail once it is queued. Leave policy.reject_score unset, or spam bounces to forged senders."
-        # Aliases are expanded when mail comes back, so that it happens only once.
-        options = dict.fromkeys([*words(config.written.get("receive_override_options", "")), "no_address_mappings"])
-        filtering = self._filtering("content_filter", target, note, receive_override_options=", ".join(options))
-        return [*access, transport, *filtering]
+        return [*access, transport, *self._filtering("content_filter", target, note, **self._expanding_once())]
+
+    def _expanding_once(self) -> dict[str, str]:
+        """Aliases are expanded when mail comes back. Mail that skips the filter never does, and would bounce."""
+        name, written = "receive_override_options", self._config.written
+        theirs = expanding_aliases(written.get(name, ""))
+        options = {name: ", ".join([*theirs, "no_address_mappings"])}
+        for key in self._config.keys("content_filter"):
+            own = key.removesuffix("content_filter") + name
+            if not written[key] and key not in self._keys("content_filter") and own not in written:
+                options[own] = ", ".join(theirs)
+        return options
 
     def proxy(self) -> list[Step]:
         access, address = self._from_smtpd("smtp")

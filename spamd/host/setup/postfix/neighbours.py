@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from spamd.host.installation import ask, read_text
 from spamd.host.setup.other_filters import OtherFilter, name_in
-from spamd.host.setup.postfix.config import FILTERS, Config, entries, leads_to_spamd, name_of, words
+from spamd.host.setup.postfix.config import FILTERS, Config, entries, expanding_aliases, leads_to_spamd, name_of, words
 from spamd.host.setup.steps import Step
 from spamd.protocols.spamc.client import connect
 from spamd.settings.schema import Address, Settings
@@ -105,7 +105,7 @@ def retiring(config: Config, settings: Settings) -> list[Step]:
         # Aliases were left for the filter's way back, which mail no longer takes.
         for key in config.keys("receive_override_options"):
             if key.replace("receive_override_options", "content_filter") in changes or "/" not in key:
-                changes[key] = ", ".join(word for word in words(config.values[key]) if word != "no_address_mappings")
+                changes[key] = ", ".join(expanding_aliases(config.values[key]))
     if retired:
         names = " and ".join(sorted({str(other.name) for other in retired}))
         note = f"Stop sending mail to {names}. Leave it installed: `spamd setup postfix --remove` puts it back."

@@ -2,7 +2,17 @@
 
 from spamd.host.installation import RELOAD_IF_RUNNING, Installation, deferral_marker, plain
 from spamd.host.setup.postfix import authentication, neighbours, services
-from spamd.host.setup.postfix.config import FILTERS, Config, endpoint, entries, leads_to_spamd, name_of, next_hop
+from spamd.host.setup.postfix.config import (
+    FILTERS,
+    Config,
+    endpoint,
+    entries,
+    expanding_aliases,
+    leads_to_spamd,
+    name_of,
+    next_hop,
+    words,
+)
 from spamd.host.setup.steps import COPY, Step
 from spamd.settings.schema import Settings
 
@@ -56,7 +66,8 @@ def _milters(config: Config, before: Config, settings: Settings) -> dict[str, st
         retired = [entry for entry in earlier if entry not in now and neighbours.can_be_put_back(before, entry)]
         for entry in retired:
             left.insert(earlier.index(entry), entry)
-        if left == earlier and key not in before.hooks(settings):
+        is_administrators = key != "smtpd_milters" and key not in before.written  # Set-up adds no other.
+        if left == earlier and not is_administrators and key not in before.hooks(settings):
             changes[key] = before.written.get(key)
         elif left != entries(config.written[key]):
             changes[key] = ", ".join(left)
@@ -76,11 +87,18 @@ def _filters(config: Config, before: Config, settings: Settings) -> dict[str, st
         if config.written.get(key) == "" and neighbours.can_be_put_back(before, before.values[key]):
             changes[key] = before.written[key]
     if any(name_of(key) == "content_filter" for key in changes):
+        pinned = expanding_aliases(config.written.get("receive_override_options", ""))
         for key in config.keys("receive_override_options"):
             if "/" not in key:
                 changes[key] = None if "content_filter" in before.hooks(settings) else before.written.get(key)
-            elif key.replace("receive_override_options", "content_filter") in changes:
+            elif (its_filter := key.replace("receive_override_options", "content_filter")) in changes:
                 changes[key] = before.written.get(key)
+            elif (
+                key not in before.written
+                and config.written.get(its_filter) == ""
+                and words(config.written[key]) == pinned
+            ):
+                changes[key] = None
     return changes
 
 
