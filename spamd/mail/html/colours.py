@@ -15,7 +15,7 @@ _NAMED = {
     "yellow": 0xFFFF00, "navy": 0x000080, "blue": 0x0000FF, "teal": 0x008080, "aqua": 0x00FFFF, "orange": 0xFFA500,
     "snow": 0xFFFAFA, "ivory": 0xFFFFF0, "whitesmoke": 0xF5F5F5, "ghostwhite": 0xF8F8FF, "floralwhite": 0xFFFAF0,
     "mintcream": 0xF5FFFA, "azure": 0xF0FFFF, "aliceblue": 0xF0F8FF, "seashell": 0xFFF5EE, "honeydew": 0xF0FFF0,
-    "transparent": TRANSPARENT, "none": TRANSPARENT,
+    "transparent": TRANSPARENT,
 }  # fmt: skip
 _HEX = re.compile(r"#?([0-9a-f]{6})([0-9a-f]{2})?|#([0-9a-f]{3})([0-9a-f])?")
 _NUMBER = re.compile(r"(\d{1,3}(?:\.\d+)?|\.\d+)(%?)")
@@ -34,6 +34,8 @@ def parse_colour(value: str) -> int:
 @lru_cache(maxsize=1024)
 def parse_background(value: str) -> int:
     """A tint mixes with what lies behind it, so that white text can be read on a white one."""
+    if value == "none":
+        return TRANSPARENT
     return UNKNOWN if _FAINTEST_ALPHA <= _with_alpha(value)[1] < _SOLID_ALPHA else parse_colour(value)
 
 
@@ -41,13 +43,14 @@ def _with_alpha(value: str) -> tuple[int, float]:
     if digits := _HEX.fullmatch(value):
         full, alpha = digits[1] or "".join(digit * 2 for digit in digits[3]), digits[2] or (digits[4] or "f") * 2
         return int(full, 16), int(alpha, 16) / 255
-    numbers = [float(number) / (100 if percent else 1) for number, percent in _NUMBER.findall(value)]
+    found = _NUMBER.findall(value)
+    numbers = [float(number) / (100 if percent else 1) for number, percent in found]
     if not value.startswith(("rgb", "hsl")) or len(numbers) < 3:
         return _NAMED.get(value, UNKNOWN), 1
     if value.startswith("hsl"):
         shares = colorsys.hls_to_rgb(numbers[0] / 360, min(numbers[2], 1), min(numbers[1], 1))
     else:
-        scale = 1 if "%," in value or "% " in value else 255
+        scale = 1 if found[0][1] else 255
         shares = (numbers[0] / scale, numbers[1] / scale, numbers[2] / scale)
     colour = int.from_bytes(bytes(round(255 * min(abs(share), 1)) for share in shares))
     return colour, numbers[3] if len(numbers) > 3 else 1

@@ -120,13 +120,19 @@ def implied_style(tag: str, attributes: dict[str, str | None]) -> str:
         return "display:none;" if "0" in (attributes.get("width"), attributes.get("height")) else ""
     if tag == "font":
         size = "font-size:medium;" if "size" in attributes else ""  # Even size 1 is legible.
-        return f"{size}color:{_one_value(attributes['color'])};" if attributes.get("color") else size
+        return size + _text_colour(attributes["color"]) if attributes.get("color") else size
     if tag not in _PAINTED_TAGS:
         return ""
     implied = f"background-color:{_one_value(attributes['bgcolor'])};" if attributes.get("bgcolor") else ""
     if attributes.get("background"):
         implied += "background-image:url();"
-    return f"{implied}color:{_one_value(attributes['text'])};" if tag == "body" and "text" in attributes else implied
+    return implied + _text_colour(attributes["text"]) if tag == "body" and "text" in attributes else implied
+
+
+def _text_colour(attribute: str | None) -> str:
+    """Only CSS can make text transparent. Browsers ignore an attribute that tries."""
+    value = _one_value(attribute)
+    return "" if value.strip().lower() == "transparent" else f"color:{value};"
 
 
 def _one_value(text: str | None) -> str:
