@@ -5,17 +5,19 @@ import os
 import shutil
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from copy import copy
 from pathlib import Path
 from typing import Any, get_args, get_origin
 
 from ruamel.yaml import YAML
+from ruamel.yaml.comments import CommentedBase, CommentedMap, CommentedSeq
 from ruamel.yaml.error import YAMLError
 
 from spamd.atomic_files import replacing
 from spamd.errors import ConfigError
 from spamd.settings.building import is_section, keys_of, mapping_of
 from spamd.settings.loading import blaming, load, parse, read
-from spamd.settings.problems import BadSetting
+from spamd.settings.problems import BadSetting, quoted
 from spamd.settings.schema import Settings
 
 
@@ -67,11 +69,40 @@ def _put(mapping: Any, names: Sequence[str], value: Any, where: str = "") -> Non
     """Whatever else stands in a section's place is refused, and not written over."""
     name = _spelling(mapping_of(mapping, where), names[0])
     if len(names) == 1:
-        mapping[name] = value
+        _replace(mapping, name, value)
         return
-    if mapping.get(name) is None:
+    if (section := mapping.get(name)) is None:
         mapping[name] = {}
+    elif isinstance(section, dict) and sum(each is section for each in mapping.values()) > 1:
+        mapping[name] = dict(section)  # A YAML alias shares it with another recipient, who must not change.
     _put(mapping[name], names[1:], value, f"{where}.{names[0]}".removeprefix("."))
+
+
+def _replace(mapping: Any, name: Any, value: Any) -> None:
+    """The library keeps the comments that follow a block with its last entry, so they would go with it."""
+    following = None
+    if isinstance(mapping, CommentedMap) and not mapping.fa.flow_style() and _is_block(mapping.get(name)):
+        comments, place = _last_comments(mapping, name)
+        following = copy(comments[place])
+    mapping[name] = value
+    if following:
+        following.value = "\n" + following.value.partition("\n")[2]  # Its first line was about that entry.
+        comments, place = _last_comments(mapping, name)
+        comments[place] = following
+
+
+def _last_comments(block: Any, key: Any) -> tuple[list[Any], int]:
+    """The library's slots for the entry that ends this key's value, and which of them holds what comes after."""
+    while _is_block(inner := block[key]):
+        if not isinstance(inner, CommentedBase):
+            inner = block[key] = CommentedMap(inner) if isinstance(inner, dict) else CommentedSeq(inner)
+        block, key = inner, list(inner)[-1] if isinstance(inner, dict) else len(inner) - 1
+    return block.ca.items.setdefault(key, [None] * 4), 2 if isinstance(block, dict) else 0
+
+
+def _is_block(value: Any) -> bool:
+    is_on_one_line = isinstance(value, CommentedBase) and value.fa.flow_style()
+    return isinstance(value, dict | list) and bool(value) and not is_on_one_line
 
 
 def _parsed(change: str) -> tuple[tuple[str, ...], Any]:
@@ -82,7 +113,7 @@ def _parsed(change: str) -> tuple[tuple[str, ...], Any]:
     with suppress(BadSetting):
         if equals and key.strip():
             return names, parse(os.fsencode(value))
-    raise ConfigError(f"{change!r} is not KEY=VALUE. Write policy.shadow=true, or 'policy.deny=[a.example]'.")
+    raise ConfigError(f"{quoted(change)} is not KEY=VALUE. Write policy.shadow=true, or 'policy.deny=[a.example]'.")
 
 
 def _located(kind: Any, key: str) -> tuple[tuple[str, ...], Any]:

@@ -8,6 +8,7 @@ from spamd.errors import ConfigError
 from spamd.settings.describing import example
 from spamd.settings.editing import change, written_value
 from spamd.settings.loading import load
+from spamd.settings.schema import RecipientPolicy
 from tests.daemon_process import SPAMD
 
 FILES = [
@@ -86,3 +87,36 @@ def test_the_command_makes_a_missing_file_that_the_daemon_can_read(tmp_path):
 def test_the_example_leaves_the_trial_to_setup(tmp_path):
     (tmp_path / "spamd.yaml").write_text(example())
     assert written_value(str(tmp_path / "spamd.yaml"), "policy.shadow") is None
+
+
+@pytest.mark.parametrize("anchor", ["mild", "id001"])  # The second is what Ansible's to_yaml writes.
+@pytest.mark.parametrize(("changed", "other"), ["ab", "ba"])
+def test_a_recipient_who_shares_an_alias_is_left_alone(tmp_path, anchor, changed, other):
+    path = tmp_path / "spamd.yaml"
+    path.write_text(f"policy:\n  recipients:\n    a: &{anchor} {{required_score: 7}}\n    b: *{anchor}\n")
+    change(str(path), [f"policy.recipients.{changed}.reject_score=8"])
+    assert load(str(path)).policy.recipients == {
+        changed: RecipientPolicy(required_score=7, reject_score=8),
+        other: RecipientPolicy(required_score=7),
+    }
+
+
+@pytest.mark.parametrize(
+    ("setting", "written"),
+    [
+        ("a.deny=[b.example]", "\n      deny:\n      - b.example"),
+        ("a.deny=[]", "\n      deny: []"),
+        ("a={allow: [b.example]}", "\n      allow:\n      - b.example"),
+    ],
+)
+def test_the_comments_after_a_replaced_block_stay(tmp_path, setting, written):
+    path, text = tmp_path / "spamd.yaml", "policy:\n  recipients:\n    a:{}\n  # shadow: true\n\n# Why.\nworkers: 2\n"
+    path.write_text(text.format("\n      deny:\n      - a.example  # Goes with its entry."))
+    change(str(path), [f"policy.recipients.{setting}"])
+    assert path.read_text() == text.format(written)
+
+
+def test_a_mistyped_change_is_quoted_without_its_password(tmp_path):
+    with pytest.raises(ConfigError, match="is not KEY=VALUE") as caught:
+        change(str(tmp_path / "spamd.yaml"), ['store="postgresql://spamd:hunter2@db/spamd'])
+    assert "hunter2" not in str(caught.value) and "***@db/spamd" in str(caught.value)
