@@ -61,6 +61,11 @@ class UserNames:
         local, domain = self._tag.sub("", local.strip('"')), dns_form(domain)
         return f"{local}@{domain}" if domain else local
 
+    def is_only_a_domain(self, key: str) -> bool:
+        """Such as @example.org; or shop-online.example where - starts a tag, which must not be taken for `shop`."""
+        key = key.strip().lower()
+        return key.startswith(("@", "*", ".")) or ("@" not in key and "." in key and self.address(key) != key)
+
     def spellings(self, recipient: str) -> tuple[str, str]:
         """With its tag and without, for addresses that are not users: report+spam@ and report+ham@ may differ."""
         return tagged_address(recipient), self.address(recipient)

@@ -17,7 +17,6 @@ from spamd.store.lesson import SITE
 
 _ALWAYS_REACHABLE = {"postmaster", "abuse"}  # RFC 5321, 4.5.1, and RFC 2142. People send spam there to complain of it.
 _KEYS = ("enabled", "required_score", "quarantine_score", "reject_score")
-_DOMAIN_MARKS = ("@", "*", ".")
 _LONGEST_ADDRESS = 320
 _LOOKUP_SECONDS = 0.2
 
@@ -106,13 +105,13 @@ def _by_scope(sections: dict[str, RecipientPolicy], names: UserNames) -> dict[st
     """A domain's scope starts with @. A key such as first.last may be a login or a domain, so it stands for both."""
     found: dict[str, list[RecipientPolicy]] = {}
     for key, section in sections.items():
-        is_domain = key.strip().startswith(_DOMAIN_MARKS)
+        is_domain = names.is_only_a_domain(key)
         if is_domain or ("@" not in key and "." in key):
             found.setdefault("@" + dns_form(key.strip().strip("*@.")), []).append(section)
         if not is_domain:
             found.setdefault(names.address(key), []).append(section)
     # A user's other addresses share what is set for one of them, unless the user's own name says otherwise.
     for key, section in sections.items():
-        if (user := names.user(key)) and user != names.address(key) and not key.strip().startswith(_DOMAIN_MARKS):
+        if (user := names.user(key)) and user != names.address(key) and not names.is_only_a_domain(key):
             found.setdefault(user, []).append(section)
     return found

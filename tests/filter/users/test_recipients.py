@@ -128,3 +128,11 @@ def test_when_the_time_for_lookups_is_up_the_other_recipients_keep_only_their_se
 def test_a_mistake_in_a_policy_names_its_remedy(policy, advice):
     with pytest.raises(BadSetting, match=advice):
         check_values(build(Settings, {"policy": policy}))
+
+
+def test_a_domain_has_no_tag_to_drop(make_filter):
+    sections = {"shop-online.example": {"reject_score": 6}, "First.Last": {"reject_score": 7}}
+    users = {"domains": ["a.example"], "tag_delimiters": "+-"}
+    named = make_filter(0, policy={"recipients": sections}, users=users).judge.recipients.named
+    names = "x@shop-online.example", "first.last-fair@a.example", "shop@a.example"
+    assert [named(name).treatment.reject_score for name in names] == [6, 7, None]
