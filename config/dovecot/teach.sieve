@@ -6,18 +6,22 @@ require ["copy", "environment", "imapsieve", "regex", "special-use", "variables"
 # In any letter case, with their subfolders. A folder marked \Junk or \Trash counts whatever its name.
 set "junk" "^(INBOX[./])?(Junk|Spam|Junk[ _-]?E[ _-]?mail|Junk[ _-]?Email|Junk[ _-]?Mail|Junk[ _-]?E[ _-]?Mail|Spam[ _-]?Mail|Bulk[ _-]?Mail|Spamverdacht|Courrier[ _-]?ind(é|É)sirable|Ind(é|É)sirables|Pourriel|Pourriels|Correo[ _-]?no[ _-]?deseado|No[ _-]?deseado|Correo[ _-]?basura|Posta[ _-]?indesiderata|Indesiderata|Lixo[ _-]?Eletr(ô|Ô)nico|Lixo[ _-]?Eletr(ó|Ó)nico|E[ _-]?mail[ _-]?de[ _-]?Lixo|Ongewenste[ _-]?e[ _-]?mail|Ongewenst|Skr(ä|Ä)ppost|U(ø|Ø)nsket[ _-]?mail|U(ø|Ø)nsket[ _-]?post|S(ø|Ø)ppelpost|Roskaposti|Wiadomo(ś|Ś)ci[ _-]?(ś|Ś)mieci|Niechciane|Nevy(ž|Ž)(á|Á)dan(á|Á)[ _-]?po(š|Š)ta|Lev(é|É)lszem(é|É)t|Gereksiz[ _-]?E[ _-]?posta|(İ|i̇)stenmeyen|(Α|α)(ν|Ν)(ε|Ε)(π|Π)(ι|Ι)(θ|Θ)(ύ|Ύ)(μ|Μ)(η|Η)(τ|Τ)(α|Α)|(С|с)(п|П)(а|А)(м|М)|(Н|н)(е|Е)(ж|Ж)(е|Е)(л|Л)(а|А)(т|Т)(е|Е)(л|Л)(ь|Ь)(н|Н)(а|А)(я|Я)[ _-]?(п|П)(о|О)(ч|Ч)(т|Т)(а|А)|(Н|н)(е|Е)(б|Б)(а|А)(ж|Ж)(а|А)(н|Н)(а|А)[ _-]?(п|П)(о|О)(ш|Ш)(т|Т)(а|А)|迷惑メール|垃圾邮件|垃圾郵件|정크[ _-]?메일|스팸|스팸함|דואר[ _-]?זבל|البريد[ _-]?العشوائي)([./].*)?$";
 set "trash" "^(INBOX[./])?(Trash|Bin|Deleted|Deleted[ _-]?Items|Deleted[ _-]?Messages|Deleted[ _-]?Mail|Bulk|Papierkorb|Gel(ö|Ö)scht|Gel(ö|Ö)schte[ _-]?Elemente|Gel(ö|Ö)schte[ _-]?Objekte|Corbeille|(É|é)l(é|É)ments[ _-]?supprim(é|É)s|Papelera|Elementos[ _-]?eliminados|Cestino|Posta[ _-]?eliminata|Lixeira|Lixo|Itens[ _-]?Exclu(í|Í)dos|Itens[ _-]?Eliminados|Prullenbak|Prullenmand|Verwijderde[ _-]?items|Papperskorgen|Borttagna[ _-]?objekt|Borttaget|Papirkurv|Slettet[ _-]?post|Slettede[ _-]?elementer|Roskakori|Poistetut|Kosz|Elementy[ _-]?usuni(ę|Ę)te|Ko(š|Š)|Odstran(ě|Ě)n(á|Á)[ _-]?po(š|Š)ta|Kuka|T(ö|Ö)r(ö|Ö)lt[ _-]?elemek|(Ç|ç)(ö|Ö)p[ _-]?Kutusu|Silinmi(ş|Ş)[ _-]?(Ö|ö)(ğ|Ğ)eler|(Δ|δ)(ι|Ι)(α|Α)(γ|Γ)(ρ|Ρ)(α|Α)(μ|Μ)(μ|Μ)(έ|Έ)(ν|Ν)(α|Α)|(К|к)(о|О)(р|Р)(з|З)(и|И)(н|Н)(а|А)|(У|у)(д|Д)(а|А)(л|Л)(е|Е)(н|Н)(н|Н)(ы|Ы)(е|Е)|(У|у)(д|Д)(а|А)(л|Л)(ё|Ё)(н|Н)(н|Н)(ы|Ы)(е|Е)|(К|к)(о|О)(ш|Ш)(и|И)(к|К)|(В|в)(и|И)(д|Д)(а|А)(л|Л)(е|Е)(н|Н)(і|І)|ゴミ箱|ごみ箱|削除済みアイテム|已删除|已删除邮件|废件箱|垃圾桶|刪除的郵件|휴지통|지운[ _-]?편지함|פריטים[ _-]?שנמחקו|العناصر[ _-]?المحذوفة)([./].*)?$";
+# Such as Junk/Not spam, which is no junk folder.
+set "good" "[./](inbox|((easy|hard)[ _-]?)?ham|no[nt]?[ _-]?(spam|junk)|good)([./].*)?$";
 
 if environment :matches "imap.user" "*" { set "user" "${1}"; }
 if environment :matches "imap.mailbox" "*" { set "to" "${1}"; }
 if environment :matches "vnd.dovecot.mailbox-from" "*" { set "from" "${1}"; }
 
 if anyof (specialuse_exists "${from}" "\\Junk",
-          string :comparator "i;ascii-casemap" :regex "${from}" "${junk}") {
+          allof (string :comparator "i;ascii-casemap" :regex "${from}" "${junk}",
+                 not string :comparator "i;ascii-casemap" :regex "${from}" "${good}")) {
   set "was" "junk";
 }
 
 if anyof (specialuse_exists "${to}" "\\Junk",
-          string :comparator "i;ascii-casemap" :regex "${to}" "${junk}") {
+          allof (string :comparator "i;ascii-casemap" :regex "${to}" "${junk}",
+                 not string :comparator "i;ascii-casemap" :regex "${to}" "${good}")) {
   if not string "${was}" "junk" {
     pipe :copy "spamd-report" ["spam", "${user}"];
   }

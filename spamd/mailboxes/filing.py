@@ -6,7 +6,7 @@ from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, Protocol
 
 from spamd.mailboxes.files import Item
-from spamd.mailboxes.folder_names import Role, role_of
+from spamd.mailboxes.folder_names import GOOD, Role, role_of
 
 Filing = Literal["kept", "junk", "sent", "undecided"]
 Place = Literal["inbox", "filed", "junk", "sent"]
@@ -51,7 +51,8 @@ def place_of(path: Sequence[str], marked: Role | None = None) -> Place | None:
         return "inbox"
     roles = [role_of(name) for name in path]
     if role := marked or roles[0]:
-        return role if role == "junk" or role == "sent" else None
+        is_spam = role == "junk" and not any(map(GOOD.fullmatch, path[1:]))
+        return "junk" if is_spam else "sent" if role == "sent" else None
     # Archive/Spam, or Missed spam, may hold either kind.
     return None if any(roles) or any(map(_DOUBTFUL.search, path)) else "filed"
 

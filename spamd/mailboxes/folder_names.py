@@ -36,6 +36,8 @@ _NAMES: dict[Role, str] = {
         Koncepty, Piszkozatok, Taslaklar, Πρόχειρα, Черновики, Чернетки, 下書き, 草稿, 草稿箱, 임시 보관함, טיוטות,
         المسودات""",
 }
+# What people call a folder of good mail, as in Spam/Ham. Sieve must understand this pattern too.
+GOOD = re.compile("inbox|((easy|hard)[ _-]?)?ham|no[nt]?[ _-]?(spam|junk)|good", re.I)
 SPECIAL_USES: dict[str, Role] = {"\\junk": "junk", "\\trash": "trash", "\\sent": "sent", "\\drafts": "drafts"}
 
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
-from spamd.mailboxes.folder_names import role_of
+from spamd.mailboxes.folder_names import GOOD, role_of
 
 Purpose = Literal["ham", "spam", "scan", "forget"]
 
@@ -22,7 +22,6 @@ _NOT_MAIL = re.compile(
 _DECORATION = re.compile(
     r"^\.?(inbox\.(?!mb[oxs]|sbd))?|[\d ()_.-]*(\.(mbox|mbx|mbs|sbd|maildir))?(\.(gz|bz2|xz|zst|lz4))?$", re.I
 )
-_GOOD = re.compile(r"inbox|((easy|hard)[ _-]?)?ham|no[nt]?[ _-]?(spam|junk)|good", re.I)
 _SYSTEM_INBOXES = ("/var/mail", "/var/spool/mail")
 
 
@@ -91,7 +90,7 @@ def maildir_flags(name: str) -> str:
 
 def _role(name: str) -> str | None:
     name = _DECORATION.sub("", name) or name
-    return "good" if _GOOD.fullmatch(name) else role_of(name)
+    return "good" if GOOD.fullmatch(name) else role_of(name)
 
 
 def _maildir_parts(path: str) -> list[str]:

@@ -207,6 +207,7 @@ def _folders() -> dict[str, str]:
     others = [prefix + name for prefix in ("", "INBOX.") for name in folder_names.names("junk")][1:]
     return {
         "junk": folder_names.sieve_pattern("junk"),
+        "good": folder_names.GOOD.pattern,
         "trash": folder_names.sieve_pattern("trash"),
         "other_junk_folders": "\n".join(f'  elsif mailboxexists "{name}" {{ fileinto "{name}"; }}' for name in others),
     }

@@ -26,6 +26,8 @@ FILINGS = [
     (".Junk", "RS", None),
     (".INBOX.Spam", "", "spam"),
     (".Junk.Old", "", "spam"),
+    (".Spam.Ham", "S", None),
+    (".Junk.Not spam.2025", "", None),
     (".Courrier ind&AOk-sirable", "", "spam"),
     (".Спам", "", "spam"),
     (".Archive.Spam", "S", None),

@@ -5,18 +5,22 @@ require ["copy", "environment", "imapsieve", "regex", "special-use", "variables"
 # In any letter case, with their subfolders. A folder marked \Junk or \Trash counts whatever its name.
 set "junk" "^(INBOX[./])?(@JUNK@)([./].*)?$";
 set "trash" "^(INBOX[./])?(@TRASH@)([./].*)?$";
+# Such as Junk/Not spam, which is no junk folder.
+set "good" "[./](@GOOD@)([./].*)?$";
 
 if environment :matches "imap.user" "*" { set "user" "${1}"; }
 if environment :matches "imap.mailbox" "*" { set "to" "${1}"; }
 if environment :matches "vnd.dovecot.mailbox-from" "*" { set "from" "${1}"; }
 
 if anyof (specialuse_exists "${from}" "\\Junk",
-          string :comparator "i;ascii-casemap" :regex "${from}" "${junk}") {
+          allof (string :comparator "i;ascii-casemap" :regex "${from}" "${junk}",
+                 not string :comparator "i;ascii-casemap" :regex "${from}" "${good}")) {
   set "was" "junk";
 }
 
 if anyof (specialuse_exists "${to}" "\\Junk",
-          string :comparator "i;ascii-casemap" :regex "${to}" "${junk}") {
+          allof (string :comparator "i;ascii-casemap" :regex "${to}" "${junk}",
+                 not string :comparator "i;ascii-casemap" :regex "${to}" "${good}")) {
   if not string "${was}" "junk" {
     pipe :copy "spamd-report" ["spam", "${user}"];
   }
