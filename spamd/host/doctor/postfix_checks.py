@@ -1,10 +1,11 @@
 """Whether Postfix hands every incoming message to spamd, once and unaltered."""
 
+import re
 from collections.abc import Iterator
 
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import Installation
-from spamd.host.setup.postfix import authentication, services
+from spamd.host.setup.postfix import authentication, neighbours, services
 from spamd.host.setup.postfix.config import FILTERS, Config, entries, leads_to_spamd, name_of, next_hop
 from spamd.settings.schema import Address, Settings
 
@@ -36,6 +37,7 @@ def check(host: Installation, config: Config) -> Iterator[Finding]:
         yield from _inherited(config, settings)
     if hooks:
         yield from _results(config, settings)
+        yield from _blocking_milters(config, settings)
     yield _size(settings, int(limit))
 
 
@@ -79,6 +81,15 @@ def _results(config: Config, settings: Settings) -> Iterator[Finding]:
     ours = next((place for place, milter in enumerate(milters) if leads_to_spamd(milter, settings)), len(milters))
     if late := [milter for milter in milters[ours:] if milter in checkers]:
         yield Finding("warn", "dkim", f"spamd runs before {late[0]}, so it misses those results.", _SET_UP)
+
+
+def _blocking_milters(config: Config, settings: Settings) -> Iterator[Finding]:
+    for entry in neighbours.absent_milters(config, settings):
+        own = re.search(r"default_action\s*=\s*(\w+)", entry)
+        if (own[1] if own else config.value("milter_default_action")) != "accept":
+            text = f"Nothing listens for the milter {entry}, so Postfix does not deliver the mail that should pass it."
+            remedy = "Start that milter. If the address was once spamd's, take it out of smtpd_milters."
+            yield Finding("fail", "postfix", text, remedy)
 
 
 def _size(settings: Settings, limit: int) -> Finding:

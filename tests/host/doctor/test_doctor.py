@@ -152,3 +152,25 @@ def test_the_size_limit_is_compared_with_postfixs(home, listener, postfix_limit,
     faults = examine(Daemon(home, [listener], max_message_bytes=1_000_000, relay=f"smtp://127.0.0.1:{free_port()}"))
     assert [finding["level"] for finding in faults if finding["check"] == "size"] == levels
     assert "spamd setup postfix" in said(faults, "postfix")
+
+
+@pytest.mark.parametrize(
+    ("other", "usual", "is_named"),
+    [
+        ("{{ inet:127.0.0.1:{closed}, default_action=tempfail }}", "accept", True),
+        ("{{ inet:127.0.0.1:{closed}, default_action=accept }}", "tempfail", False),
+        ("unix:{home}/gone.sock", "tempfail", True),
+        ("unix:{home}/gone.sock", "accept", False),
+        ("inet:127.0.0.1:{open}", "tempfail", False),
+    ],
+)
+def test_a_milter_whose_absence_stops_mail_is_named(home, other, usual, is_named):
+    require("postconf")
+    daemon = Daemon(home, ["milter"])
+    with socket.create_server(("127.0.0.1", 0)) as running:
+        other = other.format(closed=free_port(), open=running.getsockname()[1], home=home)
+        main = f"milter_default_action = {usual}\nsmtpd_milters = {other}, inet:127.0.0.1:{daemon.ports['milter']}\n"
+        for name, text in ("main.cf", main), ("master.cf", ""):
+            (home / name).write_text(text)
+            os.utime(home / name, (0, 0))  # postconf waits for new files to settle.
+        assert (f"Nothing listens for the milter {other}," in said(examine(daemon), "postfix")) == is_named

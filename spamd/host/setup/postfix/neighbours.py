@@ -81,6 +81,19 @@ def can_be_put_back(config: Config, entry: str) -> bool:
     return False
 
 
+def absent_milters(config: Config, settings: Settings) -> list[str]:
+    """Others' that nothing listens for. One may be spamd's own, from before its address changed."""
+    absent = []
+    for entry in dict.fromkeys(each for key in config.keys("smtpd_milters") for each in entries(config.values[key])):
+        if words(entry) and not leads_to_spamd(entry, settings):
+            with suppress(OSError):  # Such as a socket that is closed to this account, which says nothing.
+                try:
+                    connect(_address(entry, config), 5).close()
+                except (ConnectionRefusedError, FileNotFoundError):
+                    absent.append(entry)
+    return absent
+
+
 def other_filters(config: Config, settings: Settings) -> list[OtherFilter]:
     found = [OtherFilter(name, f"{each.key} = {each.entry}") for each, name in _filters(config, settings)]
     command = config.value("mailbox_command")
