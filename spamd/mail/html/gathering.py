@@ -8,7 +8,7 @@ from selectolax.lexbor import LexborNode
 from spamd.mail.bidi import POP
 from spamd.mail.html.colours import UNKNOWN
 from spamd.mail.html.slices import Slice, opening_slices, slices
-from spamd.mail.html.styles import IMPLYING_ATTRIBUTES, NO_CHANGE, Look, changes, implied_style, styled
+from spamd.mail.html.styles import IMPLYING_ATTRIBUTES, NO_CHANGE, Look, changes, implied_style, link_style, styled
 from spamd.mail.html.stylesheet import Cascade, stylesheet
 from spamd.mail.html.tags import KINDS, TARGET_ATTRIBUTES, kind_by_name
 from spamd.mail.stopwatch import Stopwatch
@@ -50,6 +50,8 @@ def gather(html: bytes, found: Findings, stopwatch: Stopwatch) -> Iterator[int]:
     unparsed = slices(html, stopwatch)
     ahead = opening_slices(html, unparsed)
     sheet = stylesheet(" ".join([css for piece in ahead for css in piece.css]), stopwatch)
+    body = ahead[0].tree.body
+    of_links = link_style(None if body is None else body.attrs.get("link"))
     left_open: list[_Inside | None] = []
     start = 0
     ahead.reverse()
@@ -58,7 +60,7 @@ def gather(html: bytes, found: Findings, stopwatch: Stopwatch) -> Iterator[int]:
         reopened = {node.mem_id: left_open[number] for node, number in piece.reopened}
         at_the_cut: dict[int, _Inside | None] = {node.mem_id: None for node in piece.left_open}
         cascade = Cascade(sheet, piece, stopwatch) if sheet else None
-        for _ in _walk(piece, cascade, found, reopened, at_the_cut, stopwatch):
+        for _ in _walk(piece, cascade, of_links, found, reopened, at_the_cut, stopwatch):
             yield start
         left_open, start = list(at_the_cut.values()), piece.end
         if start < len(html):
@@ -68,6 +70,7 @@ def gather(html: bytes, found: Findings, stopwatch: Stopwatch) -> Iterator[int]:
 def _walk(
     piece: Slice,
     cascade: Cascade | None,
+    of_links: str,
     found: Findings,
     reopened: dict[int, _Inside | None],
     at_the_cut: dict[int, _Inside | None],
@@ -131,7 +134,7 @@ def _walk(
             else:
                 full_style = style
                 if is_notable or (attributes and not IMPLYING_ATTRIBUTES.isdisjoint(attributes)):
-                    full_style = implied_style(tag, attributes) + (style or "")
+                    full_style = implied_style(tag, attributes, of_links) + (style or "")
                 if full_style:
                     if (change := changes[full_style]) is not NO_CHANGE:
                         inner = None if change is None else styled(look, change, stopwatch)

@@ -19,6 +19,7 @@ _DEEPEST_OVERRIDE = 8
 SMALLEST_LEGIBLE_PIXELS = 3.0
 _OFF_SCREEN_PIXELS = 500
 _FAINTEST_OPACITY = 0.1
+_TOP, _RIGHT, _BOTTOM, _LEFT = range(4)
 
 # The lookahead only saves time, by passing over the commonest properties.
 _DECLARATION = re.compile(
@@ -28,6 +29,8 @@ _DECLARATION = re.compile(
     r"|direction|unicode-bidi|text-indent|margin(?:-left|-top|)(?=[^;-]{0,80}+-))"
     r"\s*+:\s*+([^;!]{1,200}+)[^;!]*+(?:(!)\s*+important\s*+)?(?![^;])"
 )
+_ROOM = re.compile(r"(?<![\w-])(min-height|min-width|padding(?:-bottom|-right|))\s*+:([^;!]{1,200}+)")
+_LENGTH_IN_LIST = re.compile(r"(?>[^\s(]++|\((?>[^()]++|\([^()]*+\))*+\)?)++")
 _SIMPLE_VALUE = re.compile(r"[\w\s#,.%-]++(?:\([\w\s,.%]*+\))?")
 _FONT_SIZE = re.compile(r"(?<![\w./])(?:(?:calc|min|max|clamp)\(.*\)|[\d.]++[a-z%]++|0(?![\d.]))")
 _WORD = re.compile(r"[\w#]++(?:\([^)]*+\))?")
@@ -105,17 +108,22 @@ def styled(inherited: Look, change: Change, stopwatch: Stopwatch) -> Look | None
     )
 
 
-def implied_style(tag: str, attributes: dict[str, str | None]) -> str:
+def link_style(body_link: str | None) -> str:
+    """Only some clients heed the `link` attribute of <body>, so with one, the colour of links is not known."""
+    return "color:?;" if body_link else _LINK_STYLE
+
+
+def implied_style(tag: str, attributes: dict[str, str | None], of_links: str) -> str:
     """Spell as CSS what one of the `IMPLYING_TAGS` or `IMPLYING_ATTRIBUTES` does."""
     if "dir" in attributes:
         others = {name: value for name, value in attributes.items() if name != "dir"}
-        return f"direction:{_one_value(attributes['dir'])};{implied_style(tag, others)}"
+        return f"direction:{_one_value(attributes['dir'])};{implied_style(tag, others, of_links)}"
     if "hidden" in attributes or (tag == "dialog" and "open" not in attributes):
         return "display:none;"
     if tag == "bdo":
         return "unicode-bidi:bidi-override;"
     if tag == "a":
-        return _LINK_STYLE if "href" in attributes else ""
+        return of_links if "href" in attributes else ""
     if tag == "img":
         return "display:none;" if "0" in (attributes.get("width"), attributes.get("height")) else ""
     if tag == "font":
@@ -165,7 +173,7 @@ def _change(style: str) -> Change | None:
     declared = _declarations(style)
     if not declared:
         return NO_CHANGE
-    if _hides_all_within(declared):
+    if _hides_all_within(declared, style):
         return None
     size = declared.get("font-size")
     change = Change() if size is None or size in _INHERITED else Change(*font_size(size))
@@ -198,7 +206,7 @@ def is_plain_to_see(style: str) -> bool:
     return change.scale >= 1 if change.pixels is None else change.pixels >= SMALLEST_LEGIBLE_PIXELS
 
 
-def _hides_all_within(declared: dict[str, str]) -> bool:
+def _hides_all_within(declared: dict[str, str], style: str) -> bool:
     get = declared.get
     if get("display") == "none":
         return True
@@ -207,8 +215,13 @@ def _hides_all_within(declared: dict[str, str]) -> bool:
     if "opacity" in declared and pixels_of(declared["opacity"], 1, whole=1) < _FAINTEST_OPACITY:
         return True
     is_clipped = (get("overflow") or get("overflow-y") or get("overflow-x")) in ("hidden", "clip", "auto", "scroll")
-    if is_clipped and any(pixels_of(get(side, ""), 9) <= 1 for side in ("height", "max-height", "width", "max-width")):
-        return True
+    for size, edge, side in (("height", "bottom", _BOTTOM), ("width", "right", _RIGHT)) if is_clipped else ():
+        if min(pixels_of(get(name, ""), 9) for name in (size, f"max-{size}")) <= 1:
+            # A box with no size still shows what fits in its least size, or runs on into its padding.
+            kept = (f"min-{size}", f"padding-{edge}", "padding")
+            room = [_side(value, side) for name, value in _ROOM.findall(style.lower()) if name in kept]
+            if max(room, default=0) < NORMAL_PIXELS / 2:
+                return True
     if get("position") in ("absolute", "fixed", "relative"):
         offsets = (pixels_of(get(side, ""), 0) for side in ("left", "top", "right"))
         if any(not -_OFF_SCREEN_PIXELS < offset < 10 * _OFF_SCREEN_PIXELS for offset in offsets):
@@ -216,8 +229,15 @@ def _hides_all_within(declared: dict[str, str]) -> bool:
     for name, value in declared.items():
         if name in ("clip", "clip-path", "transform") and _COLLAPSED.match(value):
             return True
-        if name.startswith("margin"):
-            shifts = (pixels_of(side, 0) for side in value.split())
-            if min(shifts, default=0) <= -_OFF_SCREEN_PIXELS:
-                return True
+        # The other two margins move only what comes next.
+        if name.startswith("margin") and min(_side(value, _TOP), _side(value, _LEFT)) <= -_OFF_SCREEN_PIXELS:
+            return True
     return False
+
+
+def _side(lengths: str, side: int) -> float:
+    """In pixels, from one to four lengths that go clockwise from the top. One that is left out equals its opposite."""
+    given = _LENGTH_IN_LIST.findall(lengths)
+    if not 0 < len(given) <= 4:
+        return 0
+    return pixels_of(given[next(place for place in (side, side % 2, _TOP) if place < len(given))], 0)
