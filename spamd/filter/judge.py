@@ -1,7 +1,7 @@
 """From a message to its verdict, out of shared memory alone: no disk, no network and no lock."""
 
 import math
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
 import numpy as np
 from msgspec import Struct
@@ -98,7 +98,7 @@ class _Scan(Struct):
     site_score: SiteScore
     namesakes: NDArray[np.intp] | None  # The lessons with the same subject and sender.
     is_guest: bool
-    claims: Sequence[Claim] = ()  # To be an answer to what a user wrote.
+    claim: Claim | None = None  # To come from someone whom a user wrote to.
 
 
 class Judge:
@@ -131,7 +131,7 @@ class Judge:
         namesakes = self.memory.index.with_heading(message.reading.heading)
         scan = _Scan(message, site, site_score, namesakes, envelope.is_guest)
         if self.correspondence.is_used:
-            scan.claims = attempt(self.correspondence.claims, message.parsed.head, message.reading.origin, otherwise=())
+            scan.claim = attempt(self.correspondence.claim, message.parsed.head, message.reading.origin, otherwise=None)
         origin, verdicts, known = message.reading.origin, [], dict[str, str]()
         for recipient in within_time(self.recipients.of(envelope)):
             listed = attempt(self.lists.rule, origin, envelope, recipient, known, otherwise="")
@@ -188,7 +188,6 @@ class Judge:
             return min(points, -SPAM_SCORE), log_odds, "REPORTED_HAM"
         if listed:
             return _FIXED_SCORES[listed], log_odds, listed
-        claims = scan.claims
-        if user and claims and (known := self.correspondence.rule(claims, user, points, lambda: message.sketch)):
+        if user and scan.claim and (known := self.correspondence.rule(scan.claim, user, lambda: message.sketch)):
             return min(points, -SPAM_SCORE), log_odds, known
         return points, log_odds, "" if site.points_per_log_odds else "NOT_READY"

@@ -284,7 +284,7 @@ class Filter:
         metrics.score.observe(verdict.score)
         metrics.message_bytes.observe(len(message.raw))
         attempt(self.recent.add, message, envelope, verdict, otherwise=None)
-        if verdict.action != "reject" and (envelope.login or self.judge.correspondence.is_used):
+        if verdict.action != "reject":
             attempt(self.sent.notice_scanned, message, envelope, otherwise=None)
         if self.settings.feedback.traps:
             attempt(self._traps.notice, message, envelope, verdict, otherwise=None)

@@ -17,6 +17,7 @@ def origin(body="", author="Desk <desk@mail.shop.co.uk>", kind="html", head=""):
         (" ht\ntps:\\\\evil.example\\@shop.co.uk", "evil.example"),
         ("http://%65vil.example", "evil.example"),
         ("http://bücher.example", "xn--bcher-kva.example"),
+        ("http://sh\u00adop\u3002example", "shop.example"),
         ("https://one.github.io", "one.github.io"),
         ("http://192.0.2.1/shop.co.uk", "192.0.2.1"),
         ("http://[2001:db8::1]:80/", "[2001:db8::1]"),

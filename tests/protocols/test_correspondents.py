@@ -64,6 +64,16 @@ def test_a_list_that_sends_a_message_back_makes_its_id_worthless(site):
     assert answer(postfix, "member", "In-Reply-To: <member@example.org>\n").startswith("LOOKS")
 
 
+def test_so_it_does_before_the_sweep_has_read_sent(site):
+    daemon, postfix = site
+    headers = "Message-ID: <early@example.org>\nCc: poster@example.org\n"
+    answer(postfix, "poster", f"{headers}List-Id: <buyers.shop.example>\n")
+    wait_until(lambda: "poster" in writers(daemon))
+    raw = f"From: poster@example.org\nTo: buyer@shop.example\n{headers}\nText\n".encode()
+    assert daemon.call(f"/v1/sweep/sent?user=poster&sizes={len(raw)}", raw)[0]["outcome"] == "learned"
+    assert answer(postfix, "poster", "In-Reply-To: <early@example.org>\n").startswith("LOOKS")
+
+
 def test_outgoing_mail_does_not_wait_for_the_store(site):
     daemon, postfix = site
     [learner] = daemon.children("learner")

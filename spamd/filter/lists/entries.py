@@ -6,7 +6,7 @@ from typing import Literal
 from msgspec import Struct
 
 from spamd.errors import BadInput
-from spamd.filter.users.names import dns_form
+from spamd.mail.headers.addresses import ascii_address
 from spamd.settings.schema import Policy
 from spamd.store.listing import LONGEST_VALUE
 
@@ -40,8 +40,7 @@ def allows_anyone(policy: Policy) -> bool:
 def plain_entry(text: str) -> str:
     """Return the one spelling of an address or a domain."""
     text = text.strip().lower()
-    local, at, domain = text[prefix.end() if (prefix := _WHOLE_DOMAIN.match(text)) else 0 :].rpartition("@")
-    return local + at + (domain.rstrip(".") if domain.isascii() else dns_form(domain))
+    return ascii_address(text[prefix.end() if (prefix := _WHOLE_DOMAIN.match(text)) else 0 :])
 
 
 def checked_entry(text: str) -> str:

@@ -6,11 +6,11 @@ from msgspec import Struct
 
 from spamd.filter.access.networks import Networks
 from spamd.filter.lists.entries import HOW_TO_VOUCH, SENDER_LISTS, SenderList, plain_entry
-from spamd.filter.users.names import dns_form, tagged_address
+from spamd.filter.users.names import tagged_address
 from spamd.filter.users.recipients import Recipient
 from spamd.filter.verdict import Envelope
 from spamd.learning.listing_index import ListingIndex
-from spamd.mail.headers.addresses import domain_of, parse_mailboxes, with_parents
+from spamd.mail.headers.addresses import ascii_domain, domain_of, parse_mailboxes, with_parents
 from spamd.mail.sender import Origin
 from spamd.settings.schema import Lists, Policy
 from spamd.store.lesson import SITE
@@ -30,7 +30,7 @@ def owners_of(scope: str) -> Collection[str]:
     """The names under which its entries may be stored. A domain typed without its @ was kept as a login would be."""
     if not (scope.startswith("@") and "." in scope):
         return (scope,)
-    domain = dns_form(scope)
+    domain = ascii_domain(scope.lstrip("@."))
     return dict.fromkeys(mark + form for form in (domain, readable_domains(domain)) for mark in ("@", ""))
 
 

@@ -1,35 +1,24 @@
 """Map logins and addresses to users."""
 
 import re
-import unicodedata
 
 from spamd.errors import BadInput
+from spamd.mail.headers.addresses import ascii_address, ascii_domain
 from spamd.settings.schema import Users
 from spamd.store.lesson import SITE
 
 _LONGEST_NAME = 320
 _SOURCE_ROUTE = re.compile(r"\A@[^:]*+:")  # Mail servers deliver @relay:sales@example.org to sales@example.org.
-_LONGEST_CONVERTED = 100  # Punycode takes quadratic time.
-
-
-def dns_form(domain: str) -> str:
-    """Not `ascii_domain`, whose older rules would give straße.example the users of strasse.example."""
-    domain = domain.lower().strip("@.")
-    if domain.isascii() or len(domain) > _LONGEST_CONVERTED:
-        return domain
-    labels = unicodedata.normalize("NFKC", domain).lower().split(".")
-    return ".".join(each if each.isascii() else f"xn--{each.encode('punycode').decode()}" for each in labels)
 
 
 def tagged_address(address: str) -> str:
     """One spelling for an address whose tag matters."""
-    local, at, domain = address.strip().lower().rpartition("@")
-    return local + at + dns_form(domain)
+    return ascii_address(address.strip().lower())
 
 
 class UserNames:
     def __init__(self, settings: Users) -> None:
-        self._domains = set(map(dns_form, settings.domains))
+        self.domains = [ascii_domain(domain.lstrip("@.")) for domain in settings.domains]
         delimiters = re.escape(settings.tag_delimiters)
         self._tag = re.compile(f"(?<=.)[{delimiters}].*" if delimiters else "(?!)", re.S)
         self._aliases = {self._plain(alias): self._plain(user) for alias, user in settings.aliases.items()}
@@ -58,7 +47,7 @@ class UserNames:
         """The name in one spelling and without its tag, before any alias or `users.domains` applies."""
         name = _SOURCE_ROUTE.sub("", name.strip().strip("<>").lower())
         local, _, domain = name.rpartition("@") if "@" in name else (name, "", "")
-        local, domain = self._tag.sub("", local.strip('"')), dns_form(domain)
+        local, domain = self._tag.sub("", local.strip('"')), ascii_domain(domain)
         return f"{local}@{domain}" if domain else local
 
     def is_only_a_domain(self, key: str) -> bool:
@@ -72,4 +61,4 @@ class UserNames:
 
     def _plain(self, name: str) -> str:
         local, _, domain = (address := self.address(name)).rpartition("@")
-        return local if local and domain in self._domains else address
+        return local if local and domain in self.domains else address

@@ -8,9 +8,9 @@ from typing import Any, get_args
 from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
-from spamd.filter.users.names import UserNames, dns_form
+from spamd.filter.users.names import UserNames
 from spamd.filter.verdict import Action, Envelope, Verdict
-from spamd.mail.headers.addresses import with_parents
+from spamd.mail.headers.addresses import ascii_domain, with_parents
 from spamd.mail.memo import Memo
 from spamd.settings.schema import RecipientPolicy, Settings
 from spamd.store.lesson import SITE
@@ -42,7 +42,7 @@ class Recipient(Struct, frozen=True, gc=False):
 class Recipients:
     def __init__(self, settings: Settings, names: UserNames) -> None:
         self._names, self._policy, self._most = names, settings.policy, settings.limits.recipients
-        self._login_domain = dns_form(next(iter(settings.users.domains), ""))
+        self._login_domain = next(iter(names.domains), "")
         self.sections = _by_scope(settings.policy.recipients, names)
         self._known = Memo(self._resolve, entries=4096, longest=_LONGEST_ADDRESS)
 
@@ -107,7 +107,7 @@ def _by_scope(sections: dict[str, RecipientPolicy], names: UserNames) -> dict[st
     for key, section in sections.items():
         is_domain = names.is_only_a_domain(key)
         if is_domain or ("@" not in key and "." in key):
-            found.setdefault("@" + dns_form(key.strip().strip("*@.")), []).append(section)
+            found.setdefault("@" + ascii_domain(key.strip().strip("*@.")), []).append(section)
         if not is_domain:
             found.setdefault(names.address(key), []).append(section)
     # A user's other addresses share what is set for one of them, unless the user's own name says otherwise.

@@ -1,7 +1,8 @@
 """The addresses in a header such as From, read in linear time however it is written."""
 
 import re
-from contextlib import suppress
+import stringprep
+import unicodedata
 
 import msgspec
 
@@ -10,7 +11,9 @@ from spamd.mail.headers.comments import masked
 from spamd.mail.memo import Memo
 
 MOST_ADDRESSES = 100
-_LONGEST_CONVERTED = 64  # IDNA takes quadratic time, and no real domain that needs it is longer.
+_LONGEST_CONVERTED = 100  # Punycode takes quadratic time, and no real domain that needs it is longer.
+# As browsers do (UTS 46), read an ideographic full stop as a dot, and drop invisible characters other than joiners.
+_IDNA_MAPPING = {0x3002: ".", **dict.fromkeys(stringprep.b1_set - {0x200C, 0x200D}, "")}
 _MOST_LABELS = 10
 
 _ATOM = r'[^\x00-\x20\x7f()<>\[\]:;@\\,"]'
@@ -54,12 +57,12 @@ def domain_of(address: str) -> str:
 
 
 def ascii_domain(domain: str) -> str:
-    """One spelling for each domain, as stored hashes cover it. By IDNA's older rules, ß becomes ss."""
+    """The domain as DNS spells it. Python's idna codec would confuse straße.example with strasse.example."""
     domain = domain.lower().rstrip(".")
-    if not domain.isascii() and len(domain) <= _LONGEST_CONVERTED:
-        with suppress(UnicodeError):
-            return domain.encode("idna").decode()
-    return domain
+    if domain.isascii() or len(domain) > _LONGEST_CONVERTED:
+        return domain
+    labels = unicodedata.normalize("NFKC", domain).lower().translate(_IDNA_MAPPING).split(".")
+    return ".".join(each if each.isascii() else f"xn--{each.encode('punycode').decode()}" for each in labels)
 
 
 def ascii_address(address: str) -> str:

@@ -39,6 +39,12 @@ def looks_like_a_list(address: str) -> bool:
     return bool(_LIST_ADDRESS.search(address))
 
 
+def possible_posters(head: Head) -> list[str]:
+    """A list that puts itself in From moves the poster's address to one of the other headers."""
+    values = (head.value(name) for name in (b"from", b"reply-to", b"cc", b"x-original-from") if name in head.first)
+    return [address for value in values for address in parse_mailboxes(value.decode(errors="replace")).addresses]
+
+
 def own_id(head: Head) -> bytes:
     found = _ID.search(head.value(b"message-id"))
     return found[1] if found else b""

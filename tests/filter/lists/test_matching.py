@@ -105,6 +105,15 @@ def test_an_international_domain_matches_in_each_form_and_matches_no_other(make_
     assert not is_denied("a@strasse.example")
 
 
+@pytest.mark.parametrize(
+    ("signer", "is_allowed"), [("strasse.example", False), ("xn--strae-oqa.example", True), ("straße.example", True)]
+)
+def test_only_an_international_domains_own_signature_vouches_for_it(make_filter, signer, is_allowed):
+    scratch = make_filter(each=0, policy={"allow": ["straße.example"], "authserv_ids": ["mx"]})
+    raw = f"Authentication-Results: mx; dkim=pass header.d={signer}\nFrom: a@straße.example\n\n".encode()
+    assert (scratch.score(raw).rule == "ALLOWED") == is_allowed
+
+
 def test_the_longer_of_a_pattern_and_a_domain_wins(make_filter):
     scratch = make_filter(each=0, policy={"allow": ["shop.xyz"], "allow_networks": ["192.0.2.1"]})
     with scratch.writer.changing():

@@ -5,7 +5,7 @@ import pytest
 
 from spamd.evaluation.scratch import Scratch
 from spamd.filter.verdict import Envelope
-from spamd.settings.schema import Feedback, Policy, Settings
+from spamd.settings.schema import Feedback, Policy, Settings, Users
 from tests.sample_mail import ham, spam
 
 SENT = "From: sales@example.org\nTo: Buyer <Buyer@Shop.example>\nMessage-ID: <1@example.org>\n{}Subject: Offer\n\nHi\n"
@@ -15,7 +15,8 @@ ANSWER = "In-Reply-To: <1@example.org>\n"
 
 @pytest.fixture
 def site():
-    scratch = Scratch(Settings(policy=Policy(authserv_ids=["mx"], deny=["denied@shop.example"])), slot_bits=16)
+    policy = Policy(authserv_ids=["mx"], deny=["denied@shop.example"])
+    scratch = Scratch(Settings(policy=policy, users=Users(domains=["example.org", "example.net"])), slot_bits=16)
     for n in range(25):
         scratch.learn(ham(100 + n), False)
         scratch.learn(spam(100 + n), True)
@@ -43,8 +44,10 @@ def rule(site, raw, user="sales"):
     ("headers", "sender", "expected"),
     [
         (ANSWER, "buyer@shop.example", "REPLY"),
-        ("REFERENCES: <0@shop.example>\r\n\t<1@example.org> <2@shop.example>\n", "desk@eu.shop.example", "REPLY"),
-        (SIGNED, "Buyer <BUYER+x@shop.example>", "CORRESPONDENT"),
+        ("REFERENCES: <0@shop.example>\r\n\t<1@example.org> <2@shop.example>\n", "buyer@shop.example", "REPLY"),
+        (SIGNED, "Buyer <BUYER@shop.example>", "CORRESPONDENT"),
+        (ANSWER, "stranger@shop.example", "LOOKS"),
+        (SIGNED + ANSWER, "stranger@shop.example", "LOOKS"),
         ("", "buyer@shop.example", "LOOKS"),
         (SIGNED, "stranger@shop.example", "LOOKS"),
         (ANSWER, "buyer@elsewhere.example", "LOOKS"),
@@ -101,14 +104,58 @@ def test_an_id_that_comes_back_from_a_list_proves_nothing(site):
     assert rule(site, spammy(ANSWER, "chess@club.example")) == "LOOKS"
 
 
-def test_an_answer_from_another_domain_is_spared_until_a_list_has_published_the_id(site):
-    words = (b"From: desk@helpdesk.example\n\n" + b" ".join(spam(1).split()[-n:]) for n in range(1, 100))
-    doubtful = next(raw for raw in (ANSWER.encode() + each for each in words) if site.score(raw).label == "spam")
+@pytest.mark.parametrize(
+    "poster", ["From: sales@example.org", "From: Sales via Chess <chess@club.example>\nReply-To: sales@example.org"]
+)
+def test_a_list_may_send_the_post_back_before_the_sweep_finds_it(site, poster):
+    echo = site.judge.read(f"{poster}\nMessage-ID: <1@example.org>\nList-Id: <chess.club.example>\n\n".encode())
+    marks = site.judge.correspondence.of_list_mail(echo.parsed.head, ["sales", "support"])
+    assert [mark.owner for mark in marks] == ["sales"]
+    store(site, marks)
+    send(site, "Cc: chess@club.example\n")
+    senders = "chess@club.example", "x@club.example", "buyer@shop.example"
+    assert [rule(site, spammy(ANSWER, sender)) for sender in senders] == ["LOOKS"] * 3
+
+
+def test_only_the_address_written_to_can_answer_however_mild_the_message(site):
+    send(site, recipients=["friend@gmail.com"])
+    senders = "friend@gmail.com", "other@gmail.com", "desk@helpdesk.example"
+    answers = (f"{ANSWER}From: {sender}\n\nThanks.\n".encode() for sender in senders)
+    assert [rule(site, raw) for raw in answers] == ["REPLY", "LOOKS", "LOOKS"]
+
+
+def test_mail_to_a_tagged_address_may_be_answered_without_the_tag(site):
+    send(site, recipients=["help+12@shop.example"])
+    rules = [rule(site, spammy(ANSWER, f"{name}@shop.example")) for name in ("help+12", "help", "help+13")]
+    assert rules == ["REPLY", "REPLY", "LOOKS"]
+
+
+@pytest.mark.parametrize("colleague", ["boss@example.org", "boss@hq.example.org", "boss@example.net"])
+def test_a_colleague_who_was_copied_needs_a_signature(site, colleague):
+    send(site, f"Cc: {colleague}\n")
+    signed = SIGNED.replace("shop.example", colleague.partition("@")[2])
+    assert [rule(site, spammy(x, colleague)) for x in (ANSWER, signed + ANSWER)] == ["LOOKS", "CORRESPONDENT"]
+
+
+def test_the_domain_that_a_user_writes_from_is_their_own_without_any_setting():
+    site = Scratch(Settings(), slot_bits=12)
+    send(site, "Cc: boss@example.org\n")
+    assert [rule(site, spammy(ANSWER, each)) for each in ("buyer@shop.example", "boss@example.org")] == ["REPLY", "NOT"]
+
+
+@pytest.mark.parametrize("sender", ["new@shop.example", "buyer+2@shop.example", '"buyer"@shop.example (again)'])
+def test_a_reported_spammer_gains_nothing_by_a_new_address(site, sender):
     send(site)
-    assert [rule(site, doubtful, user) for user in ("sales", "support")] == ["REPLY", "LOOKS"]
-    echo = site.judge.read(SENT.format("List-Id: <chess.club.example>\n").encode())
-    store(site, site.judge.correspondence.of_list_mail(echo.parsed.head, ["sales"]))
-    assert rule(site, doubtful) == "LOOKS"
+    site.learn(spammy(SIGNED + ANSWER), True, "sales")
+    assert rule(site, spammy(SIGNED + ANSWER, sender, n=2)) == "LOOKS"
+
+
+@pytest.mark.parametrize(
+    ("author", "is_own"), [("desk@example.org", True), ("x@evil.example", False), ("sales@evil.example", False)]
+)
+def test_a_strangers_message_in_sent_is_not_the_users_own(site, author, is_own):
+    raw = SENT.format("").replace("sales@example.org", author).encode()
+    assert bool(list(site.judge.correspondence.of_sent(raw, "sales", None))) == is_own
 
 
 def test_the_users_report_wins_for_that_sender_until_they_take_it_back(site):

@@ -102,7 +102,7 @@ def test_an_observation_overrules_no_report_and_is_no_correction(site, home):
 
 
 def test_sent_mail_spares_its_answers_at_once_and_is_no_lesson(site, home):
-    put(home / "writer/Maildir/.Gesendet", b"To: friend@b.example\n" + note("question"), days_old=0)
+    put(home / "writer/Maildir/.Gesendet", b"From: writer@x\nTo: friend@b.example\n" + note("question"), days_old=0)
     answer = b"From: friend@b.example\nIn-Reply-To: <question@x>\nSubject: Re: question\n\nYes.\n"
     assert as_json(site, "sweep", home)["sent"] == 1
     assert (site.call("/v1/check?user=writer", answer)["rule"], observed(site, "writer")) == ("REPLY", {})

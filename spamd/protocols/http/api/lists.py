@@ -19,7 +19,7 @@ from spamd.filter.lists.entries import (
     read_entries,
 )
 from spamd.filter.lists.matching import owners_of
-from spamd.filter.users.names import dns_form
+from spamd.mail.headers.addresses import ascii_domain
 from spamd.protocols.http.api.call import Call, Operation
 from spamd.wording import readable_domains
 
@@ -35,7 +35,7 @@ def _owner(call: Call) -> str:
     names, typed = call.service.judge.names, call.parameters.get("user")
     user, name = names.administrators_teacher(typed), (typed or "").strip().lower()
     if name.startswith(("@", "*@", ".", "*.")) or ("@" not in name and "." in name and names.address(name) != name):
-        return f"@{dns_form(name.lstrip('*'))}"
+        return f"@{ascii_domain(name.lstrip('*@.'))}"
     return user
 
 
