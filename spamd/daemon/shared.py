@@ -10,7 +10,6 @@ import numpy as np
 from spamd.daemon.sockets import BACKLOG
 from spamd.errors import ConfigError
 from spamd.learning.shared_memory import Memory, shared_array
-from spamd.mail.repeats import Repeats
 from spamd.record.trays import Trays
 from spamd.settings.schema import Settings
 
@@ -22,7 +21,6 @@ class Shared:
     def __init__(self, settings: Settings, token: str) -> None:
         self.settings, self.token = settings, token
         self.memory, self.trays = Memory(), Trays(settings.worker_count)
-        self.repeats = Repeats()
         self.beats = shared_array(2 + settings.worker_count, np.float64)  # 0 until a child is serving.
         self._published = mmap.mmap(-1, _MOST_SETTINGS_BYTES)
         self._edition = shared_array(2, np.int64)  # Its number, and its size or 0 while it is being written.

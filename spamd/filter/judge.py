@@ -21,7 +21,6 @@ from spamd.learning.shared_memory import Memory, owner_code
 from spamd.mail.identity import Identity, identify
 from spamd.mail.parsed import Parsed
 from spamd.mail.reading import Reading, read
-from spamd.mail.repeats import Repeats
 from spamd.settings.schema import SPAM_SCORE, Settings
 from spamd.store.lesson import SHOWN_CHARACTERS, SITE, Sample
 from spamd.telemetry.faults import attempt
@@ -48,11 +47,10 @@ class Message:
         key: bytes,
         tokenizer: Tokenizer,
         authserv_ids: Collection[str] = (),
-        repeats: Repeats | None = None,
     ) -> None:
         self.raw, self._subject_tag, self._key, self.tokenizer = raw, subject_tag, key, tokenizer
         self.parsed = Parsed(raw, subject_tag)
-        self.reading: Reading = read(raw, subject_tag, self.parsed, authserv_ids, repeats)
+        self.reading: Reading = read(raw, subject_tag, self.parsed, authserv_ids)
         values, bounds, traits = tokens = tokenizer.tokenize(self.reading)
         self.tokens = Tokens(values, bounds, traits | attempt(sender_traits, self.reading, tokens, key, otherwise=0))
 
@@ -102,8 +100,8 @@ class _Scan(Struct):
 
 
 class Judge:
-    def __init__(self, memory: Memory, settings: Settings, repeats: Repeats | None = None) -> None:
-        self.memory, self.policy, self._repeats = memory, settings.policy, repeats
+    def __init__(self, memory: Memory, settings: Settings) -> None:
+        self.memory, self.policy = memory, settings.policy
         self.names = UserNames(settings.users)
         self.recipients = Recipients(settings, self.names)
         self.lists = SenderLists(settings.policy, self.recipients.sections, memory.listings)
@@ -115,7 +113,7 @@ class Judge:
         key = self.memory.key[:]
         if key != self._keyed[0]:  # A cluster's store can be replaced under a running node.
             self._keyed = key, Tokenizer(key)
-        return Message(raw, self.policy.subject_tag, *self._keyed, self._authserv_ids, self._repeats)
+        return Message(raw, self.policy.subject_tag, *self._keyed, self._authserv_ids)
 
     def is_ready(self, user: str | None = None) -> bool:
         """A model that rests on one user's word judges no other user's mail."""

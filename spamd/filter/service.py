@@ -31,7 +31,6 @@ from spamd.learning.shared_memory import Memory
 from spamd.learning.users import Holdings
 from spamd.mail.identity import identify
 from spamd.mail.recognising import require_mail
-from spamd.mail.repeats import Repeats
 from spamd.mail.report_safe import unwrapped
 from spamd.settings.schema import Settings
 from spamd.store import backup
@@ -73,9 +72,7 @@ class Filter:
         learner: LearnerClient,
         recent: Recent,
         token: str,
-        repeats: Repeats | None = None,
     ) -> None:
-        self._repeats = repeats
         self.memory, self.recent, self.token, self.learner = memory, recent, token, learner
         self.listings, self.sent = StoredLists(learner), SentMail(learner)
         self._pending_reports, self._probe = 0, probe_text(token).encode()
@@ -83,7 +80,7 @@ class Filter:
 
     def configure(self, settings: Settings) -> None:
         """Called again on reload, so protocols read `settings` afresh for each message."""
-        self.settings, self.judge = settings, Judge(self.memory, settings, self._repeats)
+        self.settings, self.judge = settings, Judge(self.memory, settings)
         self._guests_judge = for_guests(self.judge)
         self._allowed_clients = Networks(settings.policy.allow_networks)
         self._traps = Traps(settings.feedback, self.judge.names, self._observe_trapped)

@@ -1,7 +1,7 @@
 """The evidence in a message's body, which owes nothing to its other headers."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import msgspec
@@ -10,21 +10,19 @@ from spamd.mail.files.calendar import add_calendar
 from spamd.mail.files.kinds import is_calendar, is_named_as_page, kind_of
 from spamd.mail.files.pdf import add_pdf
 from spamd.mail.files.web_page import add_web_page
-from spamd.mail.folding import fold, fold_lines, squeeze
+from spamd.mail.folding import cut, fold, fold_lines, squeeze
+from spamd.mail.html import add_html
 from spamd.mail.mime import Part, Tree, find_outside_base64
-from spamd.mail.page import Page
+from spamd.mail.page import MARKUP_BYTES, Page
 from spamd.mail.parsed import Parsed
-from spamd.mail.stopwatch import LAST, Stopwatch
+from spamd.mail.stopwatch import Stopwatch
 from spamd.telemetry.faults import attempt
 
-TEXT_BYTES = 3000
+_LINKED_TEXT_BYTES = 3000  # Stored lessons took URLs from this much of the text.
 BYTES_PER_LINK = 120
 LINKS_BYTES = 800
 BYTES_PER_ATTACHMENT = 120
 ATTACHMENTS_BYTES = 500
-MARKUP_BYTES = 300
-# Room for a greeting, "see attached" and a signature.
-LITTLE_CHARACTERS = 500
 
 GTUBE = "XJS*C4JDBQADN1.NSBN3*2IDNEN*GTUBE-STANDARD-ANTI-UBE-TEST-EMAIL*C.34X"
 _GTUBE = GTUBE.encode()
@@ -35,7 +33,7 @@ _URL = re.compile(rb"https?://[^ <>\"]+")
 _BARE_URL = re.compile(rb"www\.(?<![\w/.@-]www\.)[^ <>\"]+")
 
 
-class Body(msgspec.Struct, frozen=True, gc=False, array_like=True):
+class Body(msgspec.Struct, frozen=True, gc=False):
     """The bytes are folded UTF-8, each within its budget."""
 
     text: bytes
@@ -50,13 +48,14 @@ def read_body(raw: bytes, parsed: Parsed) -> Body:
     tree, reader = parsed.tree, _Reader(parsed.stopwatch)
     reader.read(tree)
     page = reader.page
-    text = fold(page.text, TEXT_BYTES)
-    urls = [url.decode().rstrip(".,;)") for url in _URL.findall(text) + _BARE_URL.findall(text)]
+    text = attempt(page.folded_text, otherwise=b"")
+    start = cut(text, _LINKED_TEXT_BYTES)
+    urls = [url.decode().rstrip(".,;)") for url in _URL.findall(start) + _BARE_URL.findall(start)]
     return Body(
         text,
         _one_per_line(chain(map(_link, page.links), urls), BYTES_PER_LINK, LINKS_BYTES),
         _one_per_line(_part_labels(tree.parts), BYTES_PER_ATTACHMENT, ATTACHMENTS_BYTES),
-        fold("".join(page.found.tags), MARKUP_BYTES) if page.found.tags else b"",
+        fold("".join(page.tags), MARKUP_BYTES) if page.tags else b"",
         reader.gtube or _has_gtube(raw, parsed.head.body_start),
         page.anchors,
     )
@@ -64,11 +63,11 @@ def read_body(raw: bytes, parsed: Parsed) -> Body:
 
 class _Reader:
     def __init__(self, stopwatch: Stopwatch) -> None:
-        self.page = Page(TEXT_BYTES, MARKUP_BYTES, stopwatch)
+        self.page = Page(stopwatch)
         self.gtube = False
         self._stopwatch = stopwatch
         self._searched = 0
-        self._says_little = self._has_calendar = self._is_late = False
+        self._calendar_values: set[bytes] = set()
 
     def read(self, tree: Tree) -> None:
         """Read what the client shows, then the files that the message leaves its reader to open."""
@@ -78,57 +77,35 @@ class _Reader:
         for part in tree.parts:
             is_file = part.is_attachment or not part.is_text or is_calendar(part) or is_named_as_page(part)
             (files if is_file else inline if part.is_shown else unshown).append(part)
-        self._each(self._read_text, inline)
-        if not tree.is_complete:
-            self._each(self._read_text, tree.loose_parts(self._stopwatch))
-        if files:
-            self._says_little = self.page.characters() < LITTLE_CHARACTERS
-            self._each(self._read_file, files)
-        if unshown:
-            self._each(self._search, unshown)
-
-    def _each(self, read: Callable[[Part], None], parts: Iterable[Part]) -> None:
-        """When the time is up, only one more is read: the last."""
-        last = None
-        for part in parts:
-            if self._stopwatch.is_past(LAST):
-                last = part
-            else:
+        shown = inline if tree.is_complete else chain(inline, tree.loose_parts(self._stopwatch))
+        for read, parts in (self._read_text, shown), (self._read_file, files), (self._search, unshown):
+            for part in self._stopwatch.within_time(parts) if parts else ():
                 attempt(read, part, otherwise=None)
-        if last and not self._is_late:
-            self._is_late = True
-            attempt(read, last, otherwise=None)
 
     def _read_text(self, part: Part) -> None:
-        page, pieces = self.page, self._decoded(part)
-        if not page.is_full():
-            if part.content_type == b"text/html":
-                page.add_html(b"".join(map(part.as_text, pieces)))
-            else:
-                page.add_text(part.as_text(piece).decode(errors="replace") for piece in pieces)
-        self._search(part, pieces)
+        utf8 = b"".join(map(part.as_text, self._decoded(part)))
+        if part.content_type == b"text/html":
+            add_html(self.page, utf8)
+        else:
+            self.page.add_text(utf8.decode(errors="replace"))
 
     def _read_file(self, part: Part) -> None:
-        page = self.page
-        # A client shows an invitation unasked.
-        kind = kind_of(part) if (self._says_little or is_calendar(part)) and not page.is_full() else ""
-        if kind == "calendar" and not self._has_calendar:  # A second is the same again, as a file to save.
-            before = page.characters()
-            add_calendar(page, b"".join(map(part.as_text, self._decoded(part))), self._stopwatch)
-            self._has_calendar = page.characters() > before
+        page, kind = self.page, kind_of(part)
+        if kind == "calendar":
+            add_calendar(page, b"".join(map(part.as_text, self._decoded(part))), self._calendar_values)
         elif kind == "page":
             add_web_page(page, part, self._decoded(part))
         elif kind == "pdf":
-            add_pdf(page, b"".join(self._decoded(part)), self._stopwatch)
-        elif part.is_text and part.is_shown and not (kind or any(page.links) or page.characters()):
-            self._read_text(part)  # It is all that there is to read.
+            add_pdf(page, b"".join(self._decoded(part)))
+        elif part.is_text and part.is_shown and (part.content_type == b"text/plain" or page.is_empty()):
+            self._read_text(part)
         else:
             self._search(part)
 
-    def _search(self, part: Part, pieces: Iterator[bytes] | None = None) -> None:
-        """Decode the rest of a text, for GTUBE's sake alone."""
+    def _search(self, part: Part) -> None:
+        """Decode a text that is not read, for GTUBE's sake alone."""
         if part.encoding and part.is_text:
-            pieces = pieces or self._decoded(part)
+            pieces = self._decoded(part)
             while self._searched < _SEARCHED_BYTES and next(pieces, None) is not None:
                 pass
 

@@ -31,12 +31,15 @@ _SPACES = re.compile(rb"   *")
 def fold(text: str, budget: int) -> bytes:
     """Return the start of `text` as one line of evidence, at most `budget` bytes of UTF-8."""
     window = budget + budget // 4
-    folded = _one_line(text[:window])
+    folded = fold_piece(text[:window])
     if len(folded) < budget and len(text) > window:
-        folded = _one_line(text[: 3 * window])
-        if len(folded) < budget and len(text) > 3 * window:
-            folded = _one_line(squeeze(text)[:window])
+        folded = fold_piece(text)
     return folded if len(folded) <= budget else cut(folded, budget).rstrip()
+
+
+def fold_piece(text: str) -> bytes:
+    """Return all of `text` as one line of evidence."""
+    return _SPACES.sub(b" ", _fold(text, _ONE_LINE)).strip()
 
 
 def fold_lines(text: str, budget: int) -> bytes:
@@ -65,10 +68,6 @@ def _composed(text: str) -> str:
     if not _LOOSE_MARK.search(text):
         return text
     return _DECOMPOSED.sub(lambda letter: unicodedata.normalize("NFC", letter[0]), text, _MOST_COMPOSED)
-
-
-def _one_line(text: str) -> bytes:
-    return _SPACES.sub(b" ", _fold(text, _ONE_LINE)).strip()
 
 
 def _fold(text: str, ascii_table: bytes) -> bytes:

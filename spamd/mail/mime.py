@@ -11,7 +11,7 @@ import msgspec
 from spamd.mail.charsets import as_utf8
 from spamd.mail.decoding import Converter, decode_parameter, decode_transfer, original_text, whole_base64
 from spamd.mail.headers.parsing import Head
-from spamd.mail.stopwatch import LAST, Stopwatch
+from spamd.mail.stopwatch import Stopwatch
 from spamd.telemetry.faults import attempt
 
 MAX_DEPTH = 40
@@ -94,7 +94,7 @@ class Part(msgspec.Struct):
         start, left_over = self.start, b""
         own = Stopwatch() if self.size > PIECE_BYTES else stopwatch
         while self.end - start > PIECE_BYTES:
-            if start - self.start > MAX_DECODED_BYTES or own.is_past(_DECODING_SECONDS) or stopwatch.is_past(LAST):
+            if start - self.start > MAX_DECODED_BYTES or own.is_up(_DECODING_SECONDS) or stopwatch.is_up():
                 start, left_over = self._line_end(self.end - PIECE_BYTES // 2), b""
                 break
             end = self._line_end(start + PIECE_BYTES // 2)
@@ -140,7 +140,7 @@ class Tree:
         """Yield whatever looks like a text part from where a limit was first met, with no regard for structure."""
         raw, position = self._raw, max(0, self._unread - _LONGEST_BOUNDARY_LINE)
         while position < len(raw):
-            if stopwatch.is_past(LAST):
+            if stopwatch.is_up():
                 position = max(position, len(raw) - _LOOSE_WINDOW_BYTES)
             found = _LOOSE_PART.search(raw, position, position + _LOOSE_WINDOW_BYTES)
             if found is None:

@@ -1,104 +1,66 @@
-"""What a reader sees of a message's text and HTML parts: words, links and the tags that shape them."""
+"""What has been read of a message's parts so far: text, links and the first tags."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from spamd.mail.armour import without_ciphertext
 from spamd.mail.bidi import as_shown
-from spamd.mail.folding import squeeze
-from spamd.mail.html.gathering import Findings, gather
-from spamd.mail.html.skimming import skim
-from spamd.mail.html.styles import BLOCK_END
-from spamd.mail.stopwatch import LAST, OutOfTime, Stopwatch
+from spamd.mail.folding import cut, fold_piece
+from spamd.mail.stopwatch import Stopwatch
 
-# Text is squeezed at most once per this many characters.
-_SLACK_CHARACTERS = 400
-_TEXT_WINDOW = 1 << 14
-_MOST_ANCHORS = 20
-_LINK_CHARACTERS = 200
-# So that padding enough to use up the time is itself evidence.
-_SKIMMED_MARK = "<too costly to read>"
+TEXT_BYTES = 1 << 18
+MARKUP_BYTES = 300
+_PIECE_CHARACTERS = 1 << 14
 
 
 class Page:
-    """Gathers parts until it holds `text_characters` of visible text."""
+    __slots__ = ("_texts", "anchors", "html_parts", "links", "markup_room", "stopwatch", "tags")
 
-    def __init__(self, text_characters: int, markup_characters: int, stopwatch: Stopwatch) -> None:
-        self.found = Findings(text_characters + _SLACK_CHARACTERS, markup_characters)
-        self.links, self._pieces = self.found.links, self.found.pieces
-        self._settled = ""
-        self._wanted = text_characters
-        self._stopwatch = stopwatch
-        self._is_in_armour = False
+    def __init__(self, stopwatch: Stopwatch) -> None:
+        self.stopwatch = stopwatch
+        self.links: dict[str, None] = {}  # Each once, in order. So are the tags.
+        self.tags: dict[str, None] = {}
+        self.anchors: list[tuple[str, str]] = []  # The target and text of the first links in HTML.
+        self.markup_room = MARKUP_BYTES
+        self.html_parts = 0
+        self._texts: list[str] = []
 
-    @property
-    def text(self) -> str:
-        return self._settled + self._unsettled()[0]
+    def add_text(self, text: str) -> None:
+        if text and not text.isspace():
+            self._texts.append(text)
 
-    @property
-    def anchors(self) -> list[tuple[str, str]]:
-        """The target and visible text of the first links in HTML. A picture has none."""
-        first = self.found.anchors[:_MOST_ANCHORS]
-        return [(link.target, as_shown("".join(link.text)[:_LINK_CHARACTERS]).strip()) for link in first]
+    def is_empty(self) -> bool:
+        return not self._texts and not any(self.links)
 
-    def is_full(self) -> bool:
-        return self.found.text_room <= 0 and self._settle() <= 0
+    def folded_text(self) -> bytes:
+        """Return all of it, or past `TEXT_BYTES` its start and its end."""
+        text = without_ciphertext("\n".join(self._texts))
+        if len(text) <= _PIECE_CHARACTERS:
+            return cut(fold_piece(as_shown(text)), TEXT_BYTES)
+        pieces = list(_pieces(text))
+        start = self._folded(pieces, TEXT_BYTES // 2)
+        end = self._folded(reversed(pieces[len(start) :]), TEXT_BYTES - sum(map(len, start)))
+        whole = b" ".join(filter(None, start + end[::-1]))
+        if len(whole) <= TEXT_BYTES:
+            return whole
+        tail = whole[1 - TEXT_BYTES // 2 :].decode(errors="ignore").encode()
+        return cut(whole, TEXT_BYTES // 2).rstrip() + b" " + tail.lstrip()
 
-    def characters(self) -> int:
-        """How much visible text there is, or at least as much as was wanted."""
-        self._settle()
-        return len(self._settled.strip())
-
-    def add_text(self, pieces: Iterable[str]) -> None:
-        for text in pieces:
-            self._add_plain(text)
-            if len(text) > _TEXT_WINDOW and self.is_full():
+    def _folded(self, pieces: Iterable[str], room: int) -> list[bytes]:
+        """Fold pieces until they fill the room or the time is up, but at least two."""
+        folded: list[bytes] = []
+        for piece in pieces:
+            if len(folded) >= 2 and (room <= 0 or self.stopwatch.is_up()):
                 break
-        self._pieces.append(BLOCK_END)
+            folded.append(fold_piece(as_shown(piece)))
+            room -= len(folded[-1])
+        return folded
 
-    def add_html(self, html: bytes) -> None:
-        done, before = 0, self._progress()
-        try:
-            for start in gather(html, self.found, self._stopwatch):
-                if self.is_full():
-                    break
-                if start > done:
-                    done, before = start, self._progress()
-        except OutOfTime:
-            # The slice in hand is skimmed from its start.
-            self._settled, self._pieces[:], self._is_in_armour, self.found.text_room = before
-            self._pieces.append(BLOCK_END)
-            self.found.tags = {_SKIMMED_MARK: None} | self.found.tags
-            for text, targets in skim(html, done, self._stopwatch):
-                self._add_plain(text)
-                self.links.update(dict.fromkeys(targets))
-                if self.is_full():
-                    break
-        self._pieces.append(BLOCK_END)
 
-    def _progress(self) -> tuple[str, list[str], bool, int]:
-        return self._settled, self._pieces.copy(), self._is_in_armour, self.found.text_room
-
-    def _add_plain(self, text: str) -> None:
-        """Add it a little at a time, while there is room. When the time is up, only its end is still read."""
-        start = 0
-        while start < len(text) and not (start and self.is_full()):
-            end = start + _TEXT_WINDOW
-            if end < len(text):
-                middle = start + _TEXT_WINDOW // 2
-                end = text.rfind("\n", middle, end) + 1 or text.rfind(" ", middle, end) + 1 or end
-            if end + _TEXT_WINDOW >= len(text) or not self._stopwatch.is_past(LAST):
-                self._pieces.append(as_shown(text[start:end]))
-                self.found.text_room -= len(self._pieces[-1])
-            start = end
-
-    def _unsettled(self) -> tuple[str, bool]:
-        return without_ciphertext(as_shown("".join(self._pieces), BLOCK_END), self._is_in_armour)
-
-    def _settle(self) -> int:
-        """Squeeze the new text, so that padding uses up no room, and return the room that is left."""
-        text, self._is_in_armour = self._unsettled()
-        self._pieces.clear()
-        self._settled += squeeze(f"[{text}]")[1:-1].removeprefix(" " if self._settled.endswith(" ") else "")
-        missing = self._wanted - len(self._settled)
-        self.found.text_room = missing + _SLACK_CHARACTERS if missing > 0 else 0
-        return self.found.text_room
+def _pieces(text: str) -> Iterator[str]:
+    start = 0
+    while start < len(text):
+        middle, end = start + _PIECE_CHARACTERS // 2, start + _PIECE_CHARACTERS
+        if end < len(text):
+            end = text.rfind("\n", middle, end) + 1 or text.rfind(" ", middle, end) + 1 or end
+        yield text[start:end]
+        start = end

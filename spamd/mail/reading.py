@@ -2,15 +2,13 @@
 
 import zlib
 from collections.abc import Collection
-from functools import partial
 
 import msgspec
 
 from spamd.mail.body import read_body
 from spamd.mail.folding import fold, fold_lines
-from spamd.mail.headers.evidence import HEADERS_BYTES, evidence_headers
+from spamd.mail.headers.evidence import HEADERS_BYTES, evidence_headers, without_spam_tags
 from spamd.mail.parsed import Parsed
-from spamd.mail.repeats import Repeats
 from spamd.mail.sender import Origin, origin_of
 from spamd.telemetry.faults import attempt
 
@@ -25,7 +23,7 @@ class Reading(msgspec.Struct, frozen=True):
     sender: str = ""
     title: bytes = b""
     headers: bytes = b""
-    text: bytes = b""
+    text: bytes = b""  # All that can be read, or past 256 KiB its start and its end.
     links: bytes = b""
     attachments: bytes = b""
     markup: bytes = b""
@@ -39,17 +37,16 @@ def read(
     subject_tag: str = "",
     parsed: Parsed | None = None,
     authserv_ids: Collection[str] = (),
-    repeats: Repeats | None = None,
 ) -> Reading:
     """Read a message, however damaged. Every delivered copy of it gives the same result."""
     parsed = parsed or Parsed(raw, subject_tag)
     head, subject, sender = parsed.head, parsed.subject, parsed.sender
-    body = repeats.body(raw, head, partial(read_body, raw, parsed)) if repeats else read_body(raw, parsed)
+    body = read_body(raw, parsed)
     headers = attempt(evidence_headers, head, subject_tag, otherwise=b"")
     return Reading(
         subject=subject,
         sender=sender,
-        title=fold(subject, SUBJECT_BYTES) + b"\n" + fold(sender, SENDER_BYTES),
+        title=fold(without_spam_tags(subject), SUBJECT_BYTES) + b"\n" + fold(sender, SENDER_BYTES),
         headers=fold_lines(headers.decode(errors="replace"), HEADERS_BYTES),
         text=body.text,
         links=body.links,

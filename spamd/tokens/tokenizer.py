@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
+from spamd.mail.folding import cut
 from spamd.mail.reading import Reading
 from spamd.telemetry.faults import attempt
 from spamd.tokens.traits import traits_of
@@ -20,6 +21,7 @@ from spamd.tokens.traits import traits_of
 # The first four hold words and pairs of words. The last two hold byte n-grams, which need no word segmenter.
 FIELDS = ("headers", "links", "structure", "text", "spelling", "title")
 HASH_BITS = 24
+HASHED_TEXT_BYTES = 3000
 SPELLING_BYTES = 1500
 GRAM_BYTES = 4
 
@@ -99,19 +101,20 @@ class Tokenizer:
         )
 
     def _hash(self, reading: Reading) -> _Hashed:
+        body = cut(reading.text, HASHED_TEXT_BYTES).rstrip()
         # A NUL, which counts as a space, closes each field.
         source = b"\0%b\0%b\0%b %b\0%b\0%b\0\0\0\0\0\0\0\0" % (
             reading.headers,
             reading.links,
             reading.attachments,
             reading.markup,
-            reading.text,
+            body,
             reading.title,
         )
         links_start = len(reading.headers) + 2
         structure_start = links_start + len(reading.links) + 1
         text_start = structure_start + len(reading.attachments) + len(reading.markup) + 2
-        title_start = text_start + len(reading.text) + 1
+        title_start = text_start + len(body) + 1
         windows = np.ndarray(len(source) - 7, "<u8", source, 0, (1,)).copy()
 
         # Moved along by one, so that the end of a run of classes is the start of the next run of bytes.
@@ -127,7 +130,7 @@ class Tokenizer:
         pairs += words[1:]
 
         # Half of all n-grams, always the same half, tell as much as all of them.
-        grams = windows[text_start : text_start + max(0, min(len(reading.text), SPELLING_BYTES) - GRAM_BYTES + 1)]
+        grams = windows[text_start : text_start + max(0, min(len(body), SPELLING_BYTES) - GRAM_BYTES + 1)]
         sampled = (grams * self._choice < _HALF).nonzero()[0]
         spelling = grams.take(sampled)
         spelling *= self._spelling

@@ -9,10 +9,11 @@ from contextlib import suppress
 from spamd.errors import BadInput
 from spamd.filter.marking import Marks
 from spamd.mail import reading
-from spamd.mail.body import ATTACHMENTS_BYTES, LINKS_BYTES, MARKUP_BYTES, TEXT_BYTES
+from spamd.mail.body import ATTACHMENTS_BYTES, LINKS_BYTES
 from spamd.mail.headers.fields import BOM, header_end, header_values
 from spamd.mail.headers.rewriting import is_verdict_header, rewrite
 from spamd.mail.identity import identify
+from spamd.mail.page import MARKUP_BYTES, TEXT_BYTES
 from spamd.protocols.milter import wire as milter_wire
 from spamd.protocols.smtp import wire as smtp_wire
 from spamd.protocols.spamc import wire as spamc_wire

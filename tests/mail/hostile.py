@@ -14,10 +14,6 @@ def numbered(template, size):
     return "".join(template.replace("N", f"{number:x}") for number in range(size // (len(template) + 3)))
 
 
-def ruled(selector, page="<div>" * 700 + "<i></i>" * 300):
-    return lambda size: f"<style>{numbered(selector + '{color:#N}', size // 2)}</style>{times(page, size // 2)}"
-
-
 def repeated(unit):
     return lambda size: times(unit, size)
 
@@ -46,23 +42,10 @@ PAGES = {
     "entities": repeated("&nbsp;&zwnj;"),
     "overrides": repeated("\u202e\u2066\u202c"),
     "distinct styles": lambda size: numbered("<i style='color:#N;margin:-Npx;font:calc(N*1em) a'> </i>", size),
-    "backtracking selectors": ruled("qN * * * * * * *, div div div div ~ * ~ * qN"),
-    "selectors that match everything": ruled("* * * * :not(qN)"),
-    "counting selectors": ruled(":nth-last-of-type(n):nth-child(n):nth-of-type(n):not(qN)", "<br>" * 1400),
-    "searching selectors": ruled(":has(qN), :has(:has(:has(qN))), :is(q * * * * *)"),
-    "long lists of selectors": lambda size: times("<style>" + "*," * 9000 + "*{color:red}</style><p><p>", size),
-    "rules that wait for ancestors": lambda size: (
-        f"<style>{numbered('.N *{color:red}', size // 2)}</style>{numbered('<i class=N></i>', size // 2)}"
-    ),
-    "many classes": lambda size: "<style>.a{color:red}</style>" + times(f"<p class='{ATTRIBUTES[:9000]}'>", size),
-    "long rules": lambda size: "<style>*{" + times("color:red;", size) + "}</style>" + "<div>" * 1000,
-    "brackets in a rule": lambda size: (
-        "<style>*{" + times("([;", size) + "color:red}</style>" + numbered("<i style=N>", 9000)
-    ),
-    "comments and escapes": lambda size: "<style>" + times("a/**/b{color:\\41'/*'}", size) + "</style>",
-    "nested conditions": lambda size: f"<style>{numbered('@media (min-width:Npx){', size)}</style>",
-    "variables that double": repeated("<i style='--a:var(--a)var(--a)var(--a);top:var(--a)'><img>"),
-    "many variables": lambda size: f"<style>*{{{numbered('--N:1;', size)}}}</style>" + "<div>" * 1000,
+    "long rules": lambda size: "<style>*{" + times("display:a;", size) + "}</style>",
+    "hidden blocks": repeated("<div style='display:none'><span hidden>" * 700 + "</div>" * 700),
+    "open links": repeated("<a href=#>" * 2000 + "</a>"),
+    "conditional comments": repeated("<!--[if mso]><p>-<!--[if a]>-->"),
 }
 
 BASE64 = "Content-Transfer-Encoding: base64\n"

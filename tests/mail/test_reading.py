@@ -4,9 +4,10 @@ import random
 import msgspec
 import pytest
 
-from spamd.mail.body import GTUBE, LINKS_BYTES, MARKUP_BYTES, TEXT_BYTES
+from spamd.mail.body import GTUBE, LINKS_BYTES
 from spamd.mail.headers.evidence import HEADERS_BYTES, MAX_UNUSUAL_HEADERS
 from spamd.mail.identity import identify
+from spamd.mail.page import MARKUP_BYTES, TEXT_BYTES
 from spamd.mail.reading import read
 from tests.mail.messages import DELIVERY_STEPS, HEADERS, TAG, html, html_part, multipart, part, plain
 
@@ -86,6 +87,36 @@ def test_a_boundary_or_gtube_is_found_at_any_distance():
     for filler in range(16_300, 16_400):
         found = read(HEADERS + multipart("mixed", part("-*" + "a" * filler + GTUBE, "image/gif"), part("hi")))
         assert (found.text, found.gtube) == (b"hi", True)
+
+
+@pytest.mark.parametrize("form", ["{} Lunch", "Re: {} Lunch", "Lunch {}"])
+@pytest.mark.parametrize(
+    "tag",
+    [
+        *["***SPAM***", "*****SPAM*****", "** Spam **", "*****SPAM(7.2)*****", "[SPAM]", "[spam 7.2]", "{Spam?}"],
+        *["[Suspected Spam]", "[JUNK]", "[SPAM-LOW]", "(Possible SPAM)", "[Spam Score: 7/5]", "[SPAM] ***SPAM***"],
+    ],
+)
+def test_another_filters_subject_tag_is_shown_but_is_no_evidence(form, tag):
+    subject = form.format(tag)
+    found, untagged = read(f"Subject: {subject}\n\n".encode()), read(f"Subject: {form.format('')}\n\n".encode())
+    assert (found.subject, found.title, found.headers) == (subject, untagged.title, untagged.headers)
+    assert found.heading != untagged.heading
+
+
+@pytest.mark.parametrize("subject", [b"Re: SPAM: Lunch", b"=?utf-8?q?Re=3A_=5BSPAM=5D_Lunch?=", b"SPAM: Re: Lunch"])
+def test_a_subject_tag_may_be_a_prefix_or_encoded(subject):
+    found = read(b"Subject: " + subject + b"\n\n")
+    assert (found.title, found.headers) == (b"re: lunch\n", b"subject: re: lunch\n")
+
+
+@pytest.mark.parametrize("subject", ["[spambayes] news", "stop spam: a guide", "[spam filters] junk mail", "*spam*"])
+def test_a_subject_about_spam_keeps_its_words(subject):
+    assert read(f"Subject: {subject}\n\n".encode()).title.decode() == subject + "\n"
+
+
+def test_claiming_to_be_in_a_thread_is_no_evidence():
+    assert read(b"In-Reply-To: <2@example.org>\nReferences: <2@example.org>\n" + plain("hi")) == read(plain("hi"))
 
 
 def test_a_subject_that_only_tagging_added_is_no_subject():

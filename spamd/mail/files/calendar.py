@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from spamd.mail.html import add_html
 from spamd.mail.page import Page
-from spamd.mail.stopwatch import LAST, Stopwatch
 
 _PROPERTY = re.compile(
     rb"\n(?i:(summary|description|location|comment|x-alt-desc|url|attach|conference)(?=[;:])"
@@ -16,24 +16,24 @@ _TAG = re.compile(rb"<(?:a|br|p|div|span|b|html)[\s/>]", re.I)
 _ESCAPES = ((b"\\\\", b"\0"), (b"\\n", b"\n"), (b"\\N", b"\n"), (b"\\,", b","), (b"\\;", b";"), (b"\0", b"\\"))
 
 
-def add_calendar(page: Page, utf8: bytes, stopwatch: Stopwatch) -> None:
+def add_calendar(page: Page, utf8: bytes, seen: set[bytes]) -> None:
+    """Values in `seen` are left out: an invitation often comes twice, and each repeat of an event says the same."""
     if len(utf8) > 2 * _END_BYTES:
         utf8 = utf8[:_END_BYTES] + utf8[-_END_BYTES:]
-    for name, value in _properties(utf8):
-        if page.is_full() or stopwatch.is_past(LAST):
+    for name, value in _properties(utf8, seen):
+        if page.stopwatch.is_up():
             return
         if name in _LINKS:
             if b":" in value:  # Or else it is a file, in base64.
                 page.links[value.decode(errors="replace")] = None
         elif _TAG.search(value):
-            page.add_html(value)
+            add_html(page, value)
         else:
-            page.add_text([value.decode(errors="replace")])
+            page.add_text(value.decode(errors="replace"))
 
 
-def _properties(utf8: bytes) -> Iterator[tuple[bytes, bytes]]:
+def _properties(utf8: bytes, seen: set[bytes]) -> Iterator[tuple[bytes, bytes]]:
     unfolded = utf8.replace(b"\r\n", b"\n").replace(b"\n ", b"").replace(b"\n\t", b"")
-    seen = set()  # Each repeat of an event says the same again.
     is_alarm = False
     for found in _PROPERTY.finditer(unfolded):
         name, value, alarm = found.groups(b"")

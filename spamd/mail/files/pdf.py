@@ -12,7 +12,6 @@ from typing import Any
 
 from spamd.mail.interrupting import run_for
 from spamd.mail.page import Page
-from spamd.mail.stopwatch import FINAL, Stopwatch
 
 MAX_SECONDS = 0.12
 _DRAWING_BYTES = 6000
@@ -24,14 +23,13 @@ _LIMITS = {
 }
 
 
-def add_pdf(page: Page, content: bytes, stopwatch: Stopwatch) -> None:
-    with stopwatch.stopped():
-        pypdf = library()
+def add_pdf(page: Page, content: bytes) -> None:
+    pypdf = library()
     texts: list[str] = []
     # It raises all kinds of error on damage. What was found until then stands.
     with suppress(Exception), pypdf.apply_configuration(**_LIMITS):
-        run_for(min(MAX_SECONDS, stopwatch.left_of(FINAL)), partial(_read, content, page.links, texts))
-    page.add_text(["".join(texts)])
+        run_for(MAX_SECONDS, partial(_read, content, page.links, texts))
+    page.add_text("".join(texts))
 
 
 def _read(content: bytes, links: dict[str, None], texts: list[str]) -> None:

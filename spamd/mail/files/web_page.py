@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from spamd.mail.charsets import as_utf8
+from spamd.mail.html import add_html
 from spamd.mail.mime import Part
 from spamd.mail.page import Page
 
@@ -21,5 +22,5 @@ def add_web_page(page: Page, part: Part, pieces: Iterator[bytes]) -> None:
     own = _OWN_CHARSET.search(first, 0, _PRESCAN_BYTES)
     label = _BYTE_ORDER_MARKS.get(first[:2]) or (own[1] if own else b"")
     html = b"".join([as_utf8(piece, label) if label else part.as_text(piece) for piece in chain([first], pieces)])
-    page.add_html(html)
+    add_html(page, html)
     page.links.update((target.decode(errors="replace"), None) for target in _REDIRECT.findall(html, 0, _SEARCHED_BYTES))

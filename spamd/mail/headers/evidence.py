@@ -2,6 +2,7 @@
 
 import re
 
+from spamd.mail.decoding import decode_header
 from spamd.mail.headers.parsing import LONGEST_NAME, SHORT_LINE, Head
 from spamd.mail.headers.rewriting import untagged
 from spamd.mail.memo import Memo
@@ -27,7 +28,9 @@ _BLOBS = (
     rb"(?:x-)?(?:dkim|domainkey|arc)-[\w-]*|x-(?:ms|microsoft|google|gm|exchange|ymail|sonic|yahoo|eop)[\w-]*"
     rb"|x-(?:sg-e?id|entity-id|message-info|message-delivery|incoming[\w-]*)|autocrypt|(?:x-)?face"
 )
-_IGNORED = re.compile(b"|".join([_DELIVERY, _FILTERS, _MAIL_CLIENTS, _BLOBS]))
+# Anyone can type these, so they must earn no trust.
+_THREAD = rb"in-reply-to|references"
+_IGNORED = re.compile(b"|".join([_THREAD, _DELIVERY, _FILTERS, _MAIL_CLIENTS, _BLOBS]))
 _is_evidence = Memo[bytes, bool](
     lambda name: len(name) <= LONGEST_NAME and not _IGNORED.fullmatch(name), entries=4096, longest=LONGEST_NAME
 )
@@ -35,8 +38,36 @@ _is_evidence = Memo[bytes, bool](
 # These are never crowded out by junk headers.
 _USUAL = frozenset(
     {b"from", b"subject", b"to", b"reply-to", b"date", b"message-id", b"content-type", b"mime-version", b"x-mailer"}
-    | {b"user-agent", b"sender", b"cc", b"in-reply-to", b"list-id", b"list-unsubscribe", b"content-transfer-encoding"}
+    | {b"user-agent", b"sender", b"cc", b"list-id", b"list-unsubscribe", b"content-transfer-encoding"}
 )
+
+_SPAM_WORDS = (
+    r"(?:(?:suspected|suspect|possible|possibly|probable|probably|potential|likely|maybe|marked[ ]as)[ _-])?"
+    r"(?:spam|junk|bulk|phish(?:ing)?)"
+    r"(?:[ _:-]{0,2}(?:e?-?mail|message|score|low|med|medium|high|detected|suspected|warning|alert|verdacht))?"
+)
+_SPAM_TAG = re.compile(
+    rf"""(?: [\[{{(][ *!?]{{0,9}} {_SPAM_WORDS} (?:[ \d.,:=/?!*#%+-]|\([\d./ ]{{1,12}}\)){{0,30}}+ [\]}})]  # [SPAM 7.2]
+           | [*+#]{{2,9}}+[ ]? {_SPAM_WORDS} [ \d.,:=/?!()]{{0,20}}+ [*+#]{{2,9}}+  # ***SPAM***
+           | (?:^|(?<=:[ ])) {_SPAM_WORDS} \??:  # SPAM:, also after Re:
+         ) :?\s*+""",
+    re.I | re.X,
+)
+
+
+def without_spam_tags(subject: str) -> str:
+    """Another filter's tag stays in the subject of every reply, and would teach spamd that filter's mistakes."""
+    lower = subject.lower()
+    is_tagged = "spam" in lower or "junk" in lower or "bulk" in lower or "phish" in lower
+    return _SPAM_TAG.sub("", subject) if is_tagged else subject
+
+
+def _untagged_subject(value: bytes) -> bytes:
+    """It stays encoded, unless a tag is inside an encoded word."""
+    value = without_spam_tags(value.decode("latin-1")).encode("latin-1")
+    if b"=?" in value and (plain := without_spam_tags(decoded := decode_header(value))) != decoded:
+        return plain.encode()
+    return value
 
 
 def evidence_headers(head: Head, subject_tag: str) -> bytes:
@@ -49,7 +80,7 @@ def evidence_headers(head: Head, subject_tag: str) -> bytes:
                 continue
             unusual += 1
         if name == b"subject":
-            value = untagged(head.value(name), subject_tag)
+            value = _untagged_subject(untagged(head.value(name), subject_tag))
             if not value:  # Tagging gives a subject to a message that had none.
                 continue
         elif len(value) >= SHORT_LINE:

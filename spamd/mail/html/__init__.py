@@ -1,1 +1,0 @@
-"""The text and links that HTML really shows."""
