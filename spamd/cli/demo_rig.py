@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 from aiosmtpd.controller import Controller
 
 from spamd.errors import SpamdError, TryLater
-from spamd.protocols.spamc.client import Client, NotRunning
+from spamd.protocols.client import Client, NotRunning
 from spamd.settings.loading import load
 
 HOST = "127.0.0.1"

@@ -9,8 +9,7 @@ from typing import Any
 from spamd.cli.output import warn
 from spamd.mailboxes.files import Item, read_messages
 from spamd.mailboxes.walking import Purpose, walk
-from spamd.protocols.batches import batches, packed
-from spamd.protocols.spamc.client import Client, Reply
+from spamd.protocols.client import Client, Reply, batches, packed
 from spamd.wording import printable
 
 _IN_FLIGHT = 3  # Enough to keep the workers reading while the learner commits.

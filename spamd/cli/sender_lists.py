@@ -9,7 +9,7 @@ import click
 from spamd.cli.options import Verbs, config_option, json_option, user_option
 from spamd.cli.output import print_json, warn
 from spamd.errors import BadInput
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.wording import printable
 

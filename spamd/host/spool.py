@@ -24,8 +24,7 @@ from spamd.filter.access.callers import accounts_teacher
 from spamd.filter.users.names import UserNames
 from spamd.host.installation import spool_folder
 from spamd.planted_links import as_account
-from spamd.protocols.http.client import RemoteClient
-from spamd.protocols.spamc.client import ask_spamc
+from spamd.protocols.client import Client, ask_spamc
 from spamd.settings.schema import Settings
 
 MOST_REPORTS = 10_000  # For each account.
@@ -159,7 +158,7 @@ def _remove(folder: Path, names: list[str]) -> None:
 
 def _deliverer(settings: Settings) -> _Deliver:
     """Call this as root, who alone can read the secret, and what it returns as the account that made the report."""
-    remote, names = RemoteClient(settings) if settings.feedback.server else None, UserNames(settings.users)
+    remote, names = Client(settings, remote=True) if settings.feedback.server else None, UserNames(settings.users)
 
     def deliver(label: str, user: str, message: bytes) -> None:
         if remote:

@@ -128,5 +128,5 @@ def test_what_hooks_run_imports_nothing_heavy(ready, command):
     line = [sys.executable, "-X", "importtime", "-m", "spamd", *command, "--config", ready.config]
     run = subprocess.run(line, input=ham(3), capture_output=True, check=True)
     imported = {row.rpartition("|")[2].strip() for row in run.stderr.decode().splitlines()}
-    assert "spamd.protocols.spamc.client" in imported
+    assert "spamd.protocols.client" in imported
     assert not imported & {"numpy", "rich", "asyncio", "ssl", "email", "sqlite3", "difflib"}

@@ -9,7 +9,7 @@ import pytest
 
 from spamd.cli.times import parse_since
 from spamd.errors import BadInput
-from spamd.protocols.spamc.client import ask_spamc
+from spamd.protocols.client import ask_spamc
 from tests.cli.commands import as_json, digest, on_terminal
 from tests.daemon_process import Daemon
 from tests.mailboxes.test_files import write

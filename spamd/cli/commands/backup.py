@@ -13,7 +13,7 @@ from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json, warn
 from spamd.errors import BadInput, SpamdError, StoreDamaged, TryLater
 from spamd.planted_links import as_owner_of, refuse_links
-from spamd.protocols.spamc.client import Client, NotRunning
+from spamd.protocols.client import Client, NotRunning
 from spamd.settings.loading import load
 from spamd.settings.schema import Settings
 from spamd.store.backup import check, dump

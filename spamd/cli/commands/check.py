@@ -9,7 +9,7 @@ from spamd.cli.messages import answers, read_paths
 from spamd.cli.options import config_option, json_option, paths_argument, user_option
 from spamd.cli.output import print_json, verdict_line, warn
 from spamd.mailboxes.files import Item
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.wording import printable
 

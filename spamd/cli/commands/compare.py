@@ -9,7 +9,7 @@ from spamd.cli.output import print_json
 from spamd.cli.recorded_verdicts import MOST_FOUND, coverage
 from spamd.cli.times import since_option, until_option
 from spamd.mail.headers.other_filters import FILTERS
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.wording import moment, printable
 

@@ -7,7 +7,7 @@ from spamd.cli.options import config_option, json_option, paths_argument, user_o
 from spamd.cli.output import print_json, verdict_line
 from spamd.cli.recorded_verdicts import bulleted
 from spamd.errors import BadInput
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.wording import printable
 

@@ -8,7 +8,7 @@ from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
 from spamd.cli.recorded_verdicts import MOST_FOUND, coverage, described
 from spamd.cli.times import since_option, until_option
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 
 _VERDICTS = click.Choice(["ham", "unsure", "spam"], case_sensitive=False)

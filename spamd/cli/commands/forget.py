@@ -6,7 +6,7 @@ from spamd.cli.messages import answers, peek, read_paths
 from spamd.cli.options import config_option, json_option, paths_argument, user_option
 from spamd.cli.tally import Tally
 from spamd.mailboxes.files import total_bytes
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 
 

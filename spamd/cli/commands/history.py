@@ -7,7 +7,7 @@ import click
 from spamd.cli.lesson_selection import MOST_LISTED, selection, selection_options, summary, table
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 
 _LISTED = 50

@@ -14,7 +14,7 @@ from spamd.cli.tally import Tally
 from spamd.errors import SpamdError
 from spamd.mailboxes.files import fit_to_teach, total_bytes
 from spamd.mailboxes.walking import inboxes
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.wording import lessons_needed, printable
 

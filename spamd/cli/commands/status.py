@@ -10,7 +10,7 @@ from spamd import __version__
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
 from spamd.errors import TryLater
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.wording import MAIL_KINDS, count_of, lessons_needed, listed, moment, printable
 

@@ -15,8 +15,7 @@ from spamd.host.sweep.run import Outcome, Sweep
 from spamd.mailboxes.dovecot import Dovecot
 from spamd.mailboxes.filing import Mailbox
 from spamd.mailboxes.maildirs import find_maildirs
-from spamd.protocols.http.client import RemoteClient
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.wording import count_of, printable
 
@@ -45,7 +44,7 @@ def command(
     if roots and dovecot_config:
         raise click.UsageError("Give ROOT or --dovecot-config, not both.")
     settings = load(config)
-    client = RemoteClient(settings) if settings.feedback.server else Client(settings)
+    client = Client(settings, remote=True)
     sweep = Sweep(client, lambda text: warn(printable(text)), _progress)
     if not dovecot_config and os.path.isdir(noted := setup_folder(settings) / "dovecot"):
         dovecot_config = str(noted.resolve() / "dovecot.conf")

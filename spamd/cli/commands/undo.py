@@ -8,7 +8,7 @@ from spamd.cli.confirming import confirmed
 from spamd.cli.lesson_selection import selection, selection_options, summary, table
 from spamd.cli.options import config_option, json_option
 from spamd.cli.output import print_json
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 
 _PREVIEWED = 20

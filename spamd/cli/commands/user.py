@@ -9,7 +9,7 @@ from spamd.cli.columns import columns
 from spamd.cli.confirming import confirmed
 from spamd.cli.options import Verbs, config_option, json_option
 from spamd.cli.output import print_json
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.wording import count_of, printable
 

@@ -19,7 +19,7 @@ from spamd.host.doctor import (
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import SERVICE, Installation
 from spamd.host.setup.servers import Servers
-from spamd.protocols.spamc.client import Client, NotRunning
+from spamd.protocols.client import Client, NotRunning
 
 _AS_ROOT = "Run `spamd doctor` as root."
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from spamd.errors import SpamdError
 from spamd.filter.lists.entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
 from spamd.host.doctor.findings import Finding
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.schema import Settings
 
 

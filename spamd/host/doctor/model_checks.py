@@ -7,7 +7,7 @@ from typing import Any
 from spamd.errors import SpamdError, StoreDamaged
 from spamd.host.doctor.findings import Finding
 from spamd.planted_links import as_owner_of
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.schema import Settings
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import journal_path

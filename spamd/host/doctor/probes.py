@@ -16,8 +16,8 @@ from spamd.host.doctor.findings import Finding
 from spamd.host.installation import destination
 from spamd.host.setup.postfix.config import next_hop
 from spamd.planted_links import read_token
+from spamd.protocols.client import ask_spamc, connect
 from spamd.protocols.milter.wire import Decoder, packet
-from spamd.protocols.spamc.client import ask_spamc, connect
 from spamd.settings.schema import Address, Settings
 
 _SECONDS = 10

@@ -6,7 +6,7 @@ from typing import Any
 from spamd.errors import SpamdError
 from spamd.host.doctor.findings import Finding
 from spamd.host.installation import SERVICE, Installation
-from spamd.protocols.http.client import RemoteClient
+from spamd.protocols.client import Client
 from spamd.wording import count_of, moment
 
 
@@ -21,7 +21,7 @@ def last(host: Installation, status: dict[str, Any], *, has_dovecot: bool) -> It
 
 def remote_daemon(host: Installation) -> Iterator[Finding]:
     try:
-        RemoteClient(host.settings).call("sweep/begin", b"[]")
+        Client(host.settings, remote=True).call("sweep/begin", b"[]")
     except SpamdError as error:
         remedy = "Check feedback.server here, listen.http on the daemon's host, and feedback.secret_file on both."
         yield Finding("fail", "daemon", str(error), remedy)

@@ -13,7 +13,7 @@ from spamd.host.setup.other_filters import OtherFilter
 from spamd.host.setup.postfix import neighbours
 from spamd.host.setup.servers import Servers
 from spamd.host.setup.steps import Step
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client
 from spamd.settings.editing import written_value
 from spamd.wording import listed
 

@@ -16,9 +16,7 @@ from spamd.host.sweep.sessions import Sessions
 from spamd.mail.recognising import ENCRYPTED
 from spamd.mailboxes.files import Item
 from spamd.mailboxes.filing import Mailbox
-from spamd.protocols.batches import batches, packed
-from spamd.protocols.http.client import RemoteClient
-from spamd.protocols.spamc.client import Client
+from spamd.protocols.client import Client, batches, packed
 from spamd.telemetry.last_sweep import LastSweep
 
 _MOST_NAMED = 20
@@ -42,7 +40,7 @@ class Outcome(Struct):
 class Sweep:
     """A mailbox that fails costs only itself. If the daemon fails, the next run starts over."""
 
-    def __init__(self, client: Client | RemoteClient, warn: Callable[[str], None], progress: Progress) -> None:
+    def __init__(self, client: Client, warn: Callable[[str], None], progress: Progress) -> None:
         self._client, self._warn, self._progress = client, warn, progress
         self._failed: set[Mailbox] = set()
         self._sessions = Sessions(self._fail_once)

@@ -3,19 +3,13 @@
 import asyncio
 from collections.abc import AsyncGenerator, Callable, Mapping
 from functools import partial
-from urllib.parse import parse_qsl
 
-import msgspec
-
-from spamd.errors import NotAllowed, SpamdError
-from spamd.filter.access.permissions import has_secret, has_token
+from spamd.errors import SpamdError
 from spamd.filter.service import Filter, assemble
+from spamd.protocols.api.dispatch import Dispatch
 from spamd.protocols.connection import Connection, too_large
 from spamd.protocols.connection_limits import ConnectionLimiter
 from spamd.protocols.http import wire
-from spamd.protocols.http.api import dovecot
-from spamd.protocols.http.api.call import Call, Operation
-from spamd.protocols.http.api.operations import OPERATIONS
 from spamd.protocols.http.console import console_file
 from spamd.protocols.http.wire import JSON, HttpError, Request
 from spamd.telemetry import health
@@ -28,7 +22,7 @@ def listener(service: Filter, limiter: ConnectionLimiter, interface: str) -> Cal
 
 class _HttpConnection(Connection):
     _request: Request | None = None  # Being received or answered.
-    _operation: Operation | None = None
+    _operation: Dispatch | None = None
     _next_error: SpamdError | None = None  # In what came behind the request being answered.
     _received = 0
     _is_answering = False
@@ -98,16 +92,9 @@ class _HttpConnection(Connection):
         methods = ["GET", "HEAD"]
         if request.path.startswith("/v1/"):
             scheme, _, token = request.headers.get(b"authorization", b"").decode("latin-1").partition(" ")
-            is_administrator = has_token(self.service, token)
-            if scheme.lower() != "bearer" or not (is_administrator or has_secret(self.service, token)):
-                cause = "Send the token in state_dir as `Authorization: Bearer TOKEN`."
-                raise HttpError(401, cause, {"WWW-Authenticate": "Bearer"})
-            if not (is_administrator or request.path[4:] in dovecot.OPERATIONS):
-                raise NotAllowed("This secret allows only users' reports and the sweep.")
-            self._operation = OPERATIONS.get(request.path[4:])
-            if not self._operation:
-                raise HttpError(404, "There is no such operation.")
-            methods = [self._operation.method]
+            target = f"{request.path[4:]}?{request.query}"
+            self._operation = Dispatch(self.service, target, token if scheme.lower() == "bearer" else "")
+            methods = [self._operation.operation.method]
         if request.method not in methods:
             raise HttpError(405, f"Use {methods[0]} here.", {"Allow": ", ".join(methods)})
         if request.headers.get(b"content-encoding", b"identity").lower() != b"identity":
@@ -136,16 +123,14 @@ class _HttpConnection(Connection):
         except Exception as error:
             self.fail(error)
 
-    async def _operate(self, request: Request, operation: Operation) -> None:
-        parameters = dict(parse_qsl(request.query, keep_blank_values=True)) if request.query else {}
-        teacher, body = self.service.judge.names.administrators_teacher, await assemble(self.chunks)
-        result = await operation.perform(Call(self.service, "http", "http", parameters, body, teacher))
+    async def _operate(self, request: Request, operation: Dispatch) -> None:
+        result = await operation.run(await assemble(self.chunks))
         if isinstance(result, AsyncGenerator):
             headers = JSON | {"Content-Type": "application/octet-stream"}
             await self.stream(wire.head(200, headers, None, keep_alive=request.keep_alive), result, wire.chunk)
             await self.send(wire.chunk(b""))
         else:
-            await self._reply(request, 200, JSON, msgspec.json.encode(result))
+            await self._reply(request, 200, JSON, result)
 
     async def _page(self, path: str) -> tuple[int, Mapping[str, str], bytes]:
         if path == "/metrics":

@@ -116,4 +116,6 @@ def chunk(piece: bytes) -> bytes:
 def refusal(error: SpamdError) -> bytes:
     body = msgspec.json.encode({"error": str(error)})
     headers = {**JSON, **(error.headers if isinstance(error, HttpError) else {})}
+    if error.http_status == 401:
+        headers["WWW-Authenticate"] = "Bearer"
     return head(error.http_status, headers, len(body), keep_alive=False) + body

@@ -3,21 +3,17 @@
 import asyncio
 import time
 import zlib
-from collections.abc import AsyncGenerator, Callable
+from collections.abc import Callable
 from functools import partial
-from urllib.parse import parse_qsl
-
-import msgspec
 
 from spamd.errors import NotAllowed, SpamdError, TooLarge
 from spamd.filter import delivery
-from spamd.filter.access.permissions import has_token, spamc_teacher_for, teacher_for
+from spamd.filter.access.permissions import spamc_teacher_for
 from spamd.filter.service import INLINE_BYTES, Filter, assemble
 from spamd.filter.verdict import Envelope, Explanation, Verdict
+from spamd.protocols.api.dispatch import Dispatch
 from spamd.protocols.connection import Connection, too_large
 from spamd.protocols.connection_limits import ConnectionLimiter
-from spamd.protocols.http.api.call import Call
-from spamd.protocols.http.api.operations import OPERATIONS
 from spamd.protocols.spamc import wire
 from spamd.protocols.spamc.wire import ProtocolError, Request
 
@@ -209,25 +205,15 @@ class _SpamcConnection(Connection):
 
     async def _call(self, request: Request, raw: bytes) -> None:
         """Our own verb: `Operation: NAME?QUERY` does what /v1/NAME does over HTTP. The reply runs until the close."""
-        name, _, query = (request.text(b"operation") or "").partition("?")
         if self.seat.caller.address:
             raise NotAllowed("CALL works only on the Unix socket.")
-        if not (operation := OPERATIONS.get(name)):
-            raise ProtocolError("Unknown operation. Is the daemon older than this command? Restart it")
-        is_administrator = has_token(self.service, request.text(b"token") or "")
-        if operation.for_administrator and not is_administrator:
-            raise NotAllowed(
-                "This needs state_dir/token. Run it as root or the daemon's account; if the file is gone, restart."
-            )
-        teacher = partial(teacher_for, self.service, self._caller)
-        parameters = dict(parse_qsl(query, keep_blank_values=True))
-        caller = None if is_administrator else self.seat.caller
-        result = await operation.perform(Call(self.service, self.interface, "cli", parameters, raw, teacher, caller))
-        if isinstance(result, AsyncGenerator):
+        target, token = request.text(b"operation") or "", request.text(b"token") or ""
+        result = await Dispatch(self.service, target, token, self.seat.caller).run(raw)
+        if isinstance(result, bytes):
+            self._finish(wire.OK + b"\r\n", result)
+        else:
             await self.stream(wire.OK + b"\r\n", result, bytes)
             self._finish()
-        else:
-            self._finish(wire.OK + b"\r\n", msgspec.json.encode(result))
 
     def _finish(self, *reply: bytes | memoryview) -> None:
         self._is_complete = True

@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from spamd.protocols.http.api.operations import OPERATIONS
+from spamd.protocols.api.dispatch import OPERATIONS
 from tests.cli.commands import as_json
 from tests.daemon_process import Daemon, free_port
 from tests.host.sweep.filed_mail import note, observed, put

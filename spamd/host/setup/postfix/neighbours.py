@@ -10,7 +10,7 @@ from spamd.host.installation import ask, read_text
 from spamd.host.setup.other_filters import OtherFilter, name_in
 from spamd.host.setup.postfix.config import FILTERS, Config, entries, expanding_aliases, leads_to_spamd, name_of, words
 from spamd.host.setup.steps import Step
-from spamd.protocols.spamc.client import connect
+from spamd.protocols.client import connect
 from spamd.settings.schema import Address, Settings
 
 MILTERS = ("smtpd_milters", "non_smtpd_milters")

@@ -20,7 +20,7 @@ class Call(NamedTuple):
     parameters: Mapping[str, str]
     body: bytes
     teacher_for: Callable[[str | None], str]  # Maps the `user` parameter, or raises NotAllowed.
-    caller: Caller | None = None  # Unless it has shown the token.
+    caller: Caller | None  # None if it has shown the token or the secret.
 
     def envelope(self) -> Envelope:
         user, caller, callers = self.parameters.get("user"), self.caller, self.service.callers
@@ -51,3 +51,4 @@ class Operation(NamedTuple):
     method: Literal["GET", "POST"]
     perform: Callable[[Call], Awaitable[Any]]  # Gives a value for JSON, or an iterator of a file's bytes.
     for_administrator: bool = False  # Needs the token on the socket too.
+    takes_secret: bool = False  # Over HTTP, the secret of a Dovecot on another host will do for the token.

@@ -20,11 +20,11 @@ from spamd.filter.lists.entries import (
 )
 from spamd.filter.lists.matching import owners_of
 from spamd.mail.headers.addresses import ascii_domain
-from spamd.protocols.http.api.call import Call, Operation
+from spamd.protocols.api.call import Call, Operation
 from spamd.wording import readable_domains
 
 
-class _Entry(Struct, gc=False):
+class _Row(Struct, gc=False):
     entry: str
     user: str  # Empty for everyone.
     in_settings: bool
@@ -95,11 +95,11 @@ async def _list(list_name: SenderList, call: Call) -> Any:
     stored = [listing for name in names for listing in await call.service.listings.entries(name)]
     in_settings, search = call.service.judge.lists.in_settings(list_name), call.parameters.get("search", "").lower()
 
-    def rows() -> list[_Entry]:
+    def rows() -> list[_Row]:
         found = {(owner or each.owner, each.value, False) for each in stored if each.list_name == list_name}
         scopes = [scope for scope in in_settings if is_all or scope in names]
         found |= {(owner or scope, entry, True) for scope in scopes for entry in in_settings[scope]}
-        return [_Entry(entry, user, fixed) for user, entry, fixed in sorted(found) if _shows(f"{entry} {user}", search)]
+        return [_Row(entry, user, fixed) for user, entry, fixed in sorted(found) if _shows(f"{entry} {user}", search)]
 
     entries = await asyncio.to_thread(rows)
     shown = entries[: call.number("limit", len(entries))]

@@ -1,14 +1,21 @@
-"""Operations that teach, list and remove lessons."""
+"""Operations that teach, list and remove lessons, and those that `spamd sweep` calls."""
 
+import asyncio
+import time
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
-from spamd.errors import BadInput
+from spamd.errors import BadInput, TryLater
+from spamd.filter.teaching import sweeping
 from spamd.learning.history import Selection
-from spamd.protocols.http.api.call import Call, Operation
+from spamd.protocols.api.call import Call, Operation
 from spamd.store.lesson import Label
+from spamd.telemetry import last_sweep
+from spamd.telemetry.log import log
+
+T = TypeVar("T")
 
 
 def _selection(call: Call) -> Selection:
@@ -54,6 +61,39 @@ async def _undo(call: Call) -> Any:
     return await call.service.undo(_selection(call), call.number("limit", 100))
 
 
+async def _report(label: Label, call: Call) -> Any:
+    """Always a user's, and answered with no score, which would show what others have taught."""
+    user = call.teacher_for(call.parameters.get("user", ""))
+    return {"outcome": (await call.service.learn(call.body, label, user, call.source)).outcome}
+
+
+def _decoded(call: Call, kind: type[T]) -> T:
+    try:
+        return msgspec.json.decode(call.body, type=kind)
+    except (msgspec.DecodeError, UnicodeError) as error:
+        raise BadInput(f"Bad body: {error}.") from None
+
+
+async def _begin_sweep(call: Call) -> Any:
+    return await sweeping.terms(call.service, _decoded(call, list[str]))
+
+
+async def _observe(label: Label | None, call: Call) -> Any:
+    name, moves_only = call.parameters.get("user", ""), bool(call.number("moves_only", 0))
+    return await sweeping.observe(call.service, call.messages(), label, name, moves_only=moves_only)
+
+
+async def _end_sweep(call: Call) -> Any:
+    sweep = msgspec.structs.replace(_decoded(call, last_sweep.LastSweep), time=int(time.time()))
+    try:
+        await asyncio.to_thread(last_sweep.save, call.service.settings.state_dir, sweep)
+    except OSError as error:
+        raise TryLater(f"The sweep's lessons are stored, but its time could not be: {error.strerror}.") from None
+    last_sweep.publish(sweep)
+    log("sweep", **{name: value for name, value in msgspec.structs.asdict(sweep).items() if name != "time"})
+    return sweep
+
+
 OPERATIONS = {
     "learn/ham": Operation("POST", partial(_learn, "ham")),
     "learn/spam": Operation("POST", partial(_learn, "spam")),
@@ -63,4 +103,11 @@ OPERATIONS = {
     "bulk/forget": Operation("POST", _forget_many),
     "history": Operation("GET", _history, for_administrator=True),
     "undo": Operation("POST", _undo, for_administrator=True),
+    "report/ham": Operation("POST", partial(_report, "ham"), takes_secret=True),
+    "report/spam": Operation("POST", partial(_report, "spam"), takes_secret=True),
+    "sweep/begin": Operation("POST", _begin_sweep, for_administrator=True, takes_secret=True),
+    "sweep/ham": Operation("POST", partial(_observe, "ham"), for_administrator=True, takes_secret=True),
+    "sweep/spam": Operation("POST", partial(_observe, "spam"), for_administrator=True, takes_secret=True),
+    "sweep/sent": Operation("POST", partial(_observe, None), for_administrator=True, takes_secret=True),
+    "sweep/end": Operation("POST", _end_sweep, for_administrator=True, takes_secret=True),
 }

@@ -1,14 +1,16 @@
-"""Operations on all that is kept about a user: in the store, and in the record of verdicts."""
+"""Operations that look after the daemon, its store, and what is kept about a user."""
 
+from collections.abc import AsyncIterator
 from typing import Any
 
 from msgspec.structs import asdict
 
 from spamd.errors import BadInput
 from spamd.filter.lookup.user_changes import change_verdicts
+from spamd.filter.overview import overview
 from spamd.learning import requests
 from spamd.learning.users import Holdings
-from spamd.protocols.http.api.call import Call, Operation
+from spamd.protocols.api.call import Call, Operation
 
 _PATIENCE_SECONDS = 600
 
@@ -25,7 +27,7 @@ def _total(stored: dict[str, Holdings]) -> dict[str, int]:
     return {field: sum(getattr(held, field) for held in stored.values()) for field in Holdings.__struct_fields__}
 
 
-async def _list(call: Call) -> Any:
+async def _list_users(call: Call) -> Any:
     stored = await call.service.stored_names(_named(call, "user")[1] if "user" in call.parameters else None)
     user_of = call.service.judge.names.user
     return {"users": [{"name": name, "user": user_of(name), **asdict(held)} for name, held in stored.items()]}
@@ -55,8 +57,24 @@ async def _erase(call: Call) -> Any:
     return {"user": user, **_total(stored), "verdicts": verdicts}
 
 
+async def _status(call: Call) -> Any:
+    await call.service.recent.settle()
+    return overview(call.service, await call.service.status())
+
+
+async def _backup(call: Call) -> AsyncIterator[bytes]:
+    return call.service.backup()
+
+
+async def _verify(call: Call) -> Any:
+    return {"lessons": await call.service.verify()}
+
+
 OPERATIONS = {
-    "users": Operation("GET", _list, for_administrator=True),
+    "users": Operation("GET", _list_users, for_administrator=True),
     "users/rename": Operation("POST", _rename, for_administrator=True),
     "users/erase": Operation("POST", _erase, for_administrator=True),
+    "status": Operation("GET", _status, for_administrator=True),
+    "backup": Operation("GET", _backup, for_administrator=True),
+    "verify": Operation("GET", _verify, for_administrator=True),
 }
