@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spamd.evaluation.scratch import Scratch
-from spamd.mail.headers.fields import header_end
+from spamd.mail.headers.parsing import header_end
 from spamd.mail.reading import read
 from spamd.mailboxes.files import read_index
 

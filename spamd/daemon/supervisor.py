@@ -22,7 +22,7 @@ from spamd.daemon.children import Child
 from spamd.daemon.shared import LEARNER, Shared
 from spamd.daemon.sockets import bind_all, close_all
 from spamd.errors import ConfigError
-from spamd.mail.files import pdf
+from spamd.mail.body import pdf
 from spamd.planted_links import refuse_links
 from spamd.settings.addresses import settle_addresses
 from spamd.settings.loading import load

@@ -8,7 +8,7 @@ from email.utils import mktime_tz, parsedate_tz
 from typing import IO, NamedTuple
 
 from spamd.errors import BadInput, TryLater
-from spamd.mail.headers.fields import BOM, header_values
+from spamd.mail.headers.parsing import BOM, header_values
 from spamd.mailboxes.files import Item, fit_to_teach, read_index, read_messages
 
 _DATE_BYTES = 200

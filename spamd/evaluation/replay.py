@@ -12,7 +12,7 @@ from spamd.bayes.measures import Confusion, Roc
 from spamd.errors import BadInput
 from spamd.evaluation.labelled_mail import Mail
 from spamd.evaluation.scratch import Scratch
-from spamd.mail.report_safe import unwrapped
+from spamd.mail.unwrapping import unwrapped
 from spamd.settings.schema import SPAM_SCORE, Settings
 from spamd.store.sqlite import KEY_BYTES
 

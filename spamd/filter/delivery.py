@@ -12,8 +12,8 @@ import re
 from spamd.filter.judge import Message
 from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Envelope, Verdict
-from spamd.mail.headers.fields import header_values
 from spamd.mail.headers.other_filters import is_our_status
+from spamd.mail.headers.parsing import header_values
 from spamd.settings.schema import Policy
 
 INTERFACE = "delivery"

@@ -2,7 +2,7 @@
 
 import hashlib
 
-from spamd.mail.body import GTUBE
+from spamd.mail.body.parts import GTUBE
 
 
 def probe_text(token: str) -> str:

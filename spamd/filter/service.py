@@ -31,7 +31,7 @@ from spamd.learning.shared_memory import Memory
 from spamd.learning.users import Holdings
 from spamd.mail.identity import identify
 from spamd.mail.recognising import require_mail
-from spamd.mail.report_safe import unwrapped
+from spamd.mail.unwrapping import unwrapped
 from spamd.settings.schema import Settings
 from spamd.store import backup
 from spamd.store.lesson import LABELS, Label, Sample

@@ -5,8 +5,8 @@ import re
 
 from spamd.bayes.traits import FORGED, NOTICE, VOUCHER_SHIFT, answer
 from spamd.mail.domains import registered_domain
-from spamd.mail.folding import fold
 from spamd.mail.reading import Reading
+from spamd.mail.text.folding import fold
 from spamd.tokens.tokenizer import FIELDS, HASH_BITS, Tokens
 
 _TEXT = FIELDS.index("text")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from itertools import groupby
 from urllib.parse import unquote_to_bytes
 
-from spamd.mail.charsets import as_utf8
+from spamd.mail.text.charsets import as_utf8
 
 Converter = Callable[[bytes, bytes], bytes]  # From content and its charset's label to UTF-8.
 

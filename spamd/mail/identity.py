@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 
 import msgspec
 
-from spamd.mail.checksum_charsets import as_checksummed
 from spamd.mail.headers.parsing import unfolded
 from spamd.mail.mime import Part, Tree
 from spamd.mail.parsed import Parsed
+from spamd.mail.text.charsets import as_checksummed
 
 _WHITE_SPACE = b" \t\r\n"
 _CHUNK_BYTES = 1 << 17  # Other scans get their turn between chunks.

@@ -8,10 +8,10 @@ from collections.abc import Iterator
 
 import msgspec
 
-from spamd.mail.charsets import as_utf8
 from spamd.mail.decoding import Converter, decode_parameter, decode_transfer, original_text, whole_base64
 from spamd.mail.headers.parsing import Head
 from spamd.mail.stopwatch import Stopwatch
+from spamd.mail.text.charsets import as_utf8
 from spamd.telemetry.faults import attempt
 
 MAX_DEPTH = 40

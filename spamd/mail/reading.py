@@ -5,11 +5,11 @@ from collections.abc import Collection
 
 import msgspec
 
-from spamd.mail.body import read_body
-from spamd.mail.folding import fold, fold_lines
+from spamd.mail.body.parts import read_body
 from spamd.mail.headers.evidence import HEADERS_BYTES, evidence_headers, without_spam_tags
 from spamd.mail.parsed import Parsed
 from spamd.mail.sender import Origin, origin_of
+from spamd.mail.text.folding import fold, fold_lines
 from spamd.telemetry.faults import attempt
 
 SUBJECT_BYTES = 300

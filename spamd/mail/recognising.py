@@ -3,7 +3,7 @@
 import re
 
 from spamd.errors import BadInput
-from spamd.mail.headers.fields import BLANK_LINE, BOM
+from spamd.mail.headers.parsing import BLANK_LINE, BOM
 
 _THROUGH_DOVECOT = "Have Dovecot read it, with `spamd sweep` (no ROOT) or `spamd learn LABEL imaps://USER@HOST/FOLDER`"
 _THROUGH_LEARN = "Give the file to `spamd learn`, which reads that"

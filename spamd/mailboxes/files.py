@@ -10,7 +10,7 @@ from itertools import chain, islice
 from typing import BinaryIO, NamedTuple, cast
 
 from spamd.errors import BadInput
-from spamd.mail.headers.fields import header_end, header_values
+from spamd.mail.headers.parsing import header_end, header_values
 from spamd.mail.recognising import other_format, why_not_mail
 from spamd.mailboxes.compression import Damaged, inflated_pieces, is_compressed
 from spamd.mailboxes.walking import Purpose, files, maildir_flags

@@ -6,8 +6,8 @@ from collections.abc import Collection
 from spamd.errors import BadInput, NotAllowed, TooLarge
 from spamd.filter.service import Filter
 from spamd.filter.users.names import tagged_address
-from spamd.mail.attached import attached_messages
 from spamd.mail.recognising import require_mail
+from spamd.mail.unwrapping import attached_messages
 from spamd.protocols.connection import counted
 from spamd.store.lesson import LABELS, Label
 from spamd.telemetry.log import log

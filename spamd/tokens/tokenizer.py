@@ -13,8 +13,8 @@ from msgspec import Struct
 from msgspec.structs import astuple
 from numpy.typing import NDArray
 
-from spamd.mail.folding import cut
 from spamd.mail.reading import Reading
+from spamd.mail.text.folding import cut
 from spamd.telemetry.faults import attempt
 from spamd.tokens.traits import traits_of
 

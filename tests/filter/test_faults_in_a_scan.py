@@ -7,7 +7,7 @@ import pytest
 
 from spamd.filter.service import Filter
 from spamd.filter.verdict import Envelope
-from spamd.mail.body import GTUBE
+from spamd.mail.body.parts import GTUBE
 from spamd.settings.schema import Policy, Settings
 from tests.sample_mail import spam
 
@@ -20,11 +20,11 @@ RAW = spam(1).replace(b"\n\n", b"\nReply-To: a@b.example\n\n", 1) + GTUBE.encode
         "spamd.mail.sender.parse_mailboxes",
         "spamd.mail.sender.authentication",
         "spamd.mail.sender.registered_domain",
-        "spamd.mail.headers.parsing.decode_header",
+        "spamd.mail.parsed.decode_header",
         "spamd.mail.reading.evidence_headers",
         "spamd.tokens.traits.parse_mailboxes",
         "spamd.mail.mime.Tree._leaves",
-        "spamd.mail.page.Page.add_text",
+        "spamd.mail.body.page.Page.add_text",
         "spamd.filter.lists.matching.with_parents",
         "spamd.filter.judge.sketch",
         "spamd.filter.service.explain",

@@ -9,11 +9,11 @@ from contextlib import suppress
 from spamd.errors import BadInput
 from spamd.filter.marking import Marks
 from spamd.mail import reading
-from spamd.mail.body import ATTACHMENTS_BYTES, LINKS_BYTES
-from spamd.mail.headers.fields import BOM, header_end, header_values
+from spamd.mail.body.page import MARKUP_BYTES, TEXT_BYTES
+from spamd.mail.body.parts import ATTACHMENTS_BYTES, LINKS_BYTES
+from spamd.mail.headers.parsing import BOM, header_end
 from spamd.mail.headers.rewriting import is_verdict_header, rewrite
 from spamd.mail.identity import identify
-from spamd.mail.page import MARKUP_BYTES, TEXT_BYTES
 from spamd.protocols.milter import wire as milter_wire
 from spamd.protocols.smtp import wire as smtp_wire
 from spamd.protocols.spamc import wire as spamc_wire
@@ -134,6 +134,12 @@ def spamc(data):
         if b"compress" in request.headers:
             with suppress(spamc_wire.ProtocolError):
                 assert b"".join(spamc_wire.inflated_pieces(request, body)) == zlib.decompress(body)
+
+
+def header_values(raw, name):
+    """As a lenient mail program finds them, even after a malformed line."""
+    values = re.findall(rb"(?i)\n%b[ \t]*:(.*(?:\n[ \t].*)*)" % name.encode(), b"\n" + raw[: header_end(raw)])
+    return [re.sub(rb"\r?\n", b"", value).strip() for value in values]
 
 
 def rewriting(data):

@@ -2,9 +2,9 @@ import random
 
 import pytest
 
-from spamd.mail.headers.fields import BOM, header_values
+from spamd.mail.headers.parsing import BOM
 from spamd.mail.headers.rewriting import rewrite
-from tests.fuzz.properties import OURS, SEEDS, SYNTAX, WORDS
+from tests.fuzz.properties import OURS, SEEDS, SYNTAX, WORDS, header_values
 from tests.fuzz.whole_scan import hostile_message, whole_scan
 
 

@@ -2,9 +2,9 @@ import base64
 
 import pytest
 
-from spamd.mail import checksum_charsets
 from spamd.mail.identity import Identity, identify
 from spamd.mail.reading import read
+from spamd.mail.text.charsets import CHECKSUM_CODECS
 from tests.mail.messages import HEADERS, html, html_part, multipart, part, plain
 
 BASE64 = "Content-Transfer-Encoding: base64\n"
@@ -112,4 +112,4 @@ def test_charsets_that_release_0_1_0_misread_keep_the_values_that_it_stored(labe
 
 
 def test_checksums_know_the_same_charsets_on_every_python():
-    assert len(checksum_charsets._CODECS) == 196
+    assert len(CHECKSUM_CODECS) == 196

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from spamd.mail.interrupting import run_for
+from spamd.mail.body.interrupting import run_for
 from spamd.mail.stopwatch import OutOfTime
 
 

@@ -3,7 +3,7 @@
 import pytest
 
 from spamd.mail import stopwatch
-from spamd.mail.page import TEXT_BYTES
+from spamd.mail.body.page import TEXT_BYTES
 from spamd.mail.reading import read
 from tests.mail.hostile import BASE64, PAGES, PARTS, nested
 from tests.mail.messages import HEADERS, html, html_part, multipart, part, plain

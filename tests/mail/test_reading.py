@@ -4,10 +4,10 @@ import random
 import msgspec
 import pytest
 
-from spamd.mail.body import GTUBE, LINKS_BYTES
+from spamd.mail.body.page import MARKUP_BYTES, TEXT_BYTES
+from spamd.mail.body.parts import GTUBE, LINKS_BYTES
 from spamd.mail.headers.evidence import HEADERS_BYTES, MAX_UNUSUAL_HEADERS
 from spamd.mail.identity import identify
-from spamd.mail.page import MARKUP_BYTES, TEXT_BYTES
 from spamd.mail.reading import read
 from tests.mail.messages import DELIVERY_STEPS, HEADERS, TAG, html, html_part, multipart, part, plain
 

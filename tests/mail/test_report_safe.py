@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from spamd.mail.report_safe import unwrapped
+from spamd.mail.unwrapping import unwrapped
 from tests.cli.commands import as_json
 from tests.host.sweep.filed_mail import observed, put
 from tests.peers import require

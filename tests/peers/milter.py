@@ -3,7 +3,7 @@
 import re
 import struct
 
-from spamd.mail.headers.fields import body_start, header_end
+from spamd.mail.headers.parsing import body_start, header_end
 from tests.peers.spamc_client import connect
 
 _NO_REPLY = {b"C": 0x1000, b"M": 0x4000, b"R": 0x8000, b"L": 0x80, b"B": 0x80000}

@@ -10,8 +10,8 @@ from itertools import count
 
 import pytest
 
-from spamd.mail.attached import attached_messages
 from spamd.mail.identity import identify
+from spamd.mail.unwrapping import attached_messages
 from spamd.protocols.forwards import MOST_ATTACHED
 from spamd.protocols.smtp.wire import login_of_sender
 from tests.daemon_process import Daemon, free_port, wait_until

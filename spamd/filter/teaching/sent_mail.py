@@ -11,7 +11,7 @@ from spamd.filter.verdict import Envelope
 from spamd.learning import requests
 from spamd.learning.learner_client import LearnerClient
 from spamd.mail.headers.conversation import came_through_a_list
-from spamd.mail.headers.fields import header_end
+from spamd.mail.headers.parsing import header_end
 from spamd.store.journal import chunks
 from spamd.store.listing import Listing
 from spamd.telemetry import metrics

@@ -9,7 +9,7 @@ from spamd.filter.teaching.sweep_terms import MOST_IN_TURN, Observed, Standing, 
 from spamd.learning.history import Selection
 from spamd.mail.identity import identify
 from spamd.mail.recognising import why_not_mail
-from spamd.mail.report_safe import unwrapped
+from spamd.mail.unwrapping import unwrapped
 from spamd.mailboxes.compression import Damaged, inflated
 from spamd.store.lesson import Label
 

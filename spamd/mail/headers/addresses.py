@@ -7,7 +7,6 @@ import unicodedata
 import msgspec
 
 from spamd.mail.decoding import decode_header
-from spamd.mail.headers.comments import masked
 from spamd.mail.memo import Memo
 
 MOST_ADDRESSES = 100
@@ -23,6 +22,8 @@ _WELL_FORMED = re.compile(
 )
 # Old syntax allows white space and comments around the @ and the dots.
 _ANYWHERE = re.compile(rf'(?:(?<!{_ATOM})({_ATOM}++|"_*+")\s*+)?@\s*+([\w-]++(?>\.[\w-]++|\s++\.\s*+[\w-]++)*+)')
+
+_SPECIAL = re.compile(r'\\.|[()"]', re.S)
 
 
 class Mailboxes(msgspec.Struct, frozen=True):
@@ -85,3 +86,29 @@ def _anywhere(value: str, mask: str) -> tuple[str, ...]:
 def _address(value: str, found: re.Match[str], local_group: int) -> str:
     local = value[found.start(local_group) : found.end(local_group)].strip("\"'").lower()
     return f"{local}@{''.join(found[local_group + 1].lower().split())}"
+
+
+def masked(value: str) -> str:
+    """Return text of the same length, with spaces for each comment and underscores between each pair of quotes.
+
+    A comment or quote that is never closed stays as it is, and so does all that follows it.
+    """
+    pieces: list[str] = []
+    kept = opened = depth = 0
+    is_quoted = False
+    for special in _SPECIAL.finditer(value):
+        mark, at = special[0], special.start()
+        if is_quoted:
+            if mark == '"':
+                pieces += value[kept : opened + 1], "_" * (at - opened - 1)
+                kept, is_quoted = at, False
+        elif depth:
+            depth += (mark == "(") - (mark == ")")
+            if not depth:
+                pieces += value[kept:opened], " " * (at + 1 - opened)
+                kept = at + 1
+        elif mark == '"':
+            opened, is_quoted = at, True
+        elif mark == "(":
+            opened, depth = at, 1
+    return "".join(pieces) + value[kept:]

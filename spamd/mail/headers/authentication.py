@@ -13,10 +13,8 @@ from collections.abc import Collection, Iterator
 
 import msgspec
 
-from spamd.mail.headers.addresses import ascii_domain, domain_of, with_parents
-from spamd.mail.headers.comments import masked
-from spamd.mail.headers.fields import FIELD_VALUE
-from spamd.mail.headers.parsing import Head
+from spamd.mail.headers.addresses import ascii_domain, domain_of, masked, with_parents
+from spamd.mail.headers.parsing import FIELD_VALUE, Head
 
 MAX_READ_BYTES = 64 << 10
 

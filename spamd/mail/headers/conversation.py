@@ -5,8 +5,7 @@ from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 
 from spamd.mail.headers.addresses import parse_mailboxes
-from spamd.mail.headers.fields import header_values
-from spamd.mail.headers.parsing import Head
+from spamd.mail.headers.parsing import Head, header_values
 
 _MOST_IDS = 10
 _ID = re.compile(rb"<([^<>\s]{3,500}+)>")

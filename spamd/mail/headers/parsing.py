@@ -3,14 +3,10 @@
 import re
 from itertools import compress
 
-from spamd.mail.bidi import as_shown
-from spamd.mail.checksum_charsets import as_checksummed
-from spamd.mail.decoding import decode_header, original_lines
-from spamd.mail.folding import squeeze
-from spamd.mail.headers.fields import BLANK_LINE, BOM
-from spamd.mail.headers.rewriting import untagged
+from spamd.mail.decoding import original_lines
 from spamd.mail.memo import Memo
 
+BOM = b"\xef\xbb\xbf"
 LONGEST_NAME = 76
 MAX_HEADER_BYTES = 1 << 20
 # A header value shorter than this cannot have been broken.
@@ -24,17 +20,17 @@ _NAME = rb"[!-9;-~]++[ \t]*+:"
 _HEADER_START = re.compile(rb"\n(?![ \t])(?:(%b)|(?s:.*))" % _NAME)
 _FIRST_HEADER_START = re.compile(rb"%b|(?=[ \t])" % _NAME)
 _LATER_HEADER_START = re.compile(rb"\n(%b)" % _NAME)
-_OTHER_CHARSET = re.compile(rb"=\?(?!(?i:utf-8)\?)")
 _ESSENTIAL_HEADER = re.compile(rb"\n(?:from|subject|content-type|content-transfer-encoding):", re.I)
-
-# Stored heading keys and fingerprints depend on this.
-_SHOWN_CHARACTERS = 1000
 
 
 # From a name as it is spelt, with its colon.
 _lower_name = Memo[bytes, bytes](
     lambda spelt: spelt.rstrip(b": \t").lower(), entries=4096, longest=LONGEST_NAME
 ).__getitem__
+
+MAX_REWRITTEN_BYTES = 2 << 20
+BLANK_LINE = re.compile(rb"\n\r?\n")
+FIELD_VALUE = rb"[^\n]*+(?>\n[ \t][^\n]*+)*+"
 
 
 class Head:
@@ -99,19 +95,27 @@ def message_head(raw: bytes) -> Head:
     return Head(raw, lead_in.end() if lead_in else 0, len(raw))
 
 
-def subject_and_sender(head: Head, subject_tag: str) -> tuple[tuple[str, str], tuple[str, str]]:
-    """Decode the first Subject, without our tag, and the first From. Each is as shown, and as checksums cover it."""
-    return _decoded(untagged(head.value(b"subject"), subject_tag), "\n"), _decoded(head.value(b"from"), "<")
+def header_end(raw: bytes) -> int:
+    """Return the offset of the blank line that ends the headers, or the length if there is none.
+
+    Headers longer than `MAX_REWRITTEN_BYTES` end with the last line that fits.
+    """
+    if raw.startswith((b"\n", b"\r\n")):
+        return 0
+    if blank := BLANK_LINE.search(raw, 0, MAX_REWRITTEN_BYTES):
+        return blank.start() + 1
+    if len(raw) <= MAX_REWRITTEN_BYTES:
+        return len(raw)
+    return raw.rfind(b"\n", 0, MAX_REWRITTEN_BYTES) + 1
 
 
-def _decoded(value: bytes, override_end: str) -> tuple[str, str]:
-    text = decode_header(value)
-    checksummed = decode_header(value, as_checksummed) if _OTHER_CHARSET.search(value) else text
-    line = _one_line(checksummed)
-    shown = as_shown(text, override_end)
-    return line if shown == checksummed else _one_line(shown), line
+def body_start(raw: bytes) -> int:
+    """Return the offset just past the blank line that ends the headers, or `header_end` if there is none."""
+    end = header_end(raw)
+    return raw.index(b"\n", end) + 1 if raw.startswith((b"\n", b"\r\n"), end) else end
 
 
-def _one_line(text: str) -> str:
-    # Control characters could drive the terminal of whoever lists the subject.
-    return (" ".join(text.split()) if text.isprintable() else squeeze(text))[:_SHOWN_CHARACTERS]
+def header_values(raw: bytes, name: str | bytes) -> list[bytes]:
+    """Return the values of every header called `name`, unfolded, trimmed and in order."""
+    wanted = name.encode() if isinstance(name, str) else name
+    return [unfolded(*header) for header in message_head(raw).every(wanted.lower())]

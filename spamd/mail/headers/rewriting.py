@@ -3,9 +3,10 @@
 import re
 from collections.abc import Sequence
 
-from spamd.mail.headers.fields import BOM, FIELD_VALUE, field_pattern, header_end
+from spamd.mail.headers.parsing import BOM, FIELD_VALUE, header_end
 
 _MAX_SUBJECTS = 10
+_SUBJECT = re.compile(rb"\nsubject[ \t]*:(%b)" % FIELD_VALUE, re.I)
 # What stays above our headers. A line that starts with white space would otherwise continue the last of them.
 _PREAMBLE = re.compile(
     rb"(?:From (?![ \t]*:)[^\n]*+\n)?(?:(?i:return-path)[ \t]*:[^\n]*+\n)?(?>[ \t][^\n]*+(?:\n|\Z))*+"
@@ -89,5 +90,5 @@ def _tag_subjects(head: bytes, tag: str) -> tuple[bytes, int]:
     def with_tag(field: re.Match[bytes]) -> bytes:
         return field[0].removesuffix(field[1]) + tagged(field[1], tag)
 
-    marked, subjects = field_pattern("subject").subn(with_tag, b"\n" + head, _MAX_SUBJECTS)
+    marked, subjects = _SUBJECT.subn(with_tag, b"\n" + head, _MAX_SUBJECTS)
     return marked[1:], subjects

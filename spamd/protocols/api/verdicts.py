@@ -12,7 +12,7 @@ from spamd.filter.lookup.comparing import compare
 from spamd.filter.lookup.one_message import about_entry, about_lesson, about_message
 from spamd.filter.lookup.search import find
 from spamd.filter.verdict import verdict_fields
-from spamd.mail.pasted import as_sent
+from spamd.mail.unwrapping import as_sent
 from spamd.mailboxes.files import only_message
 from spamd.protocols.api.call import Call, Operation
 from spamd.record.searching import Query

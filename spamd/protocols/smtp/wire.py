@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from spamd.mail.headers.fields import field_pattern, header_end
+from spamd.mail.headers.parsing import message_head
 
 BUSY = b"451 4.3.2 The spam filter is busy, try again later\r\n"
 REJECTED = b"550 5.7.1 Message rejected as spam\r\n"
@@ -93,11 +93,10 @@ def forwarded_value(attributes: Mapping[str, str], name: str) -> str:
 
 def login_of_sender(raw: bytes, queue_id: str) -> str:
     """XFORWARD has no login, but Postfix can write it in its Received header, which the queue id identifies."""
-    top = raw[:_RECEIVED_WITHIN_BYTES]
-    received = field_pattern("received").search(b"\n" + top[: header_end(top)])
-    if not (received and (found := _AUTHENTICATED.match(received[1]))):
+    received = message_head(raw[:_RECEIVED_WITHIN_BYTES]).first.get(b"received", b"")
+    if not (found := _AUTHENTICATED.match(received)):
         return ""
-    is_postfixs = not queue_id or queue_id.encode() in received[1][found.end() :].replace(b";", b" ").split()
+    is_postfixs = not queue_id or queue_id.encode() in received[found.end() :].replace(b";", b" ").split()
     return found[1].decode(errors="replace") if is_postfixs else ""
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from spamd.errors import BadInput, SpamdError
 from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Envelope, Explanation, Verdict
-from spamd.mail.headers.fields import body_start
+from spamd.mail.headers.parsing import body_start
 from spamd.mail.headers.rewriting import rewrite
 from spamd.settings.schema import Policy
 

@@ -1,7 +1,7 @@
 import pytest
 
 from spamd.filter.verdict import Envelope
-from spamd.mail.body import GTUBE
+from spamd.mail.body.parts import GTUBE
 from spamd.settings.building import build
 from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings

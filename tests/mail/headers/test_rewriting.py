@@ -3,7 +3,7 @@ import re
 
 import pytest
 
-from spamd.mail.headers.fields import MAX_REWRITTEN_BYTES, body_start, header_end, header_values
+from spamd.mail.headers.parsing import MAX_REWRITTEN_BYTES, body_start, header_end, header_values
 from spamd.mail.headers.rewriting import is_verdict_header, rewrite, tagged
 
 OURS = [("X-Spam-Status", "No,\n\tscore=0.0")]
@@ -24,7 +24,7 @@ def test_headers_end_at_the_first_blank_line(raw, end, start):
 
 
 def test_values_come_unfolded_and_in_order_from_the_headers_only():
-    assert header_values(b"to : a,\r\n\tb\r\nReply-To: x\r\nTO:c\r\n\r\nTo: d\r\n", "To") == [b"a,\tb", b"c"]
+    assert header_values(b"to : a,\r\n\tb\r\nReply-To: x\r\nTO:c\r\n\r\nTo: d\r\n", "To") == [b"a, b", b"c"]
 
 
 def test_only_current_verdicts_are_verdict_headers():
@@ -101,4 +101,4 @@ def test_no_forgery_survives_and_honest_mail_keeps_every_byte():
         assert not re.search(rb"(?:^|\n)\r?\n", block)
         if b"spam" not in raw[:offset].lower():
             assert block == raw[:offset]
-        assert header_values(rewritten(raw), "X-Spam-Status") == [b"No,\tscore=0.0"]
+        assert len(re.findall(rb"(?m)^X-Spam-Status: No,\r?\n\tscore=0.0\r?$", rewritten(raw))) == 1

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
-from spamd.mail.bidi import LEFT_TO_RIGHT, POP, RIGHT_TO_LEFT, as_shown
-from spamd.mail.page import Page
+from spamd.mail.body.page import Page
+from spamd.mail.text.bidi import LEFT_TO_RIGHT, POP, RIGHT_TO_LEFT, as_shown
 
 _BLOCKS = frozenset(
     {"p", "div", "br", "hr", "td", "th", "tr", "table", "caption", "li", "ul", "ol", "dl", "dd", "dt", "pre", "center"}

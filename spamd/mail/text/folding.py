@@ -4,7 +4,7 @@ import re
 import unicodedata
 from functools import lru_cache
 
-from spamd.mail.lookalikes import LATIN_VARIANTS, replace_characters, unmask
+from spamd.mail.text.lookalikes import LATIN_VARIANTS, replace_characters, unmask
 
 # Control and formatting characters, fillers, variation selectors, and the marks that strike or smother letters.
 _INVISIBLE = (

@@ -2,7 +2,7 @@
 
 import re
 
-from spamd.mail.folding import squeeze
+from spamd.mail.text.folding import squeeze
 
 LEFT_TO_RIGHT, RIGHT_TO_LEFT, POP = "\u202d\u202e\u202c"
 _POPS = POP + "\u2069"

@@ -10,8 +10,8 @@ from functools import cache, partial
 from types import ModuleType
 from typing import Any
 
-from spamd.mail.interrupting import run_for
-from spamd.mail.page import Page
+from spamd.mail.body.interrupting import run_for
+from spamd.mail.body.page import Page
 
 MAX_SECONDS = 0.12
 _DRAWING_BYTES = 6000

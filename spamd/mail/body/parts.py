@@ -6,16 +6,15 @@ from itertools import chain
 
 import msgspec
 
-from spamd.mail.files.calendar import add_calendar
-from spamd.mail.files.kinds import is_calendar, is_named_as_page, kind_of
-from spamd.mail.files.pdf import add_pdf
-from spamd.mail.files.web_page import add_web_page
-from spamd.mail.folding import cut, fold, fold_lines, squeeze
-from spamd.mail.html import add_html
+from spamd.mail.body.calendar import add_calendar
+from spamd.mail.body.files import add_web_page, is_calendar, is_named_as_page, kind_of
+from spamd.mail.body.html import add_html
+from spamd.mail.body.page import MARKUP_BYTES, Page
+from spamd.mail.body.pdf import add_pdf
 from spamd.mail.mime import Part, Tree, find_outside_base64
-from spamd.mail.page import MARKUP_BYTES, Page
 from spamd.mail.parsed import Parsed
 from spamd.mail.stopwatch import Stopwatch
+from spamd.mail.text.folding import cut, fold, fold_lines, squeeze
 from spamd.telemetry.faults import attempt
 
 _LINKED_TEXT_BYTES = 3000  # Stored lessons took URLs from this much of the text.

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from spamd.mail.html import add_html
-from spamd.mail.page import Page
+from spamd.mail.body.html import add_html
+from spamd.mail.body.page import Page
 
 _PROPERTY = re.compile(
     rb"\n(?i:(summary|description|location|comment|x-alt-desc|url|attach|conference)(?=[;:])"

@@ -1,15 +1,23 @@
 """What has been read of a message's parts so far: text, links and the first tags."""
 
+import re
 from collections.abc import Iterable, Iterator
 
-from spamd.mail.armour import without_ciphertext
-from spamd.mail.bidi import as_shown
-from spamd.mail.folding import cut, fold_piece
 from spamd.mail.stopwatch import Stopwatch
+from spamd.mail.text.bidi import as_shown
+from spamd.mail.text.folding import cut, fold_piece
 
 TEXT_BYTES = 1 << 18
 MARKUP_BYTES = 300
 _PIECE_CHARACTERS = 1 << 14
+
+_MARKER = re.compile(r"(-----(?:BEGIN|END) PGP (?:MESSAGE|SIGNATURE|PUBLIC KEY BLOCK)-----)")
+_LINE = re.compile(r"(?<!\S)(?:[A-Za-z0-9+/]{40,}+=*+|[A-Za-z0-9+/]++=++)(?!\S)")
+# What follows the last whole line: a short one, and the checksum.
+_TAIL = re.compile(r"(?<!\S)(?:(?>[A-Za-z0-9+/=]{4}){1,10}+[\s>]{1,9}+)?(?:=[A-Za-z0-9+/]{4}[\s>]{0,9}+)?\Z")
+_TAIL_CHARACTERS = 70
+_MOST_MARKERS = 8
+_MOST_CHARACTERS = 1 << 20
 
 
 class Page:
@@ -64,3 +72,17 @@ def _pieces(text: str) -> Iterator[str]:
             end = text.rfind("\n", middle, end) + 1 or text.rfind(" ", middle, end) + 1 or end
         yield text[start:end]
         start = end
+
+
+def without_ciphertext(text: str) -> str:
+    """Leave out the ciphertext of inline PGP, which is no words. Anything else between its markers is read."""
+    if "-----BEGIN PGP" not in text:
+        return text
+    pieces = _MARKER.split(text, _MOST_MARKERS)
+    for index in range(2, len(pieces), 2):
+        if "BEGIN" in pieces[index - 1]:
+            piece = pieces[index]
+            if index + 1 < len(pieces) and (tail := _TAIL.search(piece.rstrip(), len(piece) - _TAIL_CHARACTERS)):
+                piece = piece[: tail.start()]
+            pieces[index] = _LINE.sub("", piece[:_MOST_CHARACTERS]) + piece[_MOST_CHARACTERS:]
+    return "".join(pieces)

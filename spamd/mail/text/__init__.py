@@ -1,0 +1,1 @@
+"""From text in any charset or disguise to one spelling."""
