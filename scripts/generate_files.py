@@ -22,7 +22,7 @@ def generated_files() -> list[File]:
     for step in systemd.steps(STANDARD, systemd.DIRECTORY):
         copies |= {f"systemd/{Path(file.path).name}": file for file in step.files}
     for version in dovecot.VERSIONS:
-        for file in dovecot.files(STANDARD, dovecot.Config(dovecot.DIRECTORY, ""), version):
+        for file in dovecot.files(STANDARD, dovecot.DovecotConfig(dovecot.DIRECTORY, ""), version):
             copies[f"config/dovecot/{Path(file.path).name.replace('.conf', f'-{version}.conf')}"] = file
     return [File(str(ROOT / path), _with_notice(file.content), file.mode) for path, file in copies.items()]
 

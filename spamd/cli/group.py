@@ -1,13 +1,13 @@
-"""The group of commands. Command NAME is `command` in commands/NAME.py, which is imported only when it runs."""
+"""The table of commands. Each is NAME_command in a file of commands/, which is imported only when it runs."""
 
 import os
 from importlib import import_module
 
 import click
-from click.shell_completion import CompletionItem
+from click.shell_completion import CompletionItem, get_completion_class
 
 from spamd import __version__
-from spamd.cli import completion
+from spamd.errors import BadInput
 
 _COMMANDS = {
     "Filter": {
@@ -39,6 +39,16 @@ _COMMANDS = {
     },
     "Try": {"demo": "See it learn and filter, with no set-up."},
 }
+_SHARED_FILES = {
+    "explain": "check",
+    "compare": "find",
+    "forget": "learn",
+    "undo": "history",
+    "allow": "lists",
+    "deny": "lists",
+    "repair": "restore",
+}
+_COMPLETE_VARIABLE = "_SPAMD_COMPLETE"
 
 
 class _LazyGroup(click.Group):
@@ -48,7 +58,8 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in self.list_commands(ctx):
             return None
-        command: click.Command = import_module(f"spamd.cli.commands.{cmd_name}").command
+        module = import_module(f"spamd.cli.commands.{_SHARED_FILES.get(cmd_name, cmd_name)}")
+        command: click.Command = getattr(module, f"{cmd_name}_command")
         command.name = cmd_name
         return command
 
@@ -75,8 +86,8 @@ def _spamd() -> None:
 
 def run(arguments: list[str]) -> int:
     """Click's own `main` would exit with 1, which means spam."""
-    if os.environ.get(completion.VARIABLE):
-        completion.complete(_spamd)
+    if os.environ.get(_COMPLETE_VARIABLE):
+        _complete(_spamd)
         return os.EX_OK
     try:
         with _spamd.make_context("spamd", arguments) as context:
@@ -89,3 +100,17 @@ def run(arguments: list[str]) -> int:
     except click.Abort:
         raise KeyboardInterrupt from None
     return os.EX_OK
+
+
+def _complete(group: click.Group) -> None:
+    """As click does it, but with file names wherever nothing else is offered."""
+    shell, _, action = os.environ[_COMPLETE_VARIABLE].partition("_")
+    if not (kind := get_completion_class(shell)) or action not in ("source", "complete"):
+        raise BadInput(f"Set {_COMPLETE_VARIABLE} to bash_source, zsh_source or fish_source.")
+    completer = kind(group, {}, "spamd", _COMPLETE_VARIABLE)
+    if action == "source":
+        print(completer.source())
+        return
+    words, begun = completer.get_completion_args()
+    items = completer.get_completions(words, begun) or [CompletionItem(begun, type="file")]
+    print("\n".join(map(completer.format_completion, items)))

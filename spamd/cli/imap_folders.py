@@ -12,8 +12,8 @@ from pathlib import Path
 import click
 
 from spamd.errors import BadInput
-from spamd.mailboxes.imap import AccessToken, Address, ImapFolder
-from spamd.planted_links import refuse_links
+from spamd.mailboxes.imap import AccessToken, ImapFolder, ImapUrl
+from spamd.private_files import refuse_links
 from spamd.settings.schema import Settings
 
 
@@ -37,8 +37,8 @@ class Bookmarks:
         self._folder, self._from_start, self._dry_run = bookmark_folder(settings), from_start, dry_run
         self._scope = settings.state_dir, settings.store, label, (user or "").lower()
 
-    def file_for(self, address: Address) -> Path | None:
-        file = self._folder / hashlib.sha256(ascii((*self._scope, str(address))).encode()).hexdigest()[:32]
+    def file_for(self, url: ImapUrl) -> Path | None:
+        file = self._folder / hashlib.sha256(ascii((*self._scope, str(url))).encode()).hexdigest()[:32]
         refuse_links(self._folder, file)
         if self._from_start:
             if self._dry_run:
@@ -56,10 +56,10 @@ def open_folders(
     given = _read_token(token_file) if token_file else password_file and _first_line(password_file, "IMAP password")
     with ExitStack() as stack:
         folders = []
-        for url, address in {url: Address.parse(url) for url in urls}.items():
-            if (account := f"{address.user} at {address.host}") not in passwords:
+        for url in dict.fromkeys(map(ImapUrl.parse, urls)):
+            if (account := f"{url.user} at {url.host}") not in passwords:
                 passwords[account] = given or _ask_password(account)
-            folder = ImapFolder(url, passwords[account], bookmarks.file_for(address), ca_file)
+            folder = ImapFolder(url, passwords[account], bookmarks.file_for(url), ca_file)
             folders.append(stack.enter_context(folder))
         yield folders
 

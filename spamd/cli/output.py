@@ -1,12 +1,14 @@
-"""Print for people and for scripts."""
+"""Print for people and for scripts, and ask before what cannot be undone."""
 
 import json
 import sys
-from collections.abc import Callable, Iterator
+import textwrap
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
 
+import click
 import msgspec
 
 from spamd.wording import printable
@@ -17,10 +19,22 @@ def print_json(value: object) -> None:
     print(json.dumps(msgspec.to_builtins(value)))
 
 
+def print_result(as_json: bool, value: object, text: str) -> None:
+    if as_json:
+        print_json(value)
+    else:
+        print(text)
+
+
 def warn(text: str) -> None:
     print("spamd:", *map(printable, text.splitlines()[:1]), file=sys.stderr)
     for line in text.splitlines()[1:]:
         print(printable(line), file=sys.stderr)
+
+
+def bulleted(sentences: list[str]) -> str:
+    wrapper = textwrap.TextWrapper(100, "  - ", "    ", break_long_words=False, break_on_hyphens=False)
+    return "\n".join(wrapper.fill(printable(sentence)) for sentence in sentences)
 
 
 def verdict_line(answer: dict[str, Any]) -> str:
@@ -46,3 +60,17 @@ def progress(
     with Progress(*Progress.get_default_columns(), counted, console=Console(stderr=True), transient=True) as bar:
         task, messages = bar.add_task(title, total=total() or None, messages=0), count(1)
         yield lambda part: bar.update(task, advance=part, messages=next(messages))
+
+
+def columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def confirmed(removed: str, otherwise: str) -> bool:
+    """`otherwise` begins the sentence that says nothing happened."""
+    if not sys.stdin.isatty():
+        raise click.UsageError(f"{otherwise}: there is no terminal to ask on. Add --yes to remove {removed}.")
+    if not (agreed := click.confirm(f"Remove {removed}?", err=True)):
+        click.echo(f"{otherwise}.", err=True)
+    return agreed

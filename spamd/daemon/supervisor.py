@@ -16,15 +16,14 @@ from typing import Any
 from msgspec.structs import asdict, replace
 
 from spamd import __version__
-from spamd.atomic_files import replacing
 from spamd.daemon import learner, recorder, worker
 from spamd.daemon.children import Child
 from spamd.daemon.shared import LEARNER, Shared
 from spamd.daemon.sockets import bind_all, close_all
 from spamd.errors import ConfigError
 from spamd.mail.body import pdf
-from spamd.planted_links import refuse_links
-from spamd.settings.addresses import settle_addresses
+from spamd.private_files import refuse_links, replacing
+from spamd.settings.checking import settle_addresses
 from spamd.settings.loading import load
 from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings

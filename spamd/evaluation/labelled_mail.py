@@ -14,24 +14,24 @@ from spamd.mailboxes.files import Item, fit_to_teach, read_index, read_messages
 _DATE_BYTES = 200
 
 
-class Mail(NamedTuple):
+class LabelledMail(NamedTuple):
     messages: Iterator[tuple[bool, Item]]  # Each with whether it is spam. Unreadable ones are among them.
     expected: int
     undated: int = 0
 
 
-class _Entry(NamedTuple):
+class _DatedItem(NamedTuple):
     is_spam: bool
     time: int | None
     item: Item  # Without its bytes.
     spooled: tuple[int, int] | None  # Offset and length, for a message that has no file of its own.
 
 
-def indexed_mail(index: str, max_bytes: int) -> Mail:
+def indexed_mail(index: str, max_bytes: int) -> LabelledMail:
     """An index is in arrival order already."""
     lines = list(read_index(index))
     _require_both({is_spam for is_spam, _ in lines}, f"{index} lists no")
-    return Mail(
+    return LabelledMail(
         ((is_spam, item) for is_spam, path in lines for item in fit_to_teach(_read(path, max_bytes))), len(lines)
     )
 
@@ -39,7 +39,7 @@ def indexed_mail(index: str, max_bytes: int) -> Mail:
 @contextmanager
 def sorted_mail(
     ham: Sequence[str], spam: Sequence[str], max_bytes: int, on_read: Callable[[int], None]
-) -> Iterator[Mail]:
+) -> Iterator[LabelledMail]:
     """Read everything once for its date, telling `on_read` of each message's bytes, then yield it in order."""
     paths = [(False, path) for path in ham] + [(True, path) for path in spam]
     _refuse_repeats([path for _, path in paths])
@@ -50,7 +50,7 @@ def sorted_mail(
             for item in items:
                 time = arrival_time(item.raw) if item.raw else None
                 spooled = _spool(spool, item.raw) if item.raw and not os.path.isfile(item.origin) else None
-                entries.append(_Entry(is_spam, time, item._replace(raw=None), spooled))
+                entries.append(_DatedItem(is_spam, time, item._replace(raw=None), spooled))
                 on_read(item.size)
         _require_both({entry.is_spam for entry in entries}, "The paths given hold no")
 
@@ -62,7 +62,9 @@ def sorted_mail(
                 else:
                     yield is_spam, item if item.problem else next(_read(item.origin, max_bytes))
 
-        yield Mail(messages(), len(entries), sum(entry.time is None and not entry.item.problem for entry in entries))
+        yield LabelledMail(
+            messages(), len(entries), sum(entry.time is None and not entry.item.problem for entry in entries)
+        )
 
 
 def arrival_time(raw: bytes) -> int | None:
@@ -76,18 +78,18 @@ def arrival_time(raw: bytes) -> int | None:
     return None
 
 
-def _in_arrival_order(entries: list[_Entry]) -> list[_Entry]:
+def _in_arrival_order(entries: list[_DatedItem]) -> list[_DatedItem]:
     """Where dates are missing or equal, spread each class evenly, since all ham then all spam would test nothing."""
     dated = _interleaved(_by_class([entry for entry in entries if entry.time is not None]))
     dated.sort(key=lambda entry: entry.time or 0)
     return _interleaved([dated, *_by_class([entry for entry in entries if entry.time is None])])
 
 
-def _by_class(entries: list[_Entry]) -> list[list[_Entry]]:
+def _by_class(entries: list[_DatedItem]) -> list[list[_DatedItem]]:
     return [[entry for entry in entries if entry.is_spam == is_spam] for is_spam in (False, True)]
 
 
-def _interleaved(groups: Iterable[list[_Entry]]) -> list[_Entry]:
+def _interleaved(groups: Iterable[list[_DatedItem]]) -> list[_DatedItem]:
     placed = [((number + 0.5) / len(group), entry) for group in groups for number, entry in enumerate(group)]
     return [entry for _, entry in sorted(placed, key=lambda pair: pair[0])]
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from spamd.bayes.measures import Confusion, Roc
 from spamd.errors import BadInput
-from spamd.evaluation.labelled_mail import Mail
+from spamd.evaluation.labelled_mail import LabelledMail
 from spamd.evaluation.scratch import Scratch
 from spamd.mail.unwrapping import unwrapped
 from spamd.settings.schema import SPAM_SCORE, Settings
@@ -59,7 +59,7 @@ class Threshold(Struct):
     missed: int
 
 
-class Report(Struct):
+class Figures(Struct):
     messages: Counts
     before_ready: Counts
     confusion: dict[str, int]
@@ -77,7 +77,7 @@ class Report(Struct):
     problems: list[str]
 
 
-def replay(mail: Mail, settings: Settings, on_message: Callable[[int], None]) -> Replay:
+def replay(mail: LabelledMail, settings: Settings, on_message: Callable[[int], None]) -> Replay:
     scratch = Scratch(settings, key=_KEY)
     rows, problems, outcomes = [], list[str](), Counter[str]()
     for is_spam, item in mail.messages:
@@ -96,11 +96,11 @@ def replay(mail: Mail, settings: Settings, on_message: Callable[[int], None]) ->
     return Replay(truth, scores, log_odds, was_ready, outcomes, problems, mail.undated, settings.policy.required_score)
 
 
-def report(run: Replay, settings: Settings) -> Report:
+def report(run: Replay, settings: Settings) -> Figures:
     confusion = run.confusion()
     configured = filter(None, [run.required_score, settings.policy.quarantine_score, settings.policy.reject_score])
     others = {score: run.confusion(score) for score in sorted({*_THRESHOLDS, *configured})}
-    return Report(
+    return Figures(
         messages=Counts.of(run.is_spam),
         before_ready=Counts.of(run.is_spam[~run.was_ready]),
         confusion=dict(zip(_CELLS, confusion, strict=True)),

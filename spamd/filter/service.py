@@ -11,9 +11,8 @@ from msgspec.structs import replace
 
 from spamd.errors import BadInput, TryLater
 from spamd.filter import delivery
-from spamd.filter.access.callers import Callers
+from spamd.filter.access.callers import Callers, Networks
 from spamd.filter.access.guests import for_guests
-from spamd.filter.access.networks import Networks
 from spamd.filter.doctor_probe import probe_text
 from spamd.filter.explaining.clues import explain
 from spamd.filter.judge import Judge, Message

@@ -23,7 +23,7 @@ from spamd.errors import BadInput, NotAllowed, SpamdError, TryLater
 from spamd.filter.access.callers import accounts_teacher
 from spamd.filter.users.names import UserNames
 from spamd.host.installation import spool_folder
-from spamd.planted_links import as_account
+from spamd.private_files import as_account
 from spamd.protocols.client import Client, ask_spamc
 from spamd.settings.schema import Settings
 
@@ -38,7 +38,7 @@ _PATIENCE_SECONDS = 45
 _Deliver = Callable[[str, str, bytes], None]  # Takes the label, the user and the message.
 
 
-class Outcome(Struct):
+class SpoolOutcome(Struct):
     taught: int = 0
     dropped: int = 0
     waiting: int = 0
@@ -85,8 +85,8 @@ def reports(folders: Iterable[Path]) -> list[Path]:
     return sorted((report for folder in folders for report in folder.glob("*.report")), key=lambda path: path.name)
 
 
-def flush(settings: Settings) -> Outcome:
-    outcome, spool = Outcome(), spool_folder(settings)
+def flush(settings: Settings) -> SpoolOutcome:
+    outcome, spool = SpoolOutcome(), spool_folder(settings)
     with ExitStack() as held:
         if os.geteuid() == 0 and spool.exists():
             with outcome.noting(spool):
@@ -108,7 +108,7 @@ def flush(settings: Settings) -> Outcome:
     return outcome
 
 
-def _evict_strays(settings: Settings, outcome: Outcome) -> None:
+def _evict_strays(settings: Settings, outcome: SpoolOutcome) -> None:
     """Remove all that is no account's queue, and give each account back its own name."""
     spool = spool_folder(settings)
     if strays := [entry.name for entry in entries(settings) if not is_sound(entry)]:
@@ -126,7 +126,7 @@ def _evict_strays(settings: Settings, outcome: Outcome) -> None:
                     spare.rmdir()
 
 
-def _trim(folders: list[Path], outcome: Outcome) -> None:
+def _trim(folders: list[Path], outcome: SpoolOutcome) -> None:
     """An account can write in its queue without the hook, so the limits are applied again here. The oldest stay."""
     files, room, surplus = MOST_REPORTS, MOST_KIB << 10, defaultdict(list)
     paths = [path for folder in folders for path in folder.iterdir()]
@@ -172,7 +172,7 @@ def _deliverer(settings: Settings) -> _Deliver:
     return deliver
 
 
-def _teach(settings: Settings, deliver: _Deliver, waiting: list[Path], queue: Path, outcome: Outcome) -> None:
+def _teach(settings: Settings, deliver: _Deliver, waiting: list[Path], queue: Path, outcome: SpoolOutcome) -> None:
     held: set[str | bytes] = set()  # Users and messages with a report that must go first.
     for report in waiting:
         try:

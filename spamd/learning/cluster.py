@@ -12,10 +12,10 @@ from operator import itemgetter
 from pathlib import Path
 from typing import Any
 
-from spamd.atomic_files import replacing
 from spamd.errors import StoreDamaged, TryLater
 from spamd.learning.shared_memory import Memory
 from spamd.learning.writer import Change, Writer
+from spamd.private_files import replacing
 from spamd.store import backup
 from spamd.store.journal import CHUNK, Journal, Unprepared, chunks
 from spamd.store.migration import migrate

@@ -10,7 +10,7 @@ from msgspec import Struct
 
 from spamd.errors import BadInput, StoreDamaged
 from spamd.learning.restore import PATIENCE_SECONDS, fill, save_counts
-from spamd.planted_links import as_owner_of, refuse_links
+from spamd.private_files import as_owner_of, refuse_links
 from spamd.settings.schema import Settings
 from spamd.store import backup, snapshot
 from spamd.store.journal import REMEDY, Journal
@@ -115,7 +115,7 @@ def _rebuild(settings: Settings, shared: Journal | None, damage: str) -> Repair:
     return Repair(damage, lessons, lost, len(source.lost_listings), is_complete, kept)
 
 
-def _spare_parts(copy: Salvage, database: Salvage, mended: Journal) -> Iterator[backup.Batch]:
+def _spare_parts(copy: Salvage, database: Salvage, mended: Journal) -> Iterator[backup.BackupRows]:
     """What the copy has whole of the rows that the database lost. If the two were level, that is any that it lacks."""
     was_level = bool(copy.head and database.head and copy.head[1:3] == database.head[1:3])
     held = {*mended.ids(), *mended.ids(table=LISTINGS)}
@@ -123,7 +123,7 @@ def _spare_parts(copy: Salvage, database: Salvage, mended: Journal) -> Iterator[
     for batch in copy.batches():
         ids = {*(lesson.id for lesson, _ in batch.records), *(listing.id for listing in batch.listings)}
         wanted = ids - held if was_level else ids & lost
-        yield backup.Batch(
+        yield backup.BackupRows(
             [x for x in batch.records if x[0].id in wanted], [x for x in batch.listings if x.id in wanted]
         )
         for row_id in wanted:

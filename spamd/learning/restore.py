@@ -8,7 +8,7 @@ from pathlib import Path
 from spamd.errors import BadInput, StoreDamaged
 from spamd.learning.shared_memory import Memory
 from spamd.learning.writer import Writer
-from spamd.planted_links import as_owner_of
+from spamd.private_files import as_owner_of
 from spamd.settings.schema import Settings
 from spamd.store import backup, snapshot
 from spamd.store.journal import Journal
@@ -63,6 +63,6 @@ def _require_empty(journal: Journal) -> None:
         raise BadInput(f"{journal.name} already holds lists or correspondents. Add --replace to discard them.")
 
 
-def fill(journal: Journal, batches: Iterable[backup.Batch]) -> None:
+def fill(journal: Journal, batches: Iterable[backup.BackupRows]) -> None:
     for batch in batches:
         journal.write(batch.records, listed=batch.listings)

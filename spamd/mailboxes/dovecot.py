@@ -1,32 +1,40 @@
 """Read any user's mail through Dovecot's own IMAP program, which needs no password when root runs it."""
 
+import glob
 import imaplib
 import io
 import os
+import pwd
 import re
 import select
 import subprocess
 import tempfile
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from datetime import datetime
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
 from typing import IO, Any
 
+from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
+
 from spamd.errors import ConfigError, TryLater
-from spamd.mailboxes.dovecot_users import accounts_without_mail, has_userdb, users_with_folders
 from spamd.mailboxes.files import Item
 from spamd.mailboxes.filing import FLAGS, Filed, Place, filing_of, place_of
 from spamd.mailboxes.folder_names import SPECIAL_USES, decode_folder_name
-from spamd.mailboxes.imap import fetch_messages, fetch_values, quoted
+from spamd.mailboxes.imap import MOST_SEARCHED, fetch
 
 _PATIENCE_SECONDS = 600
-_LATEST_IN_FOLDER = 100_000  # So that a reply fits imaplib's longest line.
-_UIDS_AT_ONCE = 5000  # So that a command fits Dovecot's.
-_LISTED = re.compile(r'\((.*?)\) (?:"\\?(.)"|NIL) (.*)', re.S)
 _NOT_REAL = {"\\noselect", "\\nonexistent", "\\all", "\\flagged", "\\important"}
+_PEOPLES_UIDS = range(1000, 60000)  # As useradd gives them out.
+_PATH = r"(/(?:%\{.*?\}|[^\s:])*)"
+# In the order in which they decide where mail is.
+_FOLDER_SETTINGS = (rf"mail_(?:path = |location = \w+:){_PATH}", rf"\bhome ?= ?{_PATH}", rf"mail_home = {_PATH}")
+_VARIABLES = {
+    "domain": r"%L?d|%\{(?:user ?\| ?)?domain(?: ?\| ?lower)?\}",
+    "name": r"%L?[nu]|%\{(?:user ?\| ?)?user(?:name)?(?: ?\| ?lower)?\}",
+}
 
 
 class Dovecot:
@@ -43,14 +51,14 @@ class Dovecot:
             raise TryLater(f"Dovecot is not running, or this is not root ({cause}).")
         users = set(listed.stdout.splitlines())
         # Beside a userdb that can be listed, Dovecot passes over a static one in silence.
-        if listed.returncode or has_userdb(self._settings, "static"):
+        if listed.returncode or _has_userdb(self._settings, "static"):
             users |= set(filter(self._is_user, set(users_with_folders(self._settings)) - users))
         if listed.returncode and not users:
             raise ConfigError(
                 f"Dovecot cannot list its users ({cause}). Let its userdb be iterated, as with iterate_query for SQL. "
                 "Or give the folder that holds the Maildirs, or --user."
             )
-        return sorted(users - accounts_without_mail(self._settings))
+        return sorted(users - _accounts_without_mail(self._settings))
 
     def _is_user(self, name: str) -> bool:
         """A folder may outlive its user."""
@@ -86,11 +94,9 @@ class DovecotMailbox:
         with tempfile.TemporaryFile() as log:
             try:
                 with _program(self._command, log) as process:
-                    imap = _Piped(process)
-                    yield _Session(self.user, imap)
-                    if imap.state == "SELECTED":
-                        imap.unselect()
-            except (OSError, imaplib.IMAP4.error) as error:
+                    yield (session := _Session(self.user, _PipedClient(process)))
+                    session.unselect()
+            except (OSError, IMAPClientError) as error:
                 log.seek(0)
                 cause = _complaint(log.read().decode(errors="replace")) or error
                 raise TryLater(f"Dovecot cannot read the mail of {self.user}: {cause}") from None
@@ -125,59 +131,70 @@ class _Piped(imaplib.IMAP4_stream):
         self.readfile = io.BufferedReader(_PipeWithTimeout(self.process.stdout.fileno(), closefd=False))
         self.writefile = self.process.stdin
 
-    def shutdown(self) -> None:
-        """`_program` does that."""
+
+class _PipedClient(IMAPClient):  # type: ignore[misc]
+    """The library's own stream runs a shell command, which it can neither time out nor kill."""
+
+    def __init__(self, process: subprocess.Popen[bytes]) -> None:
+        self._process = process
+        super().__init__("doveadm", ssl=False, stream=True)
+        self.folder_encode = self.normalise_times = False
+
+    def _create_IMAP4(self) -> imaplib.IMAP4:
+        return _Piped(self._process)
+
+    def _set_read_timeout(self) -> None:
+        """There is no socket, and the pipe has its own."""
 
 
 class _Session:
-    def __init__(self, user: str, imap: imaplib.IMAP4) -> None:
+    def __init__(self, user: str, imap: IMAPClient) -> None:
         self._user, self._imap = user, imap
-        self._examined = "", 0
+        self._folder, self._status = "", dict[bytes, Any]()
 
     def listing(self) -> Iterator[Filed]:
         # The inbox comes last, to be open still when its new mail is read.
         for folder, place in sorted(self._folders(), key=lambda found: found[1] == "inbox"):
             if count := self._examine(folder):
-                validity = self._imap.response("UIDVALIDITY")[1][-1]
-                latest = f"{max(1, count - _LATEST_IN_FOLDER + 1)}:*"
-                flags: dict[int, tuple[str, ...]] = dict.fromkeys(self._search(latest), ())
+                validity = b"%d" % self._status[b"UIDVALIDITY"]  # The sweep's stored marks spell it as bytes.
+                latest = f"{max(1, count - MOST_SEARCHED + 1)}:*"
+                flags: dict[int, tuple[str, ...]] = dict.fromkeys(self._imap.search(latest), ())
                 # A search for a keyword that the folder lacks would add it to the folder's list.
-                in_use = (self._imap.response("FLAGS")[1][-1] or b"").decode("latin-1").lower().strip("()").split()
-                for flag in FLAGS.intersection(in_use):
-                    for uid in self._search(f"{latest} {_search_key(flag)}"):
+                for flag in FLAGS.intersection(_lowered(self._status[b"FLAGS"])):
+                    for uid in self._imap.search(f"{latest} {_search_key(flag)}"):
                         flags[uid] = (*flags.get(uid, ()), flag)
                 filings = {marks: filing_of(place, marks) for marks in set(flags.values())}
                 for uid, marks in flags.items():
                     if filing := filings[marks]:
-                        yield Filed(folder, str(uid), f"{validity}/{folder}/{uid}", filing)
+                        yield Filed(folder, str(uid), f"{validity!r}/{folder}/{uid}", filing)
 
     def arrivals(self, messages: Sequence[Filed]) -> Iterator[tuple[Filed, float]]:
         for by_uid in self._in_folders(messages):
-            for uid, date in fetch_values(self._imap, ",".join(by_uid), "INTERNALDATE").items():
-                if message := by_uid.get(str(uid)):
-                    yield message, datetime.strptime(date.strip(), "%d-%b-%Y %H:%M:%S %z").timestamp()
+            for uid, date in fetch(self._imap, sorted(by_uid), "INTERNALDATE").items():
+                yield by_uid[uid], date.timestamp()
 
     def read(self, messages: Sequence[Filed], max_bytes: int) -> Iterator[tuple[Filed, Item]]:
         for by_uid in self._in_folders(messages):
-            sizes = {uid: int(size) for uid, size in fetch_values(self._imap, ",".join(by_uid), "RFC822.SIZE").items()}
-            raws = fetch_messages(self._imap, [uid for uid, size in sizes.items() if size <= max_bytes])
+            sizes = fetch(self._imap, sorted(by_uid), "RFC822.SIZE")
+            raws = fetch(self._imap, [uid for uid, size in sizes.items() if size <= max_bytes], "BODY.PEEK[]")
             for uid, size in sizes.items():
-                message, raw = by_uid[str(uid)], raws.get(uid)
-                origin = f"{self._user}'s {decode_folder_name(message.folder)}, UID {uid}"
+                origin = f"{self._user}'s {decode_folder_name(self._folder)}, UID {uid}"
                 if size > max_bytes:
-                    yield message, Item.too_large(origin, 0, max_bytes)
-                elif raw:
-                    yield message, Item(origin, raw, None, len(raw))
+                    yield by_uid[uid], Item.too_large(origin, 0, max_bytes)
+                elif raw := raws.get(uid):
+                    yield by_uid[uid], Item(origin, raw, None, len(raw))
+
+    def unselect(self) -> None:
+        if self._status:
+            self._imap.unselect_folder()
 
     def _folders(self) -> Iterator[tuple[str, Place]]:
         """The user's own: shared, public and virtual folders are in namespaces after the first."""
-        namespaces = re.findall(rb'\("([^"]*)" (?:"|NIL)', self._imap.namespace()[1][0])
-        others = tuple(prefix.decode() for prefix in namespaces[1:] if prefix)
-        listed = {}
-        for line in self._imap.list()[1]:
-            if isinstance(line, bytes) and (found := _LISTED.fullmatch(line.decode("latin-1"))):
-                name = re.sub(r"\\(.)", r"\1", found[3][1:-1]) if found[3].startswith('"') else found[3]
-                listed[tuple(name.split(found[2])) if found[2] else (name,)] = name, set(found[1].lower().split())
+        prefixes = [prefix.decode() for kind in self._imap.namespace() for prefix, _ in kind or ()]
+        others, listed = tuple(filter(None, prefixes[1:])), {}
+        for attributes, separator, spelt in self._imap.list_folders():
+            if (name := os.fsdecode(spelt)).isascii():  # No other is valid in IMAP.
+                listed[tuple(name.split(separator.decode())) if separator else (name,)] = name, _lowered(attributes)
         for path, (name, attributes) in listed.items():
             above = (listed.get(path[:depth], ("", ()))[1] for depth in range(len(path), 0, -1))
             marked = next((SPECIAL_USES[use] for uses in above for use in uses if use in SPECIAL_USES), None)
@@ -186,24 +203,23 @@ class _Session:
 
     def _examine(self, folder: str) -> int:
         """Return how many messages it has: none, if it has gone."""
-        if folder != self._examined[0]:  # Dovecot may read a whole Maildir to open it.
-            status, reply = self._imap.select(quoted(folder), readonly=True)
-            if status != "OK" and b"SERVERBUG" in (reply[0] or b""):
-                raise imaplib.IMAP4.error(f"{folder} cannot be opened")
-            self._examined = folder, int(reply[-1] or 0) if status == "OK" else 0
-        return self._examined[1]
+        if folder != self._folder:  # Dovecot may read a whole Maildir to open it.
+            self._folder, self._status = folder, {}
+            try:
+                self._status = self._imap.select_folder(folder, readonly=True)
+            except IMAPClientError as error:
+                if isinstance(error, IMAPClientAbortError) or "SERVERBUG" in str(error):
+                    raise
+        return int(self._status.get(b"EXISTS", 0))
 
-    def _search(self, conditions: str) -> list[int]:
-        status, reply = self._imap.uid("SEARCH", conditions)
-        if status != "OK":
-            raise imaplib.IMAP4.error(reply[0])
-        return list(map(int, reply[0].split()))
-
-    def _in_folders(self, messages: Sequence[Filed]) -> Iterator[dict[str, Filed]]:
+    def _in_folders(self, messages: Sequence[Filed]) -> Iterator[dict[int, Filed]]:
         for folder, group in groupby(sorted(messages), attrgetter("folder")):
-            in_folder = sorted(group, key=lambda message: int(message.name)) if self._examine(folder) else []
-            for start in range(0, len(in_folder), _UIDS_AT_ONCE):
-                yield {message.name: message for message in in_folder[start : start + _UIDS_AT_ONCE]}
+            if self._examine(folder):
+                yield {int(message.name): message for message in group}
+
+
+def _lowered(flags: Sequence[bytes]) -> set[str]:
+    return {flag.decode("latin-1").lower() for flag in flags}
 
 
 def _search_key(flag: str) -> str:
@@ -213,3 +229,41 @@ def _search_key(flag: str) -> str:
 def _complaint(log: str) -> str | None:
     found = re.search("(?:Error|Fatal): (.*)", log)
     return found[1] if found else None
+
+
+def _has_userdb(settings: str, driver: str) -> bool:
+    return bool(re.search(rf"^userdb (?:{driver} {{|.*{{\n(?:  .*\n)*?  driver = {driver}$)", settings, re.M))
+
+
+def _accounts_without_mail(settings: str) -> set[str]:
+    """The stock userdb lists this host's services too. To open their mail would fail, or would make them a mailbox."""
+    needs_home = not re.search(r"^mail_(?:path = |location = \w+:)/", settings, re.M)
+    return {
+        account.pw_name
+        for account in (pwd.getpwall() if _has_userdb(settings, "passwd") else ())
+        if _is_service(account) or (needs_home and not os.path.isdir(account.pw_dir))
+    }
+
+
+def _is_service(account: pwd.struct_passwd) -> bool:
+    if account.pw_name == "vmail":  # By custom, it owns the mail of virtual users.
+        return True
+    has_shell = not account.pw_shell.endswith(("/nologin", "/false"))
+    return not (has_shell or account.pw_uid in _PEOPLES_UIDS or account.pw_dir.startswith("/home/"))
+
+
+def users_with_folders(settings: str) -> list[str]:
+    """A static userdb cannot be listed, but a path such as /var/vmail/%d/%n shows who has mail."""
+    templates = (template for setting in _FOLDER_SETTINGS for template in re.findall(setting, settings))
+    template = next((template for template in templates if "%" in template), "")
+    for field, variable in _VARIABLES.items():
+        template = re.sub(variable, f"\0{field}\0", template)
+    pieces = template.split("\0")
+    fixed, fields = pieces[::2], pieces[1::2]
+    users = set()
+    for path in glob.glob("*".join(map(glob.escape, fixed)) + "/") if "name" in fields else ():
+        if (found := re.match("([^/]+)".join(map(re.escape, fixed)), path)) and "lost+found" not in path:
+            parts = dict(zip(fields, found.groups(), strict=True))
+            is_whole = "@" in parts["name"] or "domain" not in parts
+            users.add(parts["name"] if is_whole else f"{parts['name']}@{parts['domain']}")
+    return sorted(users)

@@ -5,9 +5,9 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import BinaryIO, NamedTuple, cast
+from typing import BinaryIO, NamedTuple, TypeVar, cast
 
 from spamd.errors import BadInput
 from spamd.mail.headers.parsing import header_end, header_values
@@ -30,6 +30,7 @@ _MBOX_DELETED = {
     "X-Mozilla-Status2": rb"\w\w[2367abefABEF]\w{5}",
     "X-Status": rb"[A-Z ]*D[A-Z ]*",
 }
+T = TypeVar("T")
 
 
 class Item(NamedTuple):
@@ -232,3 +233,18 @@ def _split(origin: str, chunks: Iterator[bytes], max_bytes: int, may_be_mbox: bo
         del buffer[:message_start]
         message_start, searched = 0, searched - message_start
         buffer += chunk
+
+
+def batched(items: Iterable[T], size_of: Callable[[T], int], most_items: int, most_bytes: int) -> Iterator[list[T]]:
+    """An item larger than `most_bytes` gets a batch of its own."""
+    batch: list[T] = []
+    batch_bytes = 0
+    for item in items:
+        size = size_of(item)
+        if batch and (len(batch) == most_items or batch_bytes + size > most_bytes):
+            yield batch
+            batch, batch_bytes = [], 0
+        batch.append(item)
+        batch_bytes += size
+    if batch:
+        yield batch

@@ -1,6 +1,5 @@
 """What a folder is for, by the names that mail clients give it. Commands and Dovecot's scripts share this list."""
 
-import base64
 import re
 import unicodedata
 from functools import cache
@@ -71,20 +70,9 @@ def _plain(name: str) -> str:
     return re.sub("[ _-]", "", unicodedata.normalize("NFC", name).casefold())
 
 
-def encode_folder_name(name: str) -> str:
-    """Return IMAP's modified UTF-7 (RFC 3501, 5.1.3).
-
-    >>> encode_folder_name("Entwürfe & Co")
-    'Entw&APw-rfe &- Co'
-    """
-
-    def shifted(run: re.Match[str]) -> str:
-        return "&" + base64.b64encode(run[0].encode("utf-16-be", "replace"), b"+,").decode().rstrip("=") + "-"
-
-    return re.sub(r"[^ -~]+", shifted, name.replace("&", "&-"))
-
-
 def decode_folder_name(name: str) -> str:
+    """From IMAP's modified UTF-7. IMAPClient's decoder would raise on a malformed name."""
+
     def unshifted(run: re.Match[str]) -> str:
         return f"+{run[1].replace(',', '/')}-".encode().decode("utf-7", "replace") if run[1] else "&"
 

@@ -1,30 +1,29 @@
 """Read an IMAP folder without changing it, and remember how far a run got."""
 
-import imaplib
 import ipaddress
 import json
-import re
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
-from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import unquote, urlsplit
 
-from spamd.atomic_files import replacing
+from imapclient import IMAPClient
+from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
+
 from spamd.errors import BadInput, NotAllowed, TryLater
-from spamd.mailboxes.batching import batched
-from spamd.mailboxes.files import Item
-from spamd.mailboxes.folder_names import encode_folder_name
+from spamd.mailboxes.files import Item, batched
+from spamd.private_files import replacing
 
 _TIMEOUT_SECONDS = 60
 _BATCH_MESSAGES = 200
 _BATCH_BYTES = 4 << 20
-_UID = re.compile(rb"\bUID (\d+)")
+MOST_SEARCHED = 100_000  # So that a reply fits imaplib's longest line.
+_MOST_FETCHED = 5000  # So that a command fits the server's.
 
 
-class Address(NamedTuple):
+class ImapUrl(NamedTuple):
     is_tls: bool
     user: str
     host: str
@@ -69,21 +68,21 @@ class ImapFolder:
     Raises BadInput for a wrong URL or folder, NotAllowed for a refused login or certificate, and otherwise TryLater.
     """
 
-    def __init__(self, url: str, password: str, state_file: str | Path | None, ca_file: str | None = None) -> None:
-        self.address = Address.parse(url)
+    def __init__(self, url: ImapUrl, password: str, state_file: str | Path | None, ca_file: str | None = None) -> None:
+        self._url = url
         self._state_file = None if state_file is None else Path(state_file)
         try:
             context = ssl.create_default_context(cafile=ca_file)
         except OSError as error:
             raise BadInput(f"{ca_file}: cannot load CA certificates: {error.strerror}") from error
         with self._failures():
-            self._imap = self._connect(context)
+            self._imap = IMAPClient(url.host, url.port, ssl=url.is_tls, ssl_context=context, timeout=_TIMEOUT_SECONDS)
             try:
                 self._secure(context)
                 self._log_in(password)
-                self._validity, is_empty = self._examine()
+                self._validity, count = self._examine()
                 self._last_uid = self._bookmark()
-                self._sizes = {} if is_empty else self._new_sizes()
+                self._sizes = self._new_sizes(count)
             except BaseException:
                 self.close()
                 raise
@@ -101,13 +100,13 @@ class ImapFolder:
         """Yield the new messages, oldest first, holding only one batch in memory."""
         for batch in batched(self._sizes, self._sizes.__getitem__, _BATCH_MESSAGES, _BATCH_BYTES):
             with self._failures():
-                fetched = fetch_messages(self._imap, [uid for uid in batch if self._sizes[uid] <= max_bytes])
+                bodies = fetch(self._imap, [uid for uid in batch if self._sizes[uid] <= max_bytes], "BODY.PEEK[]")
             for uid in batch:
-                origin, size = f"{self.address}:{uid}", self._sizes[uid]
+                origin, size = f"{self._url}:{uid}", self._sizes[uid]
                 self._last_uid = uid
                 if size > max_bytes:
                     yield Item.too_large(origin, size, max_bytes)
-                elif raw := fetched.get(uid):
+                elif raw := bodies.get(uid):
                     yield Item(origin, raw, None, size)
                 else:
                     yield Item(origin, None, "empty, or deleted meanwhile", size)
@@ -116,7 +115,7 @@ class ImapFolder:
         """Move the bookmark past every message yielded so far."""
         if self._state_file is None:
             return
-        state = {"folder": str(self.address), "uidvalidity": self._validity, "uid": self._last_uid}
+        state = {"folder": str(self._url), "uidvalidity": self._validity, "uid": self._last_uid}
         try:
             self._state_file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with replacing(self._state_file) as draft:
@@ -125,11 +124,8 @@ class ImapFolder:
             raise TryLater(f"{self._state_file}: cannot save the IMAP bookmark: {error.strerror}") from error
 
     def close(self) -> None:
-        with suppress(OSError, imaplib.IMAP4.error):
-            try:
-                self._imap.logout()
-            finally:
-                self._imap.shutdown()
+        with self._imap:  # It logs out, or failing that hangs up.
+            pass
 
     @contextmanager
     def _failures(self) -> Iterator[None]:
@@ -137,108 +133,72 @@ class ImapFolder:
             yield
         except ssl.SSLCertVerificationError as error:
             raise NotAllowed(
-                f"{self.address}: the server's certificate is not trusted ({error.verify_message}). "
+                f"{self._url}: the server's certificate is not trusted ({error.verify_message}). "
                 "Check the host name, or give the file of the CA that signed it."
             ) from error
-        except (OSError, imaplib.IMAP4.error) as error:
-            raise TryLater(f"{self.address}: {error}") from error
-
-    def _connect(self, context: ssl.SSLContext) -> imaplib.IMAP4:
-        if self.address.is_tls:
-            return imaplib.IMAP4_SSL(
-                self.address.host, self.address.port, ssl_context=context, timeout=_TIMEOUT_SECONDS
-            )
-        return imaplib.IMAP4(self.address.host, self.address.port, timeout=_TIMEOUT_SECONDS)
+        except (OSError, IMAPClientError) as error:
+            raise TryLater(f"{self._url}: {error}") from error
 
     def _secure(self, context: ssl.SSLContext) -> None:
-        if self.address.is_tls or is_loopback(self._imap.sock.getpeername()[0]):
+        if self._url.is_tls or is_loopback(self._imap.socket().getpeername()[0]):
             return
-        if "STARTTLS" not in self._imap.capabilities:
-            raise NotAllowed(
-                f"{self.address}: the server offers no STARTTLS, so the password was not sent. Try imaps://."
-            )
+        if not self._imap.has_capability("STARTTLS"):
+            raise NotAllowed(f"{self._url}: the server offers no STARTTLS, so the password was not sent. Try imaps://.")
         self._imap.starttls(context)
 
     def _log_in(self, password: str) -> None:
+        imap, user, is_token = self._imap, self._url.user, isinstance(password, AccessToken)
         try:
-            if isinstance(password, AccessToken):
-                self._present(password)
-            elif "AUTH=PLAIN" in self._imap.capabilities:  # Unlike LOGIN, this carries any character.
-                self._imap.authenticate("PLAIN", lambda _: f"\0{self.address.user}\0{password}".encode())
-            else:
-                self._imap.login(quoted(self.address.user), password)
-        except imaplib.IMAP4.abort:
+            if is_token and imap.has_capability("AUTH=XOAUTH2"):
+                imap.oauth2_login(user, password)
+            elif is_token and imap.has_capability("AUTH=OAUTHBEARER"):
+                imap.oauthbearer_login(user, password)
+            elif is_token:
+                raise NotAllowed(f"{self._url}: the server takes no OAuth2 token. Give --password-file instead.")
+            elif imap.has_capability("AUTH=PLAIN"):  # Unlike LOGIN, this carries any character.
+                imap.plain_login(user, password)
+            else:  # The library quotes only the password, and a name may be DOMAIN\user.
+                imap.login('"{}"'.format(user.replace("\\", "\\\\").replace('"', '\\"')), password)
+        except (LoginError, UnicodeError) as error:
+            if isinstance(error.__context__, IMAPClientAbortError):  # The connection broke.
+                raise
+            secret = "that the token has not expired" if is_token else "password"
+            raise NotAllowed(f"{self._url}: login refused ({error}). Check the user name and {secret}.") from error
+
+    def _examine(self) -> tuple[int, int]:
+        try:
+            folder = self._imap.select_folder(self._url.folder, readonly=True)
+        except IMAPClientAbortError:
             raise
-        except (imaplib.IMAP4.error, UnicodeError) as error:
-            secret = "that the token has not expired" if isinstance(password, AccessToken) else "password"
-            raise NotAllowed(f"{self.address}: login refused ({error}). Check the user name and {secret}.") from error
-
-    def _present(self, token: AccessToken) -> None:
-        """A server that refuses the token first sends its reasons, and waits for them to be acknowledged."""
-        user = self.address.user
-        if "AUTH=XOAUTH2" in self._imap.capabilities:
-            mechanism, opening, acknowledgement = "XOAUTH2", f"user={user}", b""
-        elif "AUTH=OAUTHBEARER" in self._imap.capabilities:  # RFC 7628.
-            name = user.replace("=", "=3D").replace(",", "=2C")
-            mechanism, acknowledgement = "OAUTHBEARER", b"\1"
-            opening = f"n,a={name},\1host={self.address.host}\1port={self.address.port}"
-        else:
-            raise NotAllowed(f"{self.address}: the server takes no OAuth2 token. Give --password-file instead.")
-        answers = iter([f"{opening}\1auth=Bearer {token}\1\1".encode()])
-        self._imap.authenticate(mechanism, lambda _: next(answers, acknowledgement))
-
-    def _examine(self) -> tuple[int, bool]:
-        status, reply = self._imap.select(quoted(encode_folder_name(self.address.folder)), readonly=True)
-        if status != "OK":
-            raise BadInput(f"{self.address}: {(reply[0] or b'no such folder').decode(errors='replace')}")
-        return int(self._imap.response("UIDVALIDITY")[1][0] or 0), reply[0] == b"0"
+        except (IMAPClientError, UnicodeError) as error:
+            raise BadInput(f"{self._url}: {str(error).removeprefix('select failed: ')}") from None
+        return folder.get(b"UIDVALIDITY", 0), folder[b"EXISTS"]
 
     def _bookmark(self) -> int:
         """Starting again is safe, since a repeated lesson changes nothing. So any doubt means 0."""
         with suppress(OSError, ValueError, LookupError, TypeError):
             state = json.loads(self._state_file.read_bytes()) if self._state_file else {}
-            if self._validity and (state["folder"], state["uidvalidity"]) == (str(self.address), self._validity):
+            if self._validity and (state["folder"], state["uidvalidity"]) == (str(self._url), self._validity):
                 return max(0, int(state["uid"]))
         return 0
 
-    def _new_sizes(self) -> dict[int, int]:
-        uids = f"{self._last_uid + 1}:*"
-        sizes, flags = fetch_values(self._imap, uids, "RFC822.SIZE"), fetch_values(self._imap, uids, "FLAGS")
+    def _new_sizes(self, count: int) -> dict[int, int]:
+        uids: set[int] = set()
+        for last in range(count, 0, -MOST_SEARCHED):  # From the end, so that an expunge meanwhile hides nothing.
+            first = max(1, last - MOST_SEARCHED)
+            uids.update(self._imap.search(f"{first}:{last} UID {self._last_uid + 1}:* UNDELETED"))
         # "N:*" includes the last message even when its UID is below N (RFC 3501, 6.4.8).
-        new = (uid for uid in sorted(sizes) if uid > self._last_uid)
-        return {uid: int(sizes[uid]) for uid in new if "\\deleted" not in flags.get(uid, "").lower().split()}
+        return fetch(self._imap, sorted(uid for uid in uids if uid > self._last_uid), "RFC822.SIZE")
 
 
-def fetch_values(imap: imaplib.IMAP4, uids: str, name: str) -> dict[int, str]:
-    """A number, a quoted text or a list for each UID, without its quotes or brackets."""
-    value = re.compile(rb'\b%b (?:(\d+)|"(.*?)"|\((.*?)\))' % re.escape(name.encode()), re.I)
-    return {
-        int(uid[1]): b"".join(found.groups(b"")).decode("latin-1")
-        for line in _uid_fetch(imap, uids, name)
-        if isinstance(line, bytes) and (uid := _UID.search(line)) and (found := value.search(line))
-    }
-
-
-def fetch_messages(imap: imaplib.IMAP4, uids: list[int]) -> dict[int, bytes]:
-    reply = _uid_fetch(imap, ",".join(map(str, uids)), "BODY.PEEK[]") if uids else []
-    # A server may put the UID before or after the message.
-    return {
-        int(uid[1]): entry[1]
-        for entry, after in pairwise(reply)
-        if isinstance(entry, tuple) and (uid := _UID.search(entry[0]) or _UID.search(after))
-    }
-
-
-def _uid_fetch(imap: imaplib.IMAP4, uids: str, what: str) -> list[Any]:
-    status, reply = imap.uid("FETCH", uids, f"({what})")
-    if status != "OK":
-        raise imaplib.IMAP4.error(f"the server refused to send messages: {reply[-1]!r}")
-    return list(reply)
+def fetch(imap: IMAPClient, uids: Sequence[int], name: str) -> dict[int, Any]:
+    """One data item of each message that is still there, in the order of `uids`."""
+    key, found = name.replace(".PEEK", "").encode(), {}
+    for start in range(0, len(uids), _MOST_FETCHED):
+        reply = imap.fetch(uids[start : start + _MOST_FETCHED], [name])
+        found.update({uid: items[key] for uid, items in reply.items() if key in items})
+    return found
 
 
 def is_loopback(address: str) -> bool:
     return ipaddress.ip_address(address).is_loopback
-
-
-def quoted(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'

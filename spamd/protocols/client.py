@@ -11,11 +11,10 @@ from urllib.parse import urlencode, urlsplit
 import msgspec
 
 from spamd.errors import BadInput, ConfigError, NotAllowed, SpamdError, StoreDamaged, TryLater
-from spamd.mailboxes.batching import batched
-from spamd.mailboxes.files import Item
-from spamd.planted_links import read_token, refuse_links
+from spamd.mailboxes.files import Item, batched
+from spamd.private_files import read_token, refuse_links
+from spamd.settings.loading import read_secret
 from spamd.settings.schema import Address, Settings
-from spamd.settings.secret import read_secret
 
 _PATIENCE_SECONDS = 660  # Longer than the daemon itself waits for the largest undo.
 _REMOTE_SECONDS = 120
@@ -48,7 +47,8 @@ class Client:
 
     def send(self, operation: str, body: bytes = b"", **parameters: object) -> "Reply":
         """Return as soon as the request is on the socket, so that several can be in flight."""
-        return _request(self._connect(), "CALL", {"Operation": _target(operation, parameters), **self._token()}, body)
+        headers = {"Operation": _target(operation, parameters), **self._token()}
+        return _request(self._connect(), "CALL", headers, body)
 
     def _token(self) -> dict[str, str]:
         """Accounts that cannot read the token may still scan and teach."""

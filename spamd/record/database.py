@@ -10,7 +10,7 @@ import msgspec
 from spamd.errors import ConfigError, StoreDamaged
 from spamd.record.notes import Entry
 from spamd.settings.schema import Settings
-from spamd.store.sqlite_errors import is_damage, unavailable
+from spamd.store.sqlite import is_damage, unavailable
 from spamd.telemetry.log import log
 from spamd.wording import readable_domains, searchable
 

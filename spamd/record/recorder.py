@@ -12,7 +12,7 @@ from spamd.record.corrections import weigh_report
 from spamd.record.notes import Entry, Note, Report, id_at
 from spamd.record.searching import copies, delivered_copy
 from spamd.settings.schema import Settings
-from spamd.store.sqlite_errors import is_damage
+from spamd.store.sqlite import is_damage
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log
 

@@ -13,8 +13,8 @@ from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedBase, CommentedMap, CommentedSeq
 from ruamel.yaml.error import YAMLError
 
-from spamd.atomic_files import replacing
 from spamd.errors import ConfigError
+from spamd.private_files import replacing
 from spamd.settings.building import is_section, keys_of, mapping_of
 from spamd.settings.loading import blaming, load, parse, read
 from spamd.settings.problems import BadSetting, quoted

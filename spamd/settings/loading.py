@@ -4,21 +4,22 @@ import os
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 import yaml
 from yaml.constructor import SafeConstructor
 
 from spamd.errors import ConfigError
-from spamd.settings.addresses import settle_addresses
 from spamd.settings.building import build
+from spamd.settings.checking import check_values, settle_addresses
 from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings
-from spamd.settings.values import check_values
 
 SYSTEM_FILE = "/etc/spamd/spamd.yaml"
 
 _SYNTAX = "Indent with spaces, put a space after each colon, and quote any value that starts with [ { * & ! % or @."
+_SHORTEST_SECRET = 20
 
 
 def find_file(given: str | None) -> str | None:
@@ -93,3 +94,18 @@ def _settle_keys(node: yaml.Node | None, prefix: str, visited: set[int]) -> None
             if key.value != "<<":
                 key.tag = "tag:yaml.org,2002:str"
             _settle_keys(value, f"{prefix}{key.value}.", visited)
+
+
+def read_secret(settings: Settings) -> str:
+    """The secret that the daemon shares with a Dovecot on another host."""
+    if not (name := settings.feedback.secret_file):
+        raise ConfigError("feedback.secret_file is not set.")
+    try:
+        if Path(name).stat().st_mode & 0o007:
+            raise ConfigError(f"Every account may use {name}. Run: chmod o= {name}")
+        secret = Path(name).read_text("utf-8-sig", "replace").strip()
+    except OSError as error:
+        raise ConfigError(f"feedback.secret_file: {name}: {error.strerror}.") from None
+    if not re.fullmatch(f"[!-~]{{{_SHORTEST_SECRET},200}}", secret):
+        raise ConfigError(f"{name} must hold one word of {_SHORTEST_SECRET} to 200 ASCII characters, the secret.")
+    return secret

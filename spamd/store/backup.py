@@ -19,31 +19,31 @@ _FIRST_WORDS = b"spamd backup "
 _LARGEST_FRAME = 64 << 20
 
 
-class Batch(msgspec.Struct, array_like=True):
+class BackupRows(msgspec.Struct, array_like=True):
     records: list[Record]
     listings: list[Listing]
 
 
-def _format1_batch(payload: bytes) -> Batch:
+def _format1_batch(payload: bytes) -> BackupRows:
     records = msgspec.msgpack.decode(payload, type=list[tuple[Format1Lesson, bytes]])
-    return Batch([(lesson.migrated(), tokens) for lesson, tokens in records], [])
+    return BackupRows([(lesson.migrated(), tokens) for lesson, tokens in records], [])
 
 
 def _first_line(version: int) -> bytes:
     return b"%b%d\n" % (_FIRST_WORDS, version)
 
 
-_DECODERS = {_first_line(1): _format1_batch, _first_line(FORMAT): msgspec.msgpack.Decoder(Batch).decode}
+_DECODERS = {_first_line(1): _format1_batch, _first_line(FORMAT): msgspec.msgpack.Decoder(BackupRows).decode}
 
 
-def batches(journal: Journal) -> Iterator[Batch]:
+def batches(journal: Journal) -> Iterator[BackupRows]:
     for ids in chunks(i for i, _ in journal.checksums(LESSONS)):
-        yield Batch(list(journal.records(ids)), [])
+        yield BackupRows(list(journal.records(ids)), [])
     for listings in chunks(journal.rows(LISTINGS)):
-        yield Batch([], listings)
+        yield BackupRows([], listings)
 
 
-def _contents(journal: Journal) -> Iterator[Batch | list[tuple[Format1Lesson, bytes]]]:
+def _contents(journal: Journal) -> Iterator[BackupRows | list[tuple[Format1Lesson, bytes]]]:
     """A journal that is not yet migrated stays as it is, and gives a backup that its own release can restore."""
     version, _, stamp, *_ = journal.header()
     if version == FORMAT:
@@ -53,7 +53,7 @@ def _contents(journal: Journal) -> Iterator[Batch | list[tuple[Format1Lesson, by
 
 def check_journal(journal: Journal) -> int:
     """Return the number of lessons, if all that a backup would hold is whole. Call it inside a transaction."""
-    return sum(len(part.records if isinstance(part, Batch) else part) for part in _contents(journal))
+    return sum(len(part.records if isinstance(part, BackupRows) else part) for part in _contents(journal))
 
 
 def dump(journal: Journal) -> Generator[bytes]:
@@ -79,12 +79,12 @@ def check(path: Path) -> int:
 
 
 @contextmanager
-def reading(path: Path) -> Iterator[tuple[bytes, Iterator[Batch]]]:
+def reading(path: Path) -> Iterator[tuple[bytes, Iterator[BackupRows]]]:
     """Open it, and yield the hash key and the rows. Damage may show only at their end."""
     with closing(_frames(path)) as frames:
         decode = _DECODERS[next(frames)]
 
-        def decoded() -> Iterator[Batch]:
+        def decoded() -> Iterator[BackupRows]:
             try:
                 yield from map(decode, frames)
             except (msgspec.DecodeError, UnicodeDecodeError):

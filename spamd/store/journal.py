@@ -44,7 +44,7 @@ class _HasTokens(Protocol):
     def tokens_crc(self) -> int: ...
 
 
-class Head(NamedTuple):
+class StoreHead(NamedTuple):
     key: bytes
     lessons: int = 0  # This and the next are the stamps of those tables.
     listings: int = 0
@@ -56,7 +56,7 @@ class Head(NamedTuple):
         return int(getattr(self, table.contents))
 
 
-LATER_HEADER_COLUMNS = (*(f"{name} BIGINT" for name in Head._fields[2:]), "checksum BIGINT", "spare_key BYTEA")
+LATER_HEADER_COLUMNS = (*(f"{name} BIGINT" for name in StoreHead._fields[2:]), "checksum BIGINT", "spare_key BYTEA")
 
 
 def chunks(items: Iterable[T]) -> Iterator[list[T]]:
@@ -110,7 +110,7 @@ class Journal(ABC):
         # Tokens have a table of their own, so that start-up need not read them.
         self.query(f"CREATE TABLE spamd_tokens (id {self.ID_TYPE} PRIMARY KEY, tokens BYTEA NOT NULL)")
         self.create_tables()
-        self.set_head(Head(key, generation=secrets.randbits(62)))
+        self.set_head(StoreHead(key, generation=secrets.randbits(62)))
 
     def create_tables(self) -> None:
         for table in TABLES:
@@ -133,20 +133,20 @@ class Journal(ABC):
         row: Sequence[Any] = rows[0]
         if isinstance(row[0], int) and row[0] > FORMAT:
             raise ConfigError(f"{self.name} has format {row[0]}, and this spamd reads up to {FORMAT}. Upgrade spamd.")
-        if (row[0], len(row)) not in ((1, 3), (FORMAT, len(Head._fields) + 3)):
+        if (row[0], len(row)) not in ((1, 3), (FORMAT, len(StoreHead._fields) + 3)):
             raise self.damaged("its header is unreadable")
         return row
 
-    def head(self) -> Head:
+    def head(self) -> StoreHead:
         version, *fields = self.header()
         if version != FORMAT:
             raise Unprepared(f"{self.name} has format {version}. Start the daemon, which migrates it.")
-        head = Head(*fields[:-2])
+        head = StoreHead(*fields[:-2])
         if fields[-2:] != [checksum(head), head.key]:
             raise self.damaged("its header, which holds the hash key, does not match its checksum")
         return head
 
-    def set_head(self, head: Head) -> None:
+    def set_head(self, head: StoreHead) -> None:
         """The spare key lets `repair` mend the other, without which no lesson means anything."""
         values = (FORMAT, *head, checksum(head), head.key)
         self.query("DELETE FROM spamd_meta")
@@ -228,7 +228,7 @@ class Journal(ABC):
         if added:
             self.execute_many("INSERT INTO spamd_tokens VALUES (?, ?)", [(row.id, tokens) for row, tokens in added])
         self.set_head(
-            Head(
+            StoreHead(
                 head.key,
                 self._replace(LESSONS, head.lessons, {row.id: row.checksum for row in removed}, lessons),
                 self._replace(LISTINGS, head.listings, {row.id: checksum(row) for row in unlisted}, listed),

@@ -6,10 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from spamd.errors import SpamdError
-from spamd.store.journal import Head
-from spamd.store.sqlite import SqliteJournal
+from spamd.store.journal import StoreHead
+from spamd.store.sqlite import SqliteJournal, WriteNote
 from spamd.store.tables import Table
-from spamd.store.write_note import WriteNote
 
 # While commits keep coming, SQLite folds the log at this size and writes over it, which is cheaper than growing a file.
 _LOG_PAGES = 250
@@ -27,14 +26,14 @@ class LiveJournal(SqliteJournal):
         super().__init__(path)
         self.query(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
         self._file, self._inode, self._note = path, _inode(path), WriteNote(path)
-        self._head: Head | None = None  # As last written. No other process writes, so it need not be read back.
+        self._head: StoreHead | None = None  # As last written. No other process writes, so it need not be read back.
         self._is_noted = True
         self._is_folded = self._is_busy = self._has_deleted = False
 
-    def head(self) -> Head:
+    def head(self) -> StoreHead:
         return self._head or super().head()
 
-    def set_head(self, head: Head) -> None:
+    def set_head(self, head: StoreHead) -> None:
         super().set_head(head)
         self._head, self._is_noted = head, False
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from spamd.store.journal import FORMAT, LATER_HEADER_COLUMNS, Head, Journal, chunks
+from spamd.store.journal import FORMAT, LATER_HEADER_COLUMNS, Journal, StoreHead, chunks
 from spamd.store.lesson import Lesson, kind_of
 from spamd.store.tables import LESSONS, checksum, stamp
 from spamd.telemetry.log import log
@@ -65,5 +65,5 @@ def migrate(journal: Journal) -> None:
         journal.execute_many(LESSONS.insert, packed)
         total, last_id = total + sum(values[-1] for values in packed), lessons[-1].id
     journal.query("DROP TABLE spamd_format1")
-    journal.set_head(Head(key, lessons=stamp([total]), last_id=last_id))
+    journal.set_head(StoreHead(key, lessons=stamp([total]), last_id=last_id))
     log("store_migrated", store=journal.name, old_format=version, new_format=FORMAT)

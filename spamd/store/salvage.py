@@ -8,8 +8,8 @@ from typing import Any
 import msgspec
 
 from spamd.errors import StoreDamaged
-from spamd.store.backup import Batch
-from spamd.store.journal import CHUNK, FORMAT, Head, Journal, chunks, marks
+from spamd.store.backup import BackupRows
+from spamd.store.journal import CHUNK, FORMAT, Journal, StoreHead, chunks, marks
 from spamd.store.lesson import Lesson
 from spamd.store.migration import FORMAT1_COLUMNS, Format1Lesson
 from spamd.store.sqlite import KEY_BYTES
@@ -25,17 +25,17 @@ class Salvage:
         self._journal = journal
         self.lost_lessons: dict[int, Lesson | None] = {}  # With its row, if only the tokens are damaged.
         self.lost_listings: list[int] = []
-        self.head: Head | None = None  # As stored, so it may be wrong.
+        self.head: StoreHead | None = None  # As stored, so it may be wrong.
         self.key: bytes | None = None
         self._sums = [0, 0]  # Of the checksums of the lessons, and of the listings.
         self._version = FORMAT
         self._read_header()
 
-    def batches(self) -> Iterator[Batch]:
+    def batches(self) -> Iterator[BackupRows]:
         columns = LESSONS.columns if self._version == FORMAT else FORMAT1_COLUMNS
         for ids in chunks(sorted(self._ids(LESSONS.name) | self._ids("spamd_tokens"))):
             rows, tokens = self._rows(LESSONS.name, columns, ids), self._rows("spamd_tokens", "id, tokens", ids)
-            batch = Batch([], [])
+            batch = BackupRows([], [])
             for lesson_id in ids:
                 lesson = self._lesson(rows[lesson_id]) if lesson_id in rows else None
                 _, packed = tokens.get(lesson_id, (0, None))
@@ -49,7 +49,7 @@ class Salvage:
             listings = list(filter(None, map(LISTINGS.unpack, rows.values())))
             self.lost_listings += {*ids} - {listing.id for listing in listings}
             self._sums[1] += sum(map(checksum, listings))
-            yield Batch([], listings)
+            yield BackupRows([], listings)
 
     def adds_up(self) -> bool:
         """Whether the rows that were read are all that the header counts."""
@@ -63,11 +63,11 @@ class Salvage:
                 self._version = FORMAT if self._journal.has_table(LISTINGS.name) else 1
             return
         if len(rest) == 1:
-            self._version, self.head, keys = 1, Head(key, *rest), [key]
+            self._version, self.head, keys = 1, StoreHead(key, *rest), [key]
         else:
             *numbers, expected, spare = rest
-            self.head = Head(key, *numbers)
-            keys = [key] if key == spare else [x for x in (key, spare) if checksum(Head(x, *numbers)) == expected]
+            self.head = StoreHead(key, *numbers)
+            keys = [key] if key == spare else [x for x in (key, spare) if checksum(StoreHead(x, *numbers)) == expected]
         self.key = next((x for x in keys if isinstance(x, bytes) and len(x) == KEY_BYTES), None)
 
     def _lesson(self, stored: Any) -> Lesson | None:

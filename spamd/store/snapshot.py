@@ -9,9 +9,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from spamd.atomic_files import replacing
 from spamd.bayes.classifier import TOTALS_SHAPE
-from spamd.planted_links import refuse_links
+from spamd.private_files import refuse_links, replacing
 
 _MAGIC = b"spamd counts 2\n\0"  # Change this whenever lessons add up to other counts; they are then rebuilt.
 _HEADER = struct.Struct("<16s16sqq")  # Magic, hash key, cells, lessons.

@@ -8,13 +8,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from spamd.atomic_files import replacing
-from spamd.errors import SpamdError
-from spamd.planted_links import refuse_links
+from spamd.errors import SpamdError, TryLater
+from spamd.private_files import refuse_links, replacing
 from spamd.store.backup import check_journal
-from spamd.store.journal import Journal, Unprepared
-from spamd.store.sqlite_errors import code_of, is_damage, unavailable
-from spamd.store.write_note import is_ahead, note_path, read_note
+from spamd.store.journal import Journal, StoreHead, Unprepared
+from spamd.store.tables import checksum
 
 KEY_BYTES = 16
 _PRAGMAS = (
@@ -22,6 +20,7 @@ _PRAGMAS = (
     "secure_delete = ON",
     "temp_store = MEMORY",
 )
+_NOTE_BYTES = 16
 
 
 def new_key() -> bytes:
@@ -129,3 +128,70 @@ class SqliteJournal(Journal):
         if is_damage(error) or code_of(error) == sqlite3.SQLITE_ERROR:  # A table or a column is missing.
             return self.damaged(error)
         return unavailable(self.name, error)
+
+
+def code_of(error: Exception) -> int | None:
+    code: int | None = getattr(error, "sqlite_errorcode", None)
+    return code and code & 0xFF
+
+
+def is_damage(error: Exception) -> bool:
+    if (code := code_of(error)) is None:  # These two then come from decoding text that is no longer text.
+        return isinstance(error, sqlite3.OperationalError | UnicodeDecodeError)
+    return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
+
+
+def unavailable(file: object, error: Exception) -> TryLater:
+    return TryLater(f"{file}: {error}. Check the free space and permissions there.")
+
+
+def note_path(journal: Path) -> Path:
+    return Path(f"{journal}-writes")
+
+
+def read_note(journal: Path) -> bytes:
+    with suppress(FileNotFoundError), note_path(journal).open("rb") as file:
+        return file.read(_NOTE_BYTES)
+    return b""
+
+
+def is_ahead(note: bytes, head: StoreHead) -> bool:
+    """Whether the note is whole, is about this store, and tells of commits that it lacks."""
+    writes = int.from_bytes(note[:8])
+    return writes > head.writes and note == _note(head, writes)
+
+
+def _note(head: StoreHead, writes: int) -> bytes:
+    return writes.to_bytes(8) + checksum((head.key, head.generation, writes)).to_bytes(8)
+
+
+class WriteNote:
+    """A file beside the journal that says how many commits it must hold. SQLite takes damage in its log for the end.
+
+    It is written after the commit is synced, and is not synced itself. So a power cut can leave it behind the
+    journal or torn, which says nothing, but never ahead of it.
+    """
+
+    def __init__(self, journal: Path) -> None:
+        self._path = note_path(journal)
+        self._descriptor: int | None = None
+
+    def write(self, head: StoreHead) -> None:
+        note = _note(head, head.writes)
+        if self._descriptor is None:
+            with replacing(self._path) as draft:
+                draft.write_bytes(note)
+            self._descriptor = os.open(self._path, os.O_WRONLY | os.O_NOFOLLOW)
+        else:
+            os.pwrite(self._descriptor, note, 0)
+
+    def clear(self) -> None:
+        if self._descriptor is None:
+            self._path.unlink(missing_ok=True)
+        else:
+            os.pwrite(self._descriptor, bytes(_NOTE_BYTES), 0)
+
+    def close(self) -> None:
+        if self._descriptor is not None:
+            os.close(self._descriptor)
+            self._descriptor = None

@@ -7,13 +7,12 @@ from contextlib import suppress
 from pathlib import Path
 
 from spamd.errors import ConfigError, StoreDamaged, TryLater
-from spamd.planted_links import refuse_links
+from spamd.private_files import refuse_links
 from spamd.settings.schema import Settings
 from spamd.store.journal import Journal
 from spamd.store.live_journal import LiveJournal
 from spamd.store.migration import migrate
-from spamd.store.sqlite import KEY_BYTES, SqliteJournal, companions, new_key
-from spamd.store.write_note import note_path
+from spamd.store.sqlite import KEY_BYTES, SqliteJournal, companions, new_key, note_path
 
 NO_KEY = bytes(KEY_BYTES)  # Of a node that has never reached its cluster.
 OTHER_FILES = ("token", "spamd.sock", "verdicts.db", "traffic.json", "last-sweep.json")  # Besides the store's.

@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 from msgspec import Meta, Struct
 
-from spamd.atomic_files import replacing
+from spamd.private_files import replacing
 from spamd.telemetry import metrics
 
 _Count = Annotated[int, Meta(ge=0, lt=1 << 40)]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from spamd.atomic_files import replacing
+from spamd.private_files import replacing
 from spamd.telemetry import metrics
 
 SERIES = (*metrics.VERDICTS, *metrics.MISTAKES, "store", "relay", "scan", "record")  # The last four are errors.

@@ -8,8 +8,8 @@ import pytest
 
 from spamd.cli.imap_folders import Bookmarks
 from spamd.errors import NotAllowed
-from spamd.mailboxes.imap import Address
-from spamd.planted_links import as_owner_of
+from spamd.mailboxes.imap import ImapUrl
+from spamd.private_files import as_owner_of
 from spamd.settings.schema import Settings
 from tests.cli.commands import as_json
 from tests.daemon_process import Daemon
@@ -87,4 +87,4 @@ def test_a_bookmark_is_neither_read_nor_removed_through_a_link(planted):
     (planted.state / "imap").symlink_to(planted.private)
     bookmarks = Bookmarks(Settings(state_dir=str(planted.state)), "ham", None, from_start=True, dry_run=False)
     with pytest.raises(NotAllowed, match="imap is a link"):
-        bookmarks.file_for(Address.parse("imaps://sales@mail.example.org/INBOX"))
+        bookmarks.file_for(ImapUrl.parse("imaps://sales@mail.example.org/INBOX"))

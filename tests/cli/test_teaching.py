@@ -7,7 +7,7 @@ from datetime import date, datetime, timedelta
 import click
 import pytest
 
-from spamd.cli.times import parse_since
+from spamd.cli.options import parse_since
 from spamd.errors import BadInput
 from spamd.protocols.client import ask_spamc
 from tests.cli.commands import as_json, digest, on_terminal

@@ -13,7 +13,7 @@ import pytest
 from click.testing import CliRunner
 from sklearn.metrics import roc_auc_score
 
-from spamd.cli.commands.evaluate import command
+from spamd.cli.commands.evaluate import evaluate_command
 from spamd.errors import BadInput, ConfigError
 from spamd.evaluation.labelled_mail import arrival_time, indexed_mail, sorted_mail
 from spamd.evaluation.replay import replay, report
@@ -30,7 +30,7 @@ def dated(raw, time):
 
 
 def evaluate(*arguments):
-    return CliRunner().invoke(command, list(map(str, arguments)), catch_exceptions=False)
+    return CliRunner().invoke(evaluate_command, list(map(str, arguments)), catch_exceptions=False)
 
 
 def figures(*arguments):

@@ -5,6 +5,7 @@ import os
 import pwd
 import shutil
 import subprocess
+from functools import partial
 
 import pytest
 
@@ -22,10 +23,13 @@ class Site:
         require("spamc", root=True)
         self.daemon = Service(home, max_message_bytes=100_000, feedback={"trusted_accounts": [TRUSTED]}).start()
         apply(self.daemon, "dovecot", home, "--version", "2.3", without="sievec|chmod 644")
-        self._hook = home / "spamd/spamd-report"
+        self._hooks = home / "spamd"
 
     def report(self, account, label, user, raw):
-        return subprocess.run([self._hook, label, user], input=raw, capture_output=True, env={}, **as_account(account))
+        """As teach.sieve does it."""
+        run = partial(subprocess.run, input=raw, capture_output=True, env={}, **as_account(account))
+        taught = run([self._hooks / "spamd-teach", label, user])
+        return run([self._hooks / "spamd-report", label, user]) if taught.returncode else taught
 
     def queue(self, account):
         return self.daemon.spool / str(pwd.getpwnam(account).pw_uid)

@@ -1,4 +1,4 @@
-from spamd.mailboxes.batching import batched
+from spamd.mailboxes.files import batched
 
 
 def test_a_batch_ends_at_either_limit_and_a_large_item_goes_alone():

@@ -5,11 +5,11 @@ import pytest
 from spamd.mailboxes.folder_names import (
     SPECIAL_USES,
     decode_folder_name,
-    encode_folder_name,
     names,
     role_of,
     sieve_pattern,
 )
+from tests.peers.dovecot import encode_folder_name
 
 
 @pytest.mark.parametrize("role", SPECIAL_USES.values())

@@ -15,8 +15,7 @@ import pytest
 
 from spamd.errors import BadInput, NotAllowed, TryLater
 from spamd.mailboxes import imap
-from spamd.mailboxes.folder_names import encode_folder_name
-from spamd.mailboxes.imap import AccessToken, Address, ImapFolder
+from spamd.mailboxes.imap import AccessToken, ImapFolder, ImapUrl
 from tests.cli.commands import spamd
 from tests.daemon_process import free_port
 from tests.peers import require
@@ -86,7 +85,8 @@ def run_dovecot(with_tls, oauth2=""):
         (home / "mail").mkdir()
         (home / "mail").chmod(0o777)
         certify = (
-            "req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test -addext subjectAltName=IP:127.0.0.1"
+            "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key -out cert "
+            "-subj /CN=test -addext subjectAltName=IP:127.0.0.1"
         )
         subprocess.run([openssl, *certify.split()], cwd=home, check=True, capture_output=True)
         server = SimpleNamespace(port=free_port(), tls_port=free_port() if with_tls else 0, ca_file=f"{home}/cert")
@@ -128,9 +128,13 @@ def account(dovecot, tmp_path):
 
         def open_folder(folder="INBOX", scheme="imaps", password=PASSWORD, ca_file=dovecot.ca_file):
             port = dovecot.tls_port if scheme == "imaps" else dovecot.port
-            return ImapFolder(f"{scheme}://{user}@127.0.0.1:{port}/{folder}", password, tmp_path / "mark", ca_file)
+            return open_url(f"{scheme}://{user}@127.0.0.1:{port}/{folder}", password, tmp_path / "mark", ca_file)
 
         yield SimpleNamespace(client=client, deliver=deliver, open=open_folder)
+
+
+def open_url(url, *arguments):
+    return ImapFolder(ImapUrl.parse(url), *arguments)
 
 
 def message(number):
@@ -146,7 +150,8 @@ def fetch(folder, max_bytes=1000, advance=True):
 
 
 def test_a_second_run_fetches_only_new_mail(account, monkeypatch):
-    monkeypatch.setattr(imap, "_BATCH_MESSAGES", 2)
+    for limit in "_BATCH_MESSAGES", "_MOST_FETCHED", "MOST_SEARCHED":
+        monkeypatch.setattr(imap, limit, 2)
     assert fetch(account.open()) == []
     account.deliver(1, 2, 3)
     assert fetch(account.open()) == [message(1), message(2), message(3)]
@@ -197,7 +202,7 @@ def test_starttls_is_required_and_verified_away_from_loopback(account, dovecot_w
     with pytest.raises(NotAllowed, match="certificate"):
         account.open(scheme="imap", ca_file=None)
     with pytest.raises(NotAllowed, match="no STARTTLS"):
-        ImapFolder(f"imap://sales@127.0.0.1:{dovecot_without_tls.port}/", PASSWORD, None)
+        open_url(f"imap://sales@127.0.0.1:{dovecot_without_tls.port}/", PASSWORD, None)
 
 
 @pytest.mark.parametrize(
@@ -218,23 +223,19 @@ def test_a_server_that_is_down_is_a_temporary_failure():
     with socket.socket() as unheard:
         unheard.bind(("127.0.0.1", 0))
         with pytest.raises(TryLater):
-            ImapFolder(f"imap://sales@127.0.0.1:{unheard.getsockname()[1]}/", PASSWORD, None)
+            open_url(f"imap://sales@127.0.0.1:{unheard.getsockname()[1]}/", PASSWORD, None)
 
 
 def test_a_url_names_user_host_and_folder():
-    assert Address.parse("imaps://a%40example.org@example.org") == (True, "a@example.org", "example.org", 993, "INBOX")
-    assert Address.parse("imap://a@[::1]:1143/#b/c%20d") == (False, "a", "::1", 1143, "#b/c d")
+    assert ImapUrl.parse("imaps://a%40example.org@example.org") == (True, "a@example.org", "example.org", 993, "INBOX")
+    assert ImapUrl.parse("imap://a@[::1]:1143/#b/c%20d") == (False, "a", "::1", 1143, "#b/c d")
 
 
 @pytest.mark.parametrize("url", ["imaps://example.org/a", "imaps://a:secret@example.org/", "imaps://a@example.org:x/"])
 def test_a_bad_url_is_refused_without_showing_a_password(url):
     with pytest.raises(BadInput) as refusal:
-        Address.parse(url)
+        ImapUrl.parse(url)
     assert "secret" not in str(refusal.value)
-
-
-def test_folder_names_use_modified_utf7():
-    assert encode_folder_name("mail/台北/日本語") == "mail/&U,BTFw-/&ZeVnLIqe-"
 
 
 def test_deleted_mail_is_passed_over(account):

@@ -5,6 +5,8 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from imapclient import imap_utf7
+
 from tests.daemon_process import accepts, free_port, wait_until
 from tests.peers import require
 
@@ -77,6 +79,10 @@ userdb static {{
 }}
 """,
 }
+
+
+def encode_folder_name(name):
+    return imap_utf7.encode(name).decode()
 
 
 class Dovecot:

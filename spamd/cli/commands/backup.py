@@ -8,11 +8,10 @@ from pathlib import Path
 
 import click
 
-from spamd.atomic_files import replacing
-from spamd.cli.options import config_option, json_option
-from spamd.cli.output import print_json, warn
+from spamd.cli.options import config_and_json
+from spamd.cli.output import print_result, warn
 from spamd.errors import BadInput, SpamdError, StoreDamaged, TryLater
-from spamd.planted_links import as_owner_of, refuse_links
+from spamd.private_files import as_owner_of, refuse_links, replacing
 from spamd.protocols.client import Client, NotRunning
 from spamd.settings.loading import load
 from spamd.settings.schema import Settings
@@ -34,9 +33,8 @@ class _CannotWrite(SpamdError):
 
 @click.command()
 @click.argument("file")
-@json_option
-@config_option
-def command(file: str, as_json: bool, config: str | None) -> None:
+@config_and_json
+def backup_command(file: str, as_json: bool, config: str | None) -> None:
     """Save all lessons, lists and correspondents to FILE, whether or not the daemon is running.
 
     FILE is replaced only by a backup that is whole and has been read back. Guard it as you guard mail.
@@ -59,10 +57,8 @@ def command(file: str, as_json: bool, config: str | None) -> None:
         raise
     except OSError as error:
         raise _CannotWrite(f"Cannot write {file}: {error.strerror}.") from None
-    if as_json:
-        print_json({"file": file, "lessons": lessons, "bytes": target.stat().st_size})
-    else:
-        print(f"Saved {count_of(lessons, 'lesson')} to {printable(file)}.")
+    text = f"Saved {count_of(lessons, 'lesson')} to {printable(file)}."
+    print_result(as_json, {"file": file, "lessons": lessons, "bytes": target.stat().st_size}, text)
 
 
 def _pieces(settings: Settings) -> Generator[bytes]:

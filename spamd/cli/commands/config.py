@@ -2,7 +2,7 @@
 
 import click
 
-from spamd.cli.options import config_option, json_option
+from spamd.cli.options import config_and_json
 from spamd.cli.output import print_json, warn
 from spamd.filter.lists.entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
 from spamd.settings.describing import describe, example, shown_values
@@ -15,9 +15,8 @@ from spamd.wording import printable
 @click.argument("file", required=False)
 @click.option("--example", "as_example", is_flag=True, help="Print an annotated file of the defaults instead.")
 @click.option("--set", "changes", metavar="KEY=VALUE", multiple=True, help="Change the file, as in policy.shadow=true.")
-@json_option
-@config_option
-def command(file: str | None, as_example: bool, changes: list[str], as_json: bool, config: str | None) -> None:
+@config_and_json
+def config_command(file: str | None, as_example: bool, changes: list[str], as_json: bool, config: str | None) -> None:
     """Check the settings, and print each with its meaning and value.
 
     FILE is the same as --config FILE. Exits 78 if the daemon would refuse them. Passwords are hidden.

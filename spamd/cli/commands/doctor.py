@@ -4,10 +4,10 @@ import os
 
 import click
 
-from spamd.cli.options import config_option, json_option
+from spamd.cli.options import config_and_json
 from spamd.cli.output import print_json
+from spamd.host.doctor import Finding
 from spamd.host.doctor.examination import examine
-from spamd.host.doctor.findings import Finding
 from spamd.wording import printable
 
 _FOLDER = click.Path(file_okay=False, resolve_path=True)
@@ -18,9 +18,8 @@ _COLOURS = {"ok": "green", "warn": "yellow", "fail": "red"}
 @click.option("--postfix-directory", "postfix", type=_FOLDER, help="Has main.cf. Default: where set-up found it.")
 @click.option("--exim-directory", "exim", type=_FOLDER, help="Has Exim's settings.")
 @click.option("--dovecot-directory", "dovecot", type=_FOLDER, help="Has dovecot.conf.")
-@config_option
-@json_option
-def command(config: str | None, as_json: bool, **directories: str | None) -> None:
+@config_and_json
+def doctor_command(config: str | None, as_json: bool, **directories: str | None) -> None:
     """Check the settings, the daemon, its training and each mail server, and give a remedy for each fault.
 
     It delivers no mail and teaches nothing. It exits 69 if a check fails; warnings alone exit 0.

@@ -10,11 +10,11 @@ import click
 
 from spamd.bayes.classifier import LESSONS_TO_BE_READY
 from spamd.cli.messages import say_what_is_left_out
-from spamd.cli.options import config_option, json_option
+from spamd.cli.options import config_and_json
 from spamd.cli.output import print_json, progress
 from spamd.errors import ConfigError
 from spamd.evaluation.labelled_mail import indexed_mail, sorted_mail
-from spamd.evaluation.replay import Replay, Report, replay, report
+from spamd.evaluation.replay import Figures, Replay, replay, report
 from spamd.mailboxes.files import total_bytes
 from spamd.settings.loading import load
 from spamd.wording import count_of, printable
@@ -40,9 +40,8 @@ class _SeveralPaths(click.Command):
 @click.option("--spam", metavar="PATH...", multiple=True, help="Spam, likewise.")
 @click.option("--index", metavar="FILE", help="Instead, a TREC index: 'ham PATH' and 'spam PATH' lines, oldest first.")
 @click.option("--plot", metavar="FILE", help="Draw the ROC curve, learning curves and scores (.png, .svg, .pdf).")
-@json_option
-@config_option
-def command(
+@config_and_json
+def evaluate_command(
     ham: tuple[str, ...], spam: tuple[str, ...], index: str | None, plot: str | None, as_json: bool, config: str | None
 ) -> None:
     """Measure accuracy on your own mail.
@@ -88,7 +87,7 @@ def _drawer(path: str) -> Callable[[Replay], None]:
     return partial(draw, path=path)
 
 
-def _describe(run: Replay, figures: Report) -> Iterator[str]:
+def _describe(run: Replay, figures: Figures) -> Iterator[str]:
     ham, spam = figures.messages.ham, figures.messages.spam
     yield f"Scored, then learned, {ham:,} ham and {spam:,} spam. Unsure mail is delivered, so it counts as ham.\n"
     yield run.confusion().describe("ham", "spam")
@@ -105,7 +104,7 @@ def _share(part: int, whole: int, name: str) -> str:
     return f"{part:,} of {whole:,} {name}" + (f" ({part / whole:.2%})" if whole else "")
 
 
-def _notes(figures: Report) -> Iterator[str]:
+def _notes(figures: Figures) -> Iterator[str]:
     early, need = figures.before_ready, f"{LESSONS_TO_BE_READY} of each class"
     if early == figures.messages:
         yield f"The model never became ready, so these figures say little. It needs {need}, and more mail after that."

@@ -11,7 +11,7 @@ from spamd.daemon.supervisor import serve
 
 @click.command()
 @config_option
-def command(config: str | None) -> None:
+def serve_command(config: str | None) -> None:
     """Run the daemon in the foreground, logging to standard error.
 
     SIGHUP reloads the settings. SIGTERM or Ctrl-C stops it once the mail in flight is done.

@@ -7,10 +7,10 @@ from typing import Any
 
 import click
 
-from spamd.cli.options import Verbs, config_option, json_option
+from spamd.cli.options import Verbs, config_and_json
 from spamd.cli.output import print_json, warn
 from spamd.host.installation import Installation, plain
-from spamd.host.setup import dovecot, exim, prometheus, remote_dovecot, systemd, trial
+from spamd.host.setup import dovecot, exim, prometheus, systemd, trial
 from spamd.host.setup.postfix import config as postfix
 from spamd.host.setup.postfix import hooks, neighbours, removal
 from spamd.host.setup.servers import Servers
@@ -25,7 +25,7 @@ _when_down_option = click.option(
 
 
 @click.group(cls=Verbs)
-def command() -> None:
+def setup_command() -> None:
     """Print the lines and files that connect this installation to a mail server. Changes nothing."""
 
 
@@ -42,15 +42,14 @@ def _show(steps: list[Step], as_json: bool) -> None:
 
 def _peer(name: str, usual: str) -> Callable[[Callable[..., list[Step]]], click.Command]:
     def register(plan: Callable[..., list[Step]]) -> click.Command:
-        @command.command(name, help=plan.__doc__)
+        @setup_command.command(name, help=plan.__doc__)
         @click.option(
             "--directory",
             type=click.Path(file_okay=False),
             help=f"Its settings' folder. Default: as before, or {usual}.",
         )
         @click.option("--remove", is_flag=True, help="Print the steps that put it back as it was.")
-        @config_option
-        @json_option
+        @config_and_json
         def show(directory: str | None, remove: bool, config: str | None, as_json: bool, **choices: Any) -> None:
             host = Installation.find(config)
             directory = plain(os.path.abspath(directory or host.directory_of(name) or usual))
@@ -77,7 +76,7 @@ def _sweeping(host: Installation, beside: str) -> list[Step]:
 @_peer("postfix", postfix.DIRECTORY)
 def _postfix(host: Installation, directory: str, remove: bool, hook: str | None, when_down: str | None) -> list[Step]:
     """Scan Postfix's mail. The hook is the milter, or an SMTP or LMTP filter."""
-    config = postfix.Config(directory)
+    config = postfix.PostfixConfig(directory)
     if remove:
         return removal.steps(host, config)
     others = neighbours.other_filters(config, host.settings)
@@ -89,7 +88,7 @@ def _postfix(host: Installation, directory: str, remove: bool, hook: str | None,
 @_peer("exim", exim.DIRECTORY)
 def _exim(host: Installation, directory: str, remove: bool, when_down: str | None) -> list[Step]:
     """Scan Exim's mail in its DATA ACL."""
-    config = exim.Config(directory)
+    config = exim.EximConfig(directory)
     if remove:
         return exim.removal(host, config)
     host, opening = trial.opening(host, config.other_filters(), is_connected=config.is_connected)
@@ -134,7 +133,7 @@ def _systemd(host: Installation, directory: str, remove: bool, server: str | Non
     """Run the daemon as a hardened service. Start with this one."""
     if remove:
         return systemd.removal(host, directory)
-    host, opening = remote_dovecot.opening(host, server) if server else (host, [])
+    host, opening = systemd.remote_steps(host, server) if server else (host, [])
     return [*opening, *systemd.steps(host, directory)]
 
 
@@ -144,9 +143,8 @@ def _prometheus(host: Installation, directory: str, remove: bool) -> list[Step]:
     return prometheus.removal(directory) if remove else prometheus.steps(host, directory)
 
 
-@command.command("live")
-@config_option
-@json_option
+@setup_command.command("live")
+@config_and_json
 def _live(config: str | None, as_json: bool) -> None:
     """End a trial. Act on spamd's verdicts, and retire the old filter."""
     host = Installation.find(config)

@@ -4,7 +4,7 @@ import os
 
 import click
 
-from spamd.cli.options import config_option, json_option
+from spamd.cli.options import config_and_json
 from spamd.cli.output import print_json, warn
 from spamd.host.spool import flush
 from spamd.settings.loading import load
@@ -12,9 +12,8 @@ from spamd.wording import count_of
 
 
 @click.command()
-@config_option
-@json_option
-def command(config: str | None, as_json: bool) -> None:
+@config_and_json
+def spool_command(config: str | None, as_json: bool) -> None:
     """Teach the reports that Dovecot kept while the daemon was away, in order.
 
     The timer from `spamd setup systemd` runs this. Root teaches every account's reports; any other account, its own.

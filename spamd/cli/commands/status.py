@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from spamd import __version__
-from spamd.cli.options import config_option, json_option
+from spamd.cli.options import config_and_json
 from spamd.cli.output import print_json
 from spamd.errors import TryLater
 from spamd.protocols.client import Client
@@ -20,9 +20,8 @@ _LEVELS = {"problem": ("Problem", "red"), "todo": ("To do", "yellow"), "fine": (
 
 
 @click.command()
-@config_option
-@json_option
-def command(config: str | None, as_json: bool) -> None:
+@config_and_json
+def status_command(config: str | None, as_json: bool) -> None:
     """Show how the filter is doing, and what to do next."""
     status = Client(load(config)).call("status")
     if as_json:

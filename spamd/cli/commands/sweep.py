@@ -7,11 +7,11 @@ from contextlib import AbstractContextManager
 
 import click
 
-from spamd.cli.options import config_option, json_option
-from spamd.cli.output import print_json, progress, warn
+from spamd.cli.options import config_and_json
+from spamd.cli.output import print_result, progress, warn
 from spamd.errors import BadInput
 from spamd.host.installation import setup_folder
-from spamd.host.sweep.run import Outcome, Sweep
+from spamd.host.sweep.run import Sweep, SweepOutcome
 from spamd.mailboxes.dovecot import Dovecot
 from spamd.mailboxes.filing import Mailbox
 from spamd.mailboxes.maildirs import find_maildirs
@@ -25,9 +25,8 @@ from spamd.wording import count_of, printable
 @click.option("--user", "users", metavar="NAME", multiple=True, help="Only this user's mailbox. Repeatable.")
 @click.option("--dry-run", is_flag=True, help="Count what would be sent to the daemon, but teach nothing.")
 @click.option("--dovecot-config", metavar="FILE", help="Dovecot's settings. Default: those that set-up connected.")
-@json_option
-@config_option
-def command(
+@config_and_json
+def sweep_command(
     roots: Sequence[str],
     users: Sequence[str],
     dry_run: bool,
@@ -52,10 +51,7 @@ def command(
     if not (mailboxes or sweep.outcome.failed):
         warn("Found no mailboxes." + (" ROOT should hold USER/Maildir or DOMAIN/USER/Maildir." if roots else ""))
     sweep.run(mailboxes, dry_run=dry_run)
-    if as_json:
-        print_json(sweep.outcome)
-    else:
-        print(_summary(sweep.outcome, dry_run))
+    print_result(as_json, sweep.outcome, _summary(sweep.outcome, dry_run))
     sys.exit(sweep.exit_code)
 
 
@@ -86,7 +82,7 @@ def _through_dovecot(config: str | None, users: Sequence[str]) -> list[Mailbox]:
     return [dovecot.mailbox(user) for user in dict.fromkeys(users or dovecot.users())]
 
 
-def _summary(outcome: Outcome, dry_run: bool) -> str:
+def _summary(outcome: SweepOutcome, dry_run: bool) -> str:
     lines = [
         f"Looked at {count_of(outcome.messages, 'message')} in {count_of(outcome.mailboxes, 'mailbox')}.",
         f"{'Would send' if dry_run else 'Learned from'} {outcome.ham:,} ham, {outcome.spam:,} spam "

@@ -5,10 +5,8 @@ from collections.abc import Mapping
 
 import click
 
-from spamd.cli.columns import columns
-from spamd.cli.confirming import confirmed
-from spamd.cli.options import Verbs, config_option, json_option
-from spamd.cli.output import print_json
+from spamd.cli.options import Verbs, config_and_json
+from spamd.cli.output import columns, confirmed, print_json, print_result
 from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.wording import count_of, printable
@@ -23,13 +21,12 @@ _STORED = {
 
 
 @click.group(cls=Verbs)
-def command() -> None:
+def user_command() -> None:
     """List, rename or erase users, with all that spamd keeps about them."""
 
 
-@command.command("list")
-@json_option
-@config_option
+@user_command.command("list")
+@config_and_json
 def list_users(as_json: bool, config: str | None) -> None:
     """List the names under which lessons, lists or correspondents are kept."""
     answer = Client(load(config)).call("users")
@@ -43,25 +40,20 @@ def list_users(as_json: bool, config: str | None) -> None:
     print("\n".join(columns(rows)) if answer["users"] else "Nothing is kept under any user's name.")
 
 
-@command.command()
+@user_command.command()
 @click.argument("old")
 @click.argument("new")
-@json_option
-@config_option
+@config_and_json
 def rename(old: str, new: str, as_json: bool, config: str | None) -> None:
     """Move all that is kept under OLD to NEW, beside what NEW already has."""
     moved = Client(load(config)).call("users/rename", old=old, new=new)
-    if as_json:
-        print_json(moved)
-    else:
-        print(printable(f"Moved {_summary(moved)} to {moved['user']}."))
+    print_result(as_json, moved, printable(f"Moved {_summary(moved)} to {moved['user']}."))
 
 
-@command.command()
+@user_command.command()
 @click.argument("name")
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
-@json_option
-@config_option
+@config_and_json
 def erase(name: str, yes: bool, as_json: bool, config: str | None) -> None:
     """Remove a user's lessons, lists, correspondents and verdicts, under all their names."""
     client = Client(load(config))

@@ -1,12 +1,14 @@
 """Who is on the other end of a connection, and whose verdicts they may see."""
 
+import ipaddress
 import os
 import pwd
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
 from spamd.errors import NotAllowed
-from spamd.filter.access.networks import Networks
 from spamd.filter.users.names import UserNames
 from spamd.filter.verdict import Envelope
 from spamd.settings.schema import Feedback, Settings
@@ -14,6 +16,19 @@ from spamd.telemetry.log import log
 
 _REMEMBERED = 1024
 _GUEST_ADVICE = "gets the site's verdict alone. If it is your mail server, list it under mail_servers"
+
+
+class Networks:
+    def __init__(self, networks: Iterable[str]) -> None:
+        self._networks = [ipaddress.ip_network(network, strict=False) for network in networks]
+
+    def __contains__(self, address: str) -> bool:
+        if self._networks:
+            with suppress(ValueError):
+                parsed = ipaddress.ip_address(address)
+                parsed = getattr(parsed, "ipv4_mapped", None) or parsed
+                return any(parsed in network for network in self._networks)
+        return False
 
 
 class Caller(NamedTuple):

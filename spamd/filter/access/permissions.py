@@ -3,10 +3,9 @@
 import hmac
 
 from spamd.errors import ConfigError, NotAllowed
-from spamd.filter.access.callers import accounts_teacher, is_administrator, login_of
-from spamd.filter.access.networks import Networks
+from spamd.filter.access.callers import Networks, accounts_teacher, is_administrator, login_of
 from spamd.filter.service import Filter
-from spamd.settings.secret import read_secret
+from spamd.settings.loading import read_secret
 from spamd.telemetry.log import log
 
 

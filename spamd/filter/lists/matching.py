@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from msgspec import Struct
 
-from spamd.filter.access.networks import Networks
+from spamd.filter.access.callers import Networks
 from spamd.filter.lists.entries import HOW_TO_VOUCH, SENDER_LISTS, SenderList, plain_entry
 from spamd.filter.users.names import tagged_address
 from spamd.filter.users.recipients import Recipient

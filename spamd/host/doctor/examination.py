@@ -5,18 +5,7 @@ from pathlib import Path
 
 import spamd
 from spamd.errors import ConfigError, NotAllowed, SpamdError
-from spamd.host.doctor import (
-    dovecot_checks,
-    dovecot_probes,
-    host_checks,
-    list_checks,
-    model_checks,
-    postfix_checks,
-    probes,
-    sweep_checks,
-    switch_checks,
-)
-from spamd.host.doctor.findings import Finding
+from spamd.host.doctor import Finding, dovecot_checks, host_checks, model_checks, postfix_checks, probes, switch_checks
 from spamd.host.installation import SERVICE, Installation
 from spamd.host.setup.servers import Servers
 from spamd.protocols.client import Client, NotRunning
@@ -35,14 +24,14 @@ def examine(config: str | None, directories: Mapping[str, str | None]) -> Iterat
     servers = Servers.find(host, **directories)
     for name, findings in {
         "permissions": host_checks.permissions(host),
-        "daemon": sweep_checks.remote_daemon(host) if host.settings.feedback.server else _daemon(host, servers),
+        "daemon": model_checks.remote_daemon(host) if host.settings.feedback.server else _daemon(host, servers),
         "relay": probes.relay(host.settings),
         "spool": host_checks.spool(host),
         "postfix": postfix_checks.check(host, servers.postfix),
         "exim": switch_checks.exim_hook(host, servers.exim),
         "dovecot": dovecot_checks.check(host, servers),
         "dkim": switch_checks.authentication(host),
-        "lists": list_checks.allow_list(host.settings),
+        "lists": model_checks.allow_list(host.settings),
         "trial": switch_checks.trial(host, servers),
     }.items():
         try:
@@ -78,7 +67,7 @@ def _daemon(host: Installation, servers: Servers) -> Iterator[Finding]:
     yield Finding("ok", "daemon", f"spamd {status['version']} is running.")
     yield from model_checks.store(settings, is_running=True)
     yield from probes.listeners(settings)
-    yield from dovecot_probes.check(host, servers.dovecot)
+    yield from dovecot_checks.hooks(host, servers.dovecot)
     yield from model_checks.training(status)
-    yield from sweep_checks.last(host, status, has_dovecot=servers.dovecot.is_connected)
+    yield from model_checks.last_sweep(host, status, has_dovecot=servers.dovecot.is_connected)
     yield from model_checks.users(settings)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from spamd.host import spool as spooling
-from spamd.host.doctor.findings import Finding
+from spamd.host.doctor import Finding
 from spamd.host.installation import SERVICE, Installation, closed_folder, spool_folder
 from spamd.wording import count_of, moment
 

@@ -1,12 +1,14 @@
-"""Checks of the store and of what has been taught."""
+"""Checks of the store, and of what reports, sweeps and lists have put in it."""
 
 from collections.abc import Iterator
 from contextlib import closing
 from typing import Any
 
 from spamd.errors import SpamdError, StoreDamaged
-from spamd.host.doctor.findings import Finding
-from spamd.planted_links import as_owner_of
+from spamd.filter.lists.entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
+from spamd.host.doctor import Finding
+from spamd.host.installation import SERVICE, Installation
+from spamd.private_files import as_owner_of
 from spamd.protocols.client import Client
 from spamd.settings.schema import Settings
 from spamd.store.sqlite import SqliteJournal
@@ -59,3 +61,36 @@ def users(settings: Settings) -> Iterator[Finding]:
     if login := next((entry["user"] for entry in entries if entry["user"] and "@" not in entry["user"]), None):
         text = f"Lessons come from logins such as {login}, which no recipient's address maps to."
         yield Finding("warn", "users", text, "List your mail domains in users.domains.")
+
+
+def last_sweep(host: Installation, status: dict[str, Any], *, has_dovecot: bool) -> Iterator[Finding]:
+    """The daemon's own advice covers one that is late or that failed."""
+    if sweep := status["sweep"]:
+        found = f"{sweep['ham']:,} ham and {sweep['spam']:,} spam in {count_of(sweep['mailboxes'], 'mailbox')}"
+        yield Finding("ok", "sweep", f"The last sweep, at {moment(sweep['time'])}, found {found}.")
+    elif has_dovecot:
+        remedy = f"Run `{host.command('sweep')}`, and check that {SERVICE}-sweep.timer is running."
+        yield Finding("warn", "sweep", "The mailboxes have never been swept.", remedy)
+
+
+def remote_daemon(host: Installation) -> Iterator[Finding]:
+    try:
+        Client(host.settings, remote=True).call("sweep/begin", b"[]")
+    except SpamdError as error:
+        remedy = "Check feedback.server here, listen.http on the daemon's host, and feedback.secret_file on both."
+        yield Finding("fail", "daemon", str(error), remedy)
+    else:
+        yield Finding("ok", "daemon", f"{host.settings.feedback.server} takes this host's reports and sweeps.")
+
+
+def allow_list(settings: Settings) -> Iterator[Finding]:
+    policy = settings.policy
+    if not can_vouch(policy) and (allows_anyone(policy) or _stored_entries(settings)):
+        yield Finding("warn", "lists", NOTHING_VOUCHES, HOW_TO_VOUCH)
+
+
+def _stored_entries(settings: Settings) -> int:
+    try:
+        return int(Client(settings).call("allow/list", all=1, limit=0)["total"])
+    except SpamdError:  # The check of the daemon reports that.
+        return 0

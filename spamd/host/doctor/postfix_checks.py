@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 
-from spamd.host.doctor.findings import Finding
+from spamd.host.doctor import Finding
 from spamd.host.installation import Installation
 from spamd.host.setup.postfix import authentication, neighbours, services
-from spamd.host.setup.postfix.config import FILTERS, Config, entries, leads_to_spamd, name_of, next_hop
+from spamd.host.setup.postfix.config import FILTERS, PostfixConfig, entries, leads_to_spamd, name_of, next_hop
 from spamd.settings.schema import Address, Settings
 
 _POSTFIX_ADDS_BYTES = 4096  # Its Received header, after it has measured the message.
 _SET_UP = "Apply `spamd setup postfix`."
 
 
-def check(host: Installation, config: Config) -> Iterator[Finding]:
+def check(host: Installation, config: PostfixConfig) -> Iterator[Finding]:
     settings, was_set_up = host.settings, host.directory_of("postfix")
     if not (limit := config.value("message_size_limit")).isdecimal():
         if was_set_up:
@@ -25,7 +25,7 @@ def check(host: Installation, config: Config) -> Iterator[Finding]:
         yield Finding("fail" if was_set_up else "warn", "postfix", text, _SET_UP)
     elif len({"transport" if hook.endswith("transport") else hook for hook in hooks}) > 1:
         yield Finding("warn", "postfix", f"Mail is scanned twice: {', '.join(hooks)}.", "Keep only one of those hooks.")
-    elif missed := [service for service in config.entrances if not _is_scanned(service, config, settings)]:
+    elif missed := [service for service in config.inbound_services if not _is_scanned(service, config, settings)]:
         text = f"Mail that comes in by {missed[0]} is not scanned, since an option there switches {hooks[0]} off."
         yield Finding("fail", "postfix", text, f"{_SET_UP} Take no_milters out of receive_override_options.")
     else:
@@ -41,7 +41,7 @@ def check(host: Installation, config: Config) -> Iterator[Finding]:
     yield _size(settings, int(limit))
 
 
-def _is_scanned(service: str, config: Config, settings: Settings) -> bool:
+def _is_scanned(service: str, config: PostfixConfig, settings: Settings) -> bool:
     names = [
         *FILTERS,
         *([] if "no_milters" in config.value("receive_override_options", service) else ["smtpd_milters"]),
@@ -50,7 +50,7 @@ def _is_scanned(service: str, config: Config, settings: Settings) -> bool:
     return is_last_hop or any(leads_to_spamd(config.value(name, service), settings) for name in names)
 
 
-def _inherited(config: Config, settings: Settings) -> Iterator[Finding]:
+def _inherited(config: PostfixConfig, settings: Settings) -> Iterator[Finding]:
     """What main.cf says of other sites, and which the services on the way to spamd and back do not overrule."""
     pinned = {}
     for key in config.hooks(settings):
@@ -69,7 +69,7 @@ def _inherited(config: Config, settings: Settings) -> Iterator[Finding]:
             yield Finding("warn", "postfix", text, _SET_UP)
 
 
-def _results(config: Config, settings: Settings) -> Iterator[Finding]:
+def _results(config: PostfixConfig, settings: Settings) -> Iterator[Finding]:
     believed, checkers = {name.lower() for name in settings.policy.authserv_ids}, authentication.checkers(config)
     for name in sorted(set(checkers.values())):
         if name in believed and not authentication.removes_forgeries(config, name):
@@ -77,13 +77,13 @@ def _results(config: Config, settings: Settings) -> Iterator[Finding]:
             yield Finding("fail", "dkim", text, _SET_UP)
         elif believed and name not in believed:
             yield Finding("warn", "dkim", f"Your milters write results as {name}, which spamd ignores.", _SET_UP)
-    milters = entries(config.value("smtpd_milters", next(iter(config.entrances), "")))
+    milters = entries(config.value("smtpd_milters", next(iter(config.inbound_services), "")))
     ours = next((place for place, milter in enumerate(milters) if leads_to_spamd(milter, settings)), len(milters))
     if late := [milter for milter in milters[ours:] if milter in checkers]:
         yield Finding("warn", "dkim", f"spamd runs before {late[0]}, so it misses those results.", _SET_UP)
 
 
-def _blocking_milters(config: Config, settings: Settings) -> Iterator[Finding]:
+def _blocking_milters(config: PostfixConfig, settings: Settings) -> Iterator[Finding]:
     for entry in neighbours.absent_milters(config, settings):
         own = re.search(r"default_action\s*=\s*(\w+)", entry)
         if (own[1] if own else config.value("milter_default_action")) != "accept":

@@ -12,10 +12,10 @@ from msgspec.structs import asdict
 
 from spamd.errors import SpamdError
 from spamd.filter.doctor_probe import probe_text
-from spamd.host.doctor.findings import Finding
+from spamd.host.doctor import Finding
 from spamd.host.installation import destination
 from spamd.host.setup.postfix.config import next_hop
-from spamd.planted_links import read_token
+from spamd.private_files import read_token
 from spamd.protocols.client import ask_spamc, connect
 from spamd.protocols.milter.wire import Decoder, packet
 from spamd.settings.schema import Address, Settings

@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
-from spamd.host.doctor.findings import Finding
+from spamd.host.doctor import Finding
 from spamd.host.installation import Installation, read_text, trial_marker
 from spamd.host.setup import exim
 from spamd.host.setup.servers import Servers
 
 
-def exim_hook(host: Installation, config: exim.Config) -> Iterator[Finding]:
+def exim_hook(host: Installation, config: exim.EximConfig) -> Iterator[Finding]:
     remedy = "Apply `spamd setup exim`."
     if not (config.is_connected or host.directory_of("exim")):
         if config.lines("acl_smtp_rcpt") and not host.directory_of("postfix"):

@@ -1,14 +1,16 @@
 """File spam into Junk and teach on moves, beside whatever Sieve settings Dovecot already has."""
 
+import glob
+import os
 import pwd
 import re
 from collections.abc import Sequence
+from fnmatch import fnmatch
 from functools import partial
 from itertools import count
 
 from spamd.host import spool as spooling
-from spamd.host.installation import SERVICE, Installation, ask, plain, spool_folder, trial_marker
-from spamd.host.setup import dovecot_order
+from spamd.host.installation import SERVICE, Installation, ask, plain, read_text, spool_folder, trial_marker
 from spamd.host.setup.steps import File, Step, template
 from spamd.mailboxes import folder_names
 from spamd.settings.schema import Address
@@ -16,19 +18,21 @@ from spamd.settings.schema import Address
 DIRECTORY = "/etc/dovecot"
 VERSIONS = ("2.3", "2.4")
 _SIEVES = ("file-spam.sieve", "teach.sieve")
-_PROGRAMS = {"pipe": "spamd-report", "execute": "spamd-verdict"}
+_PROGRAMS = {"spamd-teach": "execute", "spamd-report": "pipe", "spamd-verdict": "execute"}
 # The Sieve extensions that the scripts require.
 _RUNNING_PROGRAMS = ("vnd.dovecot.pipe", "vnd.dovecot.execute")
 _USUALLY_OFF = (*_RUNNING_PROGRAMS, "editheader", "special-use")
 _USUALLY_ON = ("copy", "environment", "fileinto", "mailbox", "regex", "variables", "imapsieve", "vnd.dovecot.imapsieve")
 _RESTART = "systemctl restart dovecot"
+_USUAL, _LAST = "conf.d/99-spamd.conf", "spamd/99-spamd.conf"
+_INCLUDE = f"!include_try {_LAST}"
 
 
 def installed_version() -> str:
     return "2.3" if ask("dovecot", "--version").startswith(("2.2", "2.3")) else "2.4"
 
 
-class Config:
+class DovecotConfig:
     """Dovecot's settings as doveconf shows them. Empty where there is no Dovecot."""
 
     def __init__(self, directory: str, text: str | None = None) -> None:
@@ -77,7 +81,7 @@ class Config:
         return found[1] if found else ""
 
 
-def _access(host: Installation, config: Config, version: str, service: str) -> str:
+def _access(host: Installation, config: DovecotConfig, version: str, service: str) -> str:
     if config.starts_as_root(service):
         # By number, so that logins still work if the group is deleted.
         return _adding(f"protocol {service}", "mail_access_groups", host.gid or host.group, version)
@@ -94,7 +98,7 @@ def _adding(section: str, name: str, value: object, version: str) -> str:
     return f"{section} {{\n  {line}\n}}"
 
 
-def _global_extensions(config: Config, version: str) -> str:
+def _global_extensions(config: DovecotConfig, version: str) -> str:
     """To list an extension there takes it from users. Mail to one whose script needs it then crashes Dovecot."""
     theirs = config.users_extensions()
     needed = [name for name in (*_USUALLY_OFF, *_USUALLY_ON) if name not in theirs]
@@ -107,7 +111,7 @@ def _global_extensions(config: Config, version: str) -> str:
     return _with(kept, " ".join(f"+{name}" for name in needed))
 
 
-def files(host: Installation, config: Config, version: str) -> list[File]:
+def files(host: Installation, config: DovecotConfig, version: str) -> list[File]:
     """The Sieve scripts, the programs that they run, and last the settings."""
     address, scripts, values = host.spamc_address, config.scripts, config.values
     # Deliveries need the group only where there is no port to ask on.
@@ -134,13 +138,13 @@ def files(host: Installation, config: Config, version: str) -> list[File]:
     )
     return [
         *(File(f"{scripts}/{name}", fill(name)) for name in _SIEVES),
-        *(File(f"{config.programs(kind)}/{name}", fill(name), "755") for kind, name in _PROGRAMS.items()),
-        File(dovecot_order.settings_file(config.directory), fill(f"dovecot-{version}.conf")),
+        *(File(f"{config.programs(kind)}/{name}", fill(name), "755") for name, kind in _PROGRAMS.items()),
+        File(_settings_file(config.directory), fill(f"dovecot-{version}.conf")),
     ]
 
 
-def steps(host: Installation, config: Config, version: str) -> list[Step]:
-    including = dovecot_order.including(config.directory)
+def steps(host: Installation, config: DovecotConfig, version: str) -> list[Step]:
+    including = _including(config.directory)
     return [
         *host.socket_steps(plain(host.settings.socket_path)),
         Step(
@@ -167,14 +171,14 @@ def steps(host: Installation, config: Config, version: str) -> list[Step]:
     ]
 
 
-def removal(config: Config) -> list[Step]:
-    programs = " ".join(f"{config.programs(kind)}/{name}" for kind, name in _PROGRAMS.items())
+def removal(config: DovecotConfig) -> list[Step]:
+    programs = " ".join(f"{config.programs(kind)}/{name}" for name, kind in _PROGRAMS.items())
     scripts = " ".join(f"{config.scripts}/{name.removesuffix('.sieve')}.*" for name in _SIEVES)
     tidying = [f"rm -f {programs} {scripts}", f"rmdir {config.scripts} 2>/dev/null || true"]
     found = [
         Step(
             "Stop filing spam and reporting moves. Mail stays in the folders that it is in.",
-            [*dovecot_order.removal(config.directory), _RESTART, *tidying],
+            [*_excluding(config.directory), _RESTART, *tidying],
         )
     ]
     for key, value in config.values.items():
@@ -221,3 +225,55 @@ def _free_key(values: dict[str, str], pattern: str, first: str, scripts: str) ->
     """Dovecot 2.3 reads numbered settings up to the first gap. Take that, or the place that we took before."""
     keys = (pattern.format(number if number > 1 else first) for number in count(1))
     return next(key for key in keys if key not in values or scripts in values.get(key.replace("_name", "_before"), ""))
+
+
+def _settings_file(directory: str) -> str:
+    """In conf.d, unless Dovecot reads something after that, or does not read it at all.
+
+    It must be read last. In 2.3 its `protocol` sections would miss any mail_plugins that a later file sets, such as
+    compression, encryption or quota.
+    """
+    lines, usual = _lines(f"{directory}/dovecot.conf"), f"{directory}/{_USUAL}"
+    for number, line in enumerate(lines):
+        if fnmatch(usual, pattern := _included(directory, line)):
+            later_files = [path for path in glob.glob(pattern) if path > usual]
+            if not any(map(_lines, later_files)) and not any(_sets(directory, each) for each in lines[number + 1 :]):
+                return usual
+    return f"{directory}/{_LAST}" if lines else usual
+
+
+def is_read_last(directory: str) -> bool:
+    if _settings_file(directory) == f"{directory}/{_USUAL}":
+        return True
+    return _lines(f"{directory}/dovecot.conf")[-1] == _INCLUDE and not os.path.exists(f"{directory}/{_USUAL}")
+
+
+def _including(directory: str) -> list[str]:
+    """The commands that make Dovecot read `_settings_file`, and only that one."""
+    if _settings_file(directory) == f"{directory}/{_USUAL}":
+        return []
+    return [f"rm -f {directory}/{_USUAL}", _taking_out(directory, f"-e '$a {_INCLUDE}' ")]
+
+
+def _excluding(directory: str) -> list[str]:
+    is_included = _INCLUDE in _lines(f"{directory}/dovecot.conf")
+    return [f"rm -f {directory}/{_USUAL} {directory}/{_LAST}", *([_taking_out(directory)] if is_included else [])]
+
+
+def _taking_out(directory: str, first: str = "") -> str:
+    return f"sed -i --follow-symlinks {first}-e '\\,^{_INCLUDE}$,d' {directory}/dovecot.conf"
+
+
+def _lines(path: str) -> list[str]:
+    return [text for line in read_text(path).splitlines() if (text := line.partition("#")[0].strip())]
+
+
+def _included(directory: str, line: str) -> str:
+    """The pattern of the files that a line includes, if any."""
+    verb, *pattern = line.split(None, 1)
+    return os.path.join(directory, pattern[0].strip('"')) if verb.startswith("!include") and pattern else ""
+
+
+def _sets(directory: str, line: str) -> bool:
+    pattern = _included(directory, line)
+    return not pattern or line == _INCLUDE or any(map(_lines, glob.glob(pattern)))

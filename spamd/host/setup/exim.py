@@ -27,7 +27,7 @@ class _Line(NamedTuple):
     value: str
 
 
-class Config:
+class EximConfig:
     """The site's own files, read as text. Exim's tools show neither macros nor where an option is set."""
 
     def __init__(self, directory: str) -> None:
@@ -89,7 +89,7 @@ class Config:
         return (asked or socket.getfqdn()).lower()
 
 
-def steps(host: Installation, config: Config, when_down: str) -> list[Step]:
+def steps(host: Installation, config: EximConfig, when_down: str) -> list[Step]:
     if "Support for" in (built := ask("exim4", "-bV")) and "Content_Scanning" not in built:
         raise ConfigError("This Exim has no `spam` condition. On Debian, install exim4-daemon-heavy first.")
     directory, address = config.directory, host.spamc_address
@@ -141,7 +141,7 @@ def steps(host: Installation, config: Config, when_down: str) -> list[Step]:
     ]
 
 
-def _checking(config: Config, mail: str, dkim: str) -> tuple[list[str], list[Step]]:
+def _checking(config: EximConfig, mail: str, dkim: str) -> tuple[list[str], list[Step]]:
     """The options that put Exim's own results in place of a sender's, and what the site's own ACLs leave to do."""
     options, missing = [], []
     set_here = {name: {line.value for line in config.lines(name)} for name in _DEBIANS_MAIL_ACL}
@@ -168,7 +168,7 @@ def _socket(address: Address | str) -> str:
     return f"inet:{address.text}" if isinstance(address, Address) else address
 
 
-def _acl(settings: Settings, config: Config, when_down: str) -> str:
+def _acl(settings: Settings, config: EximConfig, when_down: str) -> str:
     senders = "" if settings.policy.scan_authenticated else "  !authenticated = *\n"
     tagging = ""
     if tag := settings.policy.subject_tag.strip():
@@ -188,7 +188,7 @@ def _acl(settings: Settings, config: Config, when_down: str) -> str:
     return acl
 
 
-def removal(host: Installation, config: Config) -> list[Step]:
+def removal(host: Installation, config: EximConfig) -> list[Step]:
     ours = f"{config.directory}/spamd[.]"
     edited = sorted({*config.paths_with(f".include {config.directory}/spamd."), *config.paths_with(_SET_ASIDE)})
     commands = [f"sed -i -e '\\,^[ \\t]*[.]include {ours},d' -e 's/^{_SET_ASIDE}//' {plain(path)}" for path in edited]

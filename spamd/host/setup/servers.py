@@ -3,23 +3,19 @@
 from typing import NamedTuple
 
 from spamd.host.installation import Installation
-from spamd.host.setup.dovecot import DIRECTORY as DOVECOT
-from spamd.host.setup.dovecot import Config as Dovecot
-from spamd.host.setup.exim import DIRECTORY as EXIM
-from spamd.host.setup.exim import Config as Exim
+from spamd.host.setup import dovecot, exim
 from spamd.host.setup.other_filters import OtherFilter
+from spamd.host.setup.postfix import config as postfix
 from spamd.host.setup.postfix import neighbours
-from spamd.host.setup.postfix.config import DIRECTORY as POSTFIX
-from spamd.host.setup.postfix.config import Config as Postfix
 from spamd.settings.schema import Settings
 
 
 class Servers(NamedTuple):
     """A server that is absent has empty settings."""
 
-    postfix: Postfix
-    exim: Exim
-    dovecot: Dovecot
+    postfix: postfix.PostfixConfig
+    exim: exim.EximConfig
+    dovecot: dovecot.DovecotConfig
 
     @classmethod
     def find(cls, host: Installation, **given: str | None) -> "Servers":
@@ -29,9 +25,9 @@ class Servers(NamedTuple):
             return given.get(name) or host.directory_of(name) or usual
 
         return cls(
-            Postfix(directory("postfix", POSTFIX)),
-            Exim(directory("exim", EXIM)),
-            Dovecot(directory("dovecot", DOVECOT)),
+            postfix.PostfixConfig(directory("postfix", postfix.DIRECTORY)),
+            exim.EximConfig(directory("exim", exim.DIRECTORY)),
+            dovecot.DovecotConfig(directory("dovecot", dovecot.DIRECTORY)),
         )
 
     def has_hook(self, settings: Settings) -> bool:

@@ -8,9 +8,11 @@ from pathlib import Path
 from msgspec.structs import asdict, replace
 
 from spamd.errors import ConfigError
-from spamd.host.installation import ACCOUNT, SERVICE, Installation, plain, setup_folder, spool_folder
-from spamd.host.setup import remote_dovecot
+from spamd.host.installation import ACCOUNT, RELOAD, SERVICE, Installation, plain, setup_folder, spool_folder
 from spamd.host.setup.steps import File, Step, template
+from spamd.settings.checking import settle_server
+from spamd.settings.loading import SYSTEM_FILE
+from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Address, Settings, parse_address
 
 DIRECTORY = "/etc/systemd/system"
@@ -47,7 +49,7 @@ def steps(host: Installation, directory: str) -> list[Step]:
         found.append(host.settings_step(note, wanted, reload=""))
     if host.settings.feedback.server:
         note = "No daemon runs here. These timers send it users' reports, and sweep the mailboxes each night."
-        return [*found, _units_step(note, host, directory, _JOBS, []), *remote_dovecot.closing(host)]
+        return [*found, _units_step(note, host, directory, _JOBS, []), *_sharing_secret(host)]
     folders, sandbox = _folders(host.settings)
     if folders:
         found.append(Step("Folders that systemd does not make.", folders))
@@ -165,3 +167,31 @@ def _folders(settings: Settings) -> tuple[list[str], list[str]]:
             else:  # One that exists may be another program's.
                 commands.append(f"[ -d {folder} ] || install -d -m {mode} -o {ACCOUNT} -g {ACCOUNT} {folder}")
     return commands, lines
+
+
+def remote_steps(host: Installation, server: str) -> tuple[Installation, list[Step]]:
+    """The first steps on a host that has Dovecot but no daemon, and the installation as it is after them."""
+    folder = os.path.dirname(host.config or SYSTEM_FILE)
+    secret = plain(host.settings.feedback.secret_file or f"{folder}/feedback-secret")
+    feedback = replace(host.settings.feedback, server=server, secret_file=secret)
+    try:
+        settle_server(feedback, folder)
+    except BadSetting as error:
+        raise ConfigError(str(error)) from None
+    host = host._replace(settings=replace(host.settings, feedback=feedback))
+    # With no daemon here, any account could take spamc's port, and Dovecot's hook would send it mail.
+    wanted = {"feedback.server": server, "feedback.secret_file": secret, "listen.spamc": None}
+    making = f"[ -s {secret} ] || (umask 077 && head -c 32 /dev/urandom | base64 >{secret})"
+    return host, [host.settings_step("Where the daemon is.", wanted), Step("The secret, for root alone.", [making])]
+
+
+def _sharing_secret(host: Installation) -> list[Step]:
+    there = f"{os.path.dirname(SYSTEM_FILE)}/feedback-secret"
+    note = (
+        f"Copy {host.settings.feedback.secret_file} to the daemon's host, and run this there. "
+        f"Its listen.http must be reachable from here as {host.settings.feedback.server}.\n"
+        f"  install -m 640 -g {ACCOUNT} feedback-secret {there}\n"
+        f"  spamd config --set feedback.secret_file={there}\n"
+        f"  {RELOAD}"
+    )
+    return [Step(note, by_hand=True), Step("Next, on this host: `spamd setup dovecot`.")]

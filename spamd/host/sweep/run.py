@@ -3,27 +3,28 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
 from functools import partial
 
 import msgspec
 from msgspec import Struct
 
+from spamd.errors import SpamdError
 from spamd.filter.teaching.sweep_terms import MOST_IN_TURN, Observed, SweepTerms
-from spamd.host.sweep.memory import Memory
-from spamd.host.sweep.sample import Sample, Turn
-from spamd.host.sweep.sessions import Sessions
+from spamd.host.sweep.sample import MarkFiles, SweepSample, UserBatch
 from spamd.mail.recognising import ENCRYPTED
 from spamd.mailboxes.files import Item
-from spamd.mailboxes.filing import Mailbox
+from spamd.mailboxes.filing import Filed, Mailbox, OpenMailbox
 from spamd.protocols.client import Client, batches, packed
 from spamd.telemetry.last_sweep import LastSweep
 
 _MOST_NAMED = 20
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
+_MOST_BYTES_EACH = 1 << 30  # One user's huge files must not hold up everyone's sweep.
+_MOST_OPEN = 200  # Each may be a process of 2 MB, on three descriptors.
 
 
-class Outcome(Struct):
+class SweepOutcome(Struct):
     mailboxes: int = 0
     switched_off: int = 0
     failed: int = 0
@@ -43,8 +44,8 @@ class Sweep:
     def __init__(self, client: Client, warn: Callable[[str], None], progress: Progress) -> None:
         self._client, self._warn, self._progress = client, warn, progress
         self._failed: set[Mailbox] = set()
-        self._sessions = Sessions(self._fail_once)
-        self.outcome, self.exit_code = Outcome(), os.EX_OK
+        self._open = _OpenMailboxes(self._fail_once)
+        self.outcome, self.exit_code = SweepOutcome(), os.EX_OK
 
     def fail(self, cause: str, exit_code: int = os.EX_DATAERR) -> None:
         """Count a mailbox that cannot be swept."""
@@ -55,17 +56,17 @@ class Sweep:
     def run(self, mailboxes: Sequence[Mailbox], *, dry_run: bool) -> None:
         users = msgspec.json.encode([_name(mailbox) for mailbox in mailboxes])
         terms = msgspec.convert(self._client.call("sweep/begin", users), SweepTerms)
-        memory, wanted = Memory(self._client.settings, terms.generation), list(self._wanted(mailboxes, terms))
-        with nullcontext() if dry_run else memory.held(), closing(self._sessions):
-            sample = self._choose(wanted, memory, terms.most_messages)
-            turns = sample.turns(sample.turn_size(MOST_IN_TURN))
+        mark_files, wanted = MarkFiles(self._client.settings, terms.generation), list(self._wanted(mailboxes, terms))
+        with nullcontext() if dry_run else mark_files.held(), closing(self._open):
+            sample = self._choose(wanted, mark_files, terms.most_messages)
+            chosen = sample.batches(sample.batch_size(MOST_IN_TURN))
             if dry_run:
-                for turn in turns:
-                    self._count(turn.topic.kind, 0 if turn.topic.moves_only else len(turn.messages))
+                for batch in chosen:
+                    self._count(batch.teaching.kind, 0 if batch.teaching.moves_only else len(batch.messages))
             else:
-                self._send(turns, sample, terms.largest_message)
+                self._send(chosen, sample, terms.largest_message)
                 for mailbox, marks in sample.marks():
-                    memory.keep(mailbox, marks)
+                    mark_files.keep(mailbox, marks)
         self.outcome.mailboxes = len(wanted) - len(self._failed)
         if not dry_run:
             found = msgspec.convert(msgspec.structs.asdict(self.outcome), LastSweep)
@@ -80,41 +81,41 @@ class Sweep:
             else:
                 yield mailbox
 
-    def _choose(self, mailboxes: Sequence[Mailbox], memory: Memory, most: int) -> Sample:
-        sample = Sample(most, time.time())
+    def _choose(self, mailboxes: Sequence[Mailbox], mark_files: MarkFiles, most: int) -> SweepSample:
+        sample = SweepSample(most, time.time())
         with self._progress("Listing mailboxes", len(mailboxes)) as advance:
             for mailbox in mailboxes:
-                self._sessions.use(mailbox, partial(sample.add, mailbox, memory.recall(mailbox)))
+                self._open.use(mailbox, partial(sample.add, mailbox, mark_files.recall(mailbox)))
                 advance(1)
         self.outcome.messages, self.outcome.too_young = sample.listed, sample.young
         return sample
 
-    def _send(self, turns: list[Turn], sample: Sample, largest: int) -> None:
-        with self._progress("Teaching messages", sum(len(turn.messages) for turn in turns)) as advance:
-            for turn, found in self._sessions.read(turns, largest):
+    def _send(self, chosen: list[UserBatch], sample: SweepSample, largest: int) -> None:
+        with self._progress("Teaching messages", sum(len(batch.messages) for batch in chosen)) as advance:
+            for batch, found in self._open.read(chosen, largest):
                 # A change of flags renames a Maildir's file, so what was not read may be there next time.
-                sample.put_back(turn.mailbox, set(turn.messages) - set(found.values()))
-                for item, observed in self._observe(turn, list(found), largest):
+                sample.put_back(batch.mailbox, set(batch.messages) - set(found.values()))
+                for item, observed in self._observe(batch, list(found), largest):
                     if observed.problem == ENCRYPTED:  # Each sweep is to fail here, until Dovecot is asked instead.
-                        sample.put_back(turn.mailbox, [found[item]])
-                        self._fail_once(turn.mailbox, f"{turn.mailbox.origin} has mail {ENCRYPTED}.", os.EX_DATAERR)
+                        sample.put_back(batch.mailbox, [found[item]])
+                        self._fail_once(batch.mailbox, f"{batch.mailbox.origin} has mail {ENCRYPTED}.", os.EX_DATAERR)
                     elif observed.problem:
                         self._unreadable(item.origin, observed.problem)
                     elif observed.outcome == "duplicate":
-                        self.outcome.duplicate += not turn.topic.moves_only
+                        self.outcome.duplicate += not batch.teaching.moves_only
                     else:
-                        self._count(turn.topic.kind, 1)
+                        self._count(batch.teaching.kind, 1)
                         self.outcome.moved += observed.outcome == "relabelled"
-                advance(len(turn.messages))
+                advance(len(batch.messages))
 
-    def _observe(self, turn: Turn, items: list[Item], largest: int) -> Iterator[tuple[Item, Observed]]:
+    def _observe(self, batch: UserBatch, items: list[Item], largest: int) -> Iterator[tuple[Item, Observed]]:
         """One request at a time, so that a sweep keeps only one core busy and scans do not wait."""
         yield from ((item, Observed("unreadable", item.problem)) for item in items if item.problem)
-        parameters = {"user": turn.mailbox.user, "moves_only": int(turn.topic.moves_only)}
-        for batch in batches((item for item in items if item.raw), largest):
-            body, sizes = packed(batch)
-            answers = self._client.call(f"sweep/{turn.topic.kind}", body, sizes=sizes, **parameters)
-            yield from zip(batch, msgspec.convert(answers, list[Observed]), strict=True)
+        parameters = {"user": batch.mailbox.user, "moves_only": int(batch.teaching.moves_only)}
+        for request in batches((item for item in items if item.raw), largest):
+            body, sizes = packed(request)
+            answers = self._client.call(f"sweep/{batch.teaching.kind}", body, sizes=sizes, **parameters)
+            yield from zip(request, msgspec.convert(answers, list[Observed]), strict=True)
 
     def _count(self, kind: str, number: int) -> None:
         setattr(self.outcome, kind, getattr(self.outcome, kind) + number)
@@ -133,3 +134,44 @@ class Sweep:
 def _name(mailbox: Mailbox) -> str:
     """A folder's name may be any bytes. One that is not text is sent as what the daemon will refuse."""
     return mailbox.user if mailbox.user.isprintable() else ""
+
+
+class _OpenMailboxes:
+    """Keeps mailboxes open, since Dovecot's program takes longer to start than to read a batch."""
+
+    def __init__(self, on_failure: Callable[[Mailbox, str, int], None]) -> None:
+        self._on_failure = on_failure
+        self._held: dict[Mailbox, tuple[ExitStack, OpenMailbox]] = {}
+
+    def use(self, mailbox: Mailbox, work: Callable[[OpenMailbox], bool]) -> bool:
+        """`work` says whether the mailbox will be needed again. Return False if it failed."""
+        closing, opened = self._held.pop(mailbox, (ExitStack(), None))
+        try:
+            with closing:
+                opened = opened or closing.enter_context(mailbox.open())
+                if work(opened) and len(self._held) < _MOST_OPEN:
+                    self._held[mailbox] = closing.pop_all(), opened
+        except SpamdError as error:
+            self._on_failure(mailbox, str(error), error.exit_code)
+            return False
+        return True
+
+    def read(self, chosen: list[UserBatch], largest: int) -> Iterator[tuple[UserBatch, dict[Item, Filed]]]:
+        """Yield every batch, with what could be read of it."""
+        last_batches = {batch.mailbox: batch for batch in chosen}
+        bytes_left = dict.fromkeys(last_batches, _MOST_BYTES_EACH)
+
+        def fetch(batch: UserBatch, found: dict[Item, Filed], opened: OpenMailbox) -> bool:
+            found.update((item, message) for message, item in opened.read(batch.messages, largest))
+            bytes_left[batch.mailbox] -= sum(item.size for item in found)
+            return batch is not last_batches[batch.mailbox]
+
+        for batch in chosen:
+            found: dict[Item, Filed] = {}
+            if bytes_left[batch.mailbox] > 0 and not self.use(batch.mailbox, partial(fetch, batch, found)):
+                bytes_left[batch.mailbox] = 0
+            yield batch, found
+
+    def close(self) -> None:
+        for mailbox in list(self._held):
+            self.use(mailbox, lambda _: False)

@@ -1,28 +1,99 @@
 """Choose what to send: of the mail that no sweep has looked at, a fair and recent share of each mailbox."""
 
+import fcntl
+import hashlib
 import heapq
+import os
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import NamedTuple
 
-from spamd.host.sweep.memory import IN_JUNK, YOUNG, mark_of
+from spamd.errors import ConfigError, TryLater
 from spamd.mailboxes.filing import Filed, Mailbox, OpenMailbox
+from spamd.private_files import replacing
+from spamd.settings.schema import Settings
 
+YOUNG = 1  # A mark's bit for mail that is to be looked at again once it is old enough.
+IN_JUNK = 2
 OLD_ENOUGH_SECONDS = 3 * 86400  # Its reader has had a weekend to act.
-_SHORTEST_TURN, _TURNS = 2, 1000
+_SMALLEST_BATCH, _BATCHES = 2, 1000
 _STALE_SECONDS = 365 * 86400
 _KINDS = {"kept": "ham", "undecided": "ham", "junk": "spam", "sent": "sent"}
 
 
-class Topic(NamedTuple):
+def mark_of(message: Filed) -> int:
+    digest = hashlib.blake2s(os.fsencode(message.filing + message.key), digest_size=8).digest()
+    return int.from_bytes(digest) & ~(YOUNG | IN_JUNK) | (IN_JUNK if message.filing == "junk" else 0)
+
+
+def _marks_folder(state_dir: str) -> Path:
+    """Root writes nothing where the daemon's account could plant a link."""
+    with suppress(OSError):
+        if os.stat(state_dir).st_uid == os.geteuid():
+            return Path(state_dir, "sweep")
+    return Path(f"{state_dir.rstrip('/')}-sweep")
+
+
+class MarkFiles:
+    """What earlier sweeps have looked at, so that each filing of a message is observed once and an undo lasts.
+
+    A mailbox has one file of 64-bit marks, which holds for one generation of the store.
+    """
+
+    def __init__(self, settings: Settings, generation: str) -> None:
+        self._folder, self._generation = _marks_folder(settings.state_dir), _hashed(generation)
+
+    @contextmanager
+    def held(self) -> Iterator[None]:
+        """Keep any other sweep out, and drop what held for an earlier store."""
+        try:
+            self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            folder = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+        except OSError as error:
+            raise ConfigError(f"The sweep cannot keep its notes in {self._folder}: {error.strerror}.") from None
+        try:
+            if os.fstat(folder).st_uid != os.geteuid():
+                raise ConfigError(f"{self._folder} belongs to another account. Sweep as that account, or remove it.")
+            try:
+                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            except BlockingIOError:
+                raise TryLater("Another sweep is running.") from None
+            for file in self._folder.glob("*.marks"):
+                if not file.name.startswith(self._generation):
+                    file.unlink()
+            yield
+        finally:
+            os.close(folder)
+
+    def recall(self, mailbox: Mailbox) -> set[int]:
+        """Looking again does no harm, so a file that cannot be used counts as empty."""
+        with suppress(OSError, ValueError):
+            return set(array("Q", self._file(mailbox).read_bytes()))
+        return set()
+
+    def keep(self, mailbox: Mailbox, marks: "array[int]") -> None:
+        with replacing(self._file(mailbox)) as draft:
+            draft.write_bytes(marks)
+
+    def _file(self, mailbox: Mailbox) -> Path:
+        return self._folder / f"{self._generation}-{_hashed(f'{mailbox.user} {mailbox.origin}')}.marks"
+
+
+def _hashed(text: str) -> str:
+    return hashlib.blake2s(os.fsencode(text), digest_size=12).hexdigest()
+
+
+class Teaching(NamedTuple):
     kind: str  # ham, spam or sent.
     moves_only: bool  # It teaches only by replacing an observation, which shows that the user moved it.
 
 
-class Turn(NamedTuple):
+class UserBatch(NamedTuple):
     mailbox: Mailbox
-    topic: Topic
+    teaching: Teaching
     messages: list[Filed]
 
 
@@ -36,11 +107,11 @@ class _Candidate(NamedTuple):
     message: Filed
 
 
-class Sample:
+class SweepSample:
     def __init__(self, most: int, now: float) -> None:
         self._most, self._now = most, now
         self._mailboxes: list[Mailbox] = []
-        self._candidates: dict[Topic, list[_Candidate]] = defaultdict(list)
+        self._candidates: dict[Teaching, list[_Candidate]] = defaultdict(list)
         self._marks: dict[Mailbox, array[int]] = {}
         self._put_back: dict[Mailbox, set[int]] = defaultdict(set)
         self.listed = self.young = 0
@@ -52,18 +123,18 @@ class Sample:
         marks = present & earlier
         # A sender can put a copy in the inbox, but only the user can take one out of Junk, and the reverse.
         gone = {"spam" if mark & IN_JUNK else "ham" for mark in earlier - marks if mark & ~YOUNG not in present}
-        found: dict[Topic, list[tuple[float, Filed]]] = defaultdict(list)
+        found: dict[Teaching, list[tuple[float, Filed]]] = defaultdict(list)
         for message, arrived in opened.arrivals([message for message, mark in listed.items() if mark not in earlier]):
             age, mark, kind = self._now - arrived, listed[message], _KINDS[message.filing]
             is_young = age < OLD_ENOUGH_SECONDS and message.filing in ("kept", "junk")
             marks.add(mark | YOUNG if is_young else mark)
             self.young += is_young
             if not is_young and message.filing != "undecided":
-                found[Topic(kind, moves_only=False)].append((age, message))
+                found[Teaching(kind, moves_only=False)].append((age, message))
             elif gone - {kind} and mark | YOUNG not in earlier:
-                found[Topic(kind, moves_only=True)].append((age, message))
-        for topic, aged in found.items():
-            candidates = self._candidates[topic]
+                found[Teaching(kind, moves_only=True)].append((age, message))
+        for teaching, aged in found.items():
+            candidates = self._candidates[teaching]
             for rank, (age, message) in enumerate(heapq.nsmallest(self._most, aged)):
                 candidates.append(_Candidate(age > _STALE_SECONDS, rank, age, len(self._mailboxes), message))
             candidates.sort()
@@ -84,16 +155,16 @@ class Sample:
             put_back = self._put_back[mailbox]
             yield mailbox, array("Q", (mark for mark in marks if mark & ~YOUNG not in put_back)) if put_back else marks
 
-    def turn_size(self, most: int) -> int:
-        """Short turns let each round of learning hear from several users. A large sweep cannot afford them."""
-        return max(_SHORTEST_TURN, min(most, sum(map(len, self._candidates.values())) // _TURNS))
+    def batch_size(self, most: int) -> int:
+        """Short batches let each round of learning hear from several users. A large sweep cannot afford them."""
+        return max(_SMALLEST_BATCH, min(most, sum(map(len, self._candidates.values())) // _BATCHES))
 
-    def turns(self, size: int) -> list[Turn]:
+    def batches(self, size: int) -> list[UserBatch]:
         """Oldest first, with each user's ham and spam spread over the whole run, as they would have arrived."""
-        return [turn for _, turn in sorted(self._placed_turns(size), key=lambda placed: placed[0])]
+        return [batch for _, batch in sorted(self._placed_batches(size), key=lambda placed: placed[0])]
 
-    def _placed_turns(self, size: int) -> Iterator[tuple[tuple[float, str], Turn]]:
-        for topic, candidates in self._candidates.items():
+    def _placed_batches(self, size: int) -> Iterator[tuple[tuple[float, str], UserBatch]]:
+        for teaching, candidates in self._candidates.items():
             by_mailbox = defaultdict(list)
             for candidate in reversed(candidates):
                 by_mailbox[self._mailboxes[candidate.mailbox]].append(candidate.message)
@@ -101,4 +172,4 @@ class Sample:
                 starts = range(0, len(messages), size)
                 for number, start in enumerate(starts):
                     place = (number + 0.5) / len(starts), mailbox.origin
-                    yield place, Turn(mailbox, topic, messages[start : start + size])
+                    yield place, UserBatch(mailbox, teaching, messages[start : start + size])

@@ -3,9 +3,9 @@ import pytest
 from spamd.filter.verdict import Envelope
 from spamd.mail.body.parts import GTUBE
 from spamd.settings.building import build
+from spamd.settings.checking import check_values
 from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings
-from spamd.settings.values import check_values
 from tests.sample_mail import spam
 
 USERS = {"domains": ["a.example"], "aliases": {"info@b.example": "sales"}}

@@ -8,11 +8,10 @@ from functools import partial
 import pytest
 
 from spamd.host.setup.dovecot import installed_version
-from spamd.mailboxes.folder_names import encode_folder_name
 from tests.daemon_process import wait_until
 from tests.host.setup_output import Service, apply, findings, steps
 from tests.peers import require
-from tests.peers.dovecot import Dovecot
+from tests.peers.dovecot import Dovecot, encode_folder_name
 from tests.peers.postfix import Postfix
 from tests.sample_mail import GTUBE, ham, spam, train
 

@@ -9,7 +9,7 @@ import subprocess
 import pytest
 
 from spamd.mailboxes.dovecot import Dovecot as DovecotReader
-from spamd.mailboxes.dovecot_users import users_with_folders
+from spamd.mailboxes.dovecot import users_with_folders
 from tests.cli.commands import as_json
 from tests.daemon_process import SPAMD, Daemon, wait_until
 from tests.host.setup.test_systemd import calls_in, values, write_units

@@ -1,13 +1,13 @@
 import time
 from collections import Counter
 
-from spamd.host.sweep.sample import Sample
+from spamd.host.sweep.sample import SweepSample
 from spamd.mailboxes.maildirs import find_maildirs
 from tests.host.sweep.filed_mail import put
 
 
 def sample_of(root, most, earlier=None):
-    sample = Sample(most, time.time())
+    sample = SweepSample(most, time.time())
     for mailbox in find_maildirs(str(root), print, print):
         with mailbox.open() as opened:
             sample.add(mailbox, (earlier or {}).get(mailbox.user, set()), opened)
@@ -19,22 +19,22 @@ def test_the_sample_is_each_users_newest_mail_and_the_rest_is_not_taken_later(tm
     for user, days in {"large": range(4, 104), "medium": range(50, 90), "small": [9, 8], "gone": [999]}.items():
         ages |= {f"{put(tmp_path / user, b'', days_old=day).name}": (user, day) for day in days}
     sample = sample_of(tmp_path, 42)
-    turns = sample.turns(10)
-    sent = [ages[message.name] for turn in turns for message in turn.messages]
+    batches = sample.batches(10)
+    sent = [ages[message.name] for batch in batches for message in batch.messages]
     assert [day for user, day in sent if user == "large"] == list(range(23, 3, -1))
     assert Counter(user for user, _ in sent) == {"large": 20, "medium": 20, "small": 2}
-    assert [turn.mailbox.user for turn in turns] == ["large", "medium", "small", "large", "medium"]
+    assert [batch.mailbox.user for batch in batches] == ["large", "medium", "small", "large", "medium"]
 
     again = sample_of(tmp_path, 42, {mailbox.user: set(marks) for mailbox, marks in sample.marks()})
-    assert (again.turns(10), dict(again.marks()), again.listed) == ([], {}, 143)
+    assert (again.batches(10), dict(again.marks()), again.listed) == ([], {}, 143)
 
 
 def test_a_message_renamed_during_a_sweep_is_left_for_the_next(tmp_path):
     path = put(tmp_path / "sales", b"To: a\n")
     sample = sample_of(tmp_path, 10)
-    [turn] = sample.turns(10)
+    [batch] = sample.batches(10)
     path.rename(f"{path}R")
-    with turn.mailbox.open() as opened:
-        assert list(opened.read(turn.messages, 100)) == []
-    sample.put_back(turn.mailbox, set(turn.messages))
-    assert len(sample_of(tmp_path, 10, {"sales": set(dict(sample.marks())[turn.mailbox])}).turns(10)) == 1
+    with batch.mailbox.open() as opened:
+        assert list(opened.read(batch.messages, 100)) == []
+    sample.put_back(batch.mailbox, set(batch.messages))
+    assert len(sample_of(tmp_path, 10, {"sales": set(dict(sample.marks())[batch.mailbox])}).batches(10)) == 1

@@ -5,7 +5,7 @@ import socket
 from itertools import pairwise
 
 from spamd.host.installation import ask, read_text
-from spamd.host.setup.postfix.config import Config, entries, words
+from spamd.host.setup.postfix.config import PostfixConfig, entries, words
 from spamd.host.setup.postfix.neighbours import Neighbour, neighbours
 from spamd.host.setup.steps import File, Step
 
@@ -13,14 +13,17 @@ FILE = "spamd-forged-results"
 FOLLOWERS = ("mime_header_checks", "nested_header_checks")  # Unless they are set, these follow header_checks.
 
 
-def checkers(config: Config) -> dict[str, str]:
+def checkers(config: PostfixConfig) -> dict[str, str]:
     """The milters that check incoming mail, each with the name that begins its headers."""
-    keys = {key if (key := f"{each}/smtpd_milters") in config.written else "smtpd_milters" for each in config.entrances}
+    keys = {
+        key if (key := f"{each}/smtpd_milters") in config.written else "smtpd_milters"
+        for each in config.inbound_services
+    }
     found = {each.entry: _server_name(each, config) for each in neighbours(config) if each.key in keys}
     return {entry: name for entry, name in found.items() if re.fullmatch(r"[\w.-]+", name)}
 
 
-def _server_name(milter: Neighbour, config: Config) -> str:
+def _server_name(milter: Neighbour, config: PostfixConfig) -> str:
     for program in "opendkim", "opendmarc":
         is_named = program in f"{milter.command[:1]} {milter.entry}"
         given = (path for option, path in pairwise(milter.command) if is_named and option in ("-x", "-c"))
@@ -37,17 +40,17 @@ def _server_name(milter: Neighbour, config: Config) -> str:
     return (socket.gethostname() if name == "HOSTNAME" else name).lower()
 
 
-def _runs_header_checks(config: Config) -> bool:
+def _runs_header_checks(config: PostfixConfig) -> bool:
     return not any(
         "no_header_body_checks" in config.value("receive_override_options", service)
         or f"{config.value('cleanup_service_name', service)}/unix/header_checks" in config.written
-        for service in config.entrances
+        for service in config.inbound_services
     )
 
 
-def _checks_headers_again(config: Config) -> bool:
+def _checks_headers_again(config: PostfixConfig) -> bool:
     """Whether another filter hands mail back through header_checks, which would then remove the true results."""
-    filters = {config.value("content_filter", service).partition(":")[0] for service in config.entrances} - {
+    filters = {config.value("content_filter", service).partition(":")[0] for service in config.inbound_services} - {
         "",
         "spamd",
     }
@@ -56,7 +59,7 @@ def _checks_headers_again(config: Config) -> bool:
     return is_piped or (bool(filters) and not skipping)
 
 
-def removes_forgeries(config: Config, name: str) -> bool:
+def removes_forgeries(config: PostfixConfig, name: str) -> bool:
     """Asks Postfix's own tables. The milters remove only the forgeries that they can parse."""
     forgery = f"Authentication-Results: {name}; dkim=pass"
     for table in entries(config.value("header_checks")):
@@ -65,11 +68,11 @@ def removes_forgeries(config: Config, name: str) -> bool:
     return False
 
 
-def table(config: Config) -> str:
+def table(config: PostfixConfig) -> str:
     return f"regexp:{config.directory}/{FILE}"
 
 
-def steps(config: Config) -> tuple[list[Step], list[str]]:
+def steps(config: PostfixConfig) -> tuple[list[Step], list[str]]:
     """The steps, and the names that can be believed after them."""
     if not (names := sorted(set(checkers(config).values()))):
         return [], []
@@ -93,5 +96,5 @@ def steps(config: Config) -> tuple[list[Step], list[str]]:
     return [step], names
 
 
-def guarded_names(config: Config) -> list[str]:
+def guarded_names(config: PostfixConfig) -> list[str]:
     return [name.replace("[.]", ".") for name in re.findall(r":\.\*(\S+)/", read_text(f"{config.directory}/{FILE}"))]

@@ -22,7 +22,7 @@ FILTERS = ("content_filter", "smtpd_proxy_filter")
 _HOOK = re.compile(r"smtpd_milters|content_filter|smtpd_proxy_filter|\w+_transport")
 
 
-class Config:
+class PostfixConfig:
     """Empty where there is no Postfix."""
 
     def __init__(self, directory: str) -> None:
@@ -44,7 +44,7 @@ class Config:
         return {f"{row[0]}/{row[1]}": row for row in rows if len(row) > 7}
 
     @cached_property
-    def entrances(self) -> list[str]:
+    def inbound_services(self) -> list[str]:
         """The services that take mail from other sites."""
         servers = [service for service, row in self.services.items() if row[7] == "smtpd"]
         return [name for name in servers if re.fullmatch(r"(.*:)?(smtp|25)/inet|.*/pass", name)] or servers[:1]
@@ -70,13 +70,13 @@ class Config:
         return sorted({entry for entry in entries if re.fullmatch(r"(?!localhost)[\w-]+(\.[\w-]+)+", entry)})
 
     @contextmanager
-    def before_spamd(self) -> Iterator["Config"]:
+    def before_spamd(self) -> Iterator["PostfixConfig"]:
         """The settings in the copies that set-up kept."""
         with tempfile.TemporaryDirectory() as folder:
             for path in self.files:
                 copy = shutil.copy(path + COPY if os.path.exists(path + COPY) else path, f"{folder}/{Path(path).name}")
                 os.utime(copy, (0, 0))  # postconf waits for new files to settle.
-            yield Config(folder)
+            yield PostfixConfig(folder)
 
     def step(self, note: str, commands: list[str]) -> Step:
         return Step(note, commands, edits=self.files)

@@ -8,7 +8,7 @@ from spamd.filter.marking import QUARANTINE_HEADER
 from spamd.host.installation import Installation, deferral_marker, plain
 from spamd.host.setup.postfix import authentication, services
 from spamd.host.setup.postfix.config import (
-    Config,
+    PostfixConfig,
     endpoint,
     entries,
     expanding_aliases,
@@ -23,7 +23,7 @@ HOOKS = ("milter", "content-filter", "proxy")
 _FOLLOWING = re.compile(r"\$[{(]?smtpd_milters\b[})]?")
 
 
-def steps(host: Installation, config: Config, hook: str | None, when_down: str | None) -> list[Step]:
+def steps(host: Installation, config: PostfixConfig, hook: str | None, when_down: str | None) -> list[Step]:
     """A choice that is not given stays as it was."""
     listen, hooks = host.settings.listen, _Hooks(host, config)
     hook = hook or hooks.in_use() or ("content-filter" if listen.smtp or listen.lmtp else "milter")
@@ -39,7 +39,7 @@ def steps(host: Installation, config: Config, hook: str | None, when_down: str |
 
 
 class _Hooks:
-    def __init__(self, host: Installation, config: Config) -> None:
+    def __init__(self, host: Installation, config: PostfixConfig) -> None:
         self._host, self._config = host, config
 
     def in_use(self) -> str | None:
@@ -124,7 +124,7 @@ class _Hooks:
 
     def _keys(self, name: str) -> list[str]:
         """An option in master.cf hides main.cf's, so on the way in it must be set there too."""
-        overrides = (f"{service}/{name}" for service in self._config.entrances)
+        overrides = (f"{service}/{name}" for service in self._config.inbound_services)
         return [name, *(key for key in overrides if key in self._config.written)]
 
     def _filtering(self, name: str, target: str, note: str, **more: str) -> list[Step]:

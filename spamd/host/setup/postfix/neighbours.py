@@ -8,7 +8,15 @@ from typing import NamedTuple
 
 from spamd.host.installation import ask, read_text
 from spamd.host.setup.other_filters import OtherFilter, name_in
-from spamd.host.setup.postfix.config import FILTERS, Config, entries, expanding_aliases, leads_to_spamd, name_of, words
+from spamd.host.setup.postfix.config import (
+    FILTERS,
+    PostfixConfig,
+    entries,
+    expanding_aliases,
+    leads_to_spamd,
+    name_of,
+    words,
+)
 from spamd.host.setup.steps import Step
 from spamd.protocols.client import connect
 from spamd.settings.schema import Address, Settings
@@ -26,7 +34,7 @@ class Neighbour(NamedTuple):
         return " ".join([self.entry, *self.command])
 
 
-def neighbours(config: Config) -> Iterator[Neighbour]:
+def neighbours(config: PostfixConfig) -> Iterator[Neighbour]:
     keys = [key for key in config.keys(*MILTERS, *FILTERS) if config.values.get(key)]
     listening = ask("ss", "-Hlnp", "-A", "tcp,unix").splitlines() if keys else []
     for key in keys:
@@ -38,7 +46,7 @@ def neighbours(config: Config) -> Iterator[Neighbour]:
                 yield Neighbour(key, entry, _listener(_address(entry, config), listening))
 
 
-def _address(entry: str, config: Config) -> Address | str:
+def _address(entry: str, config: PostfixConfig) -> Address | str:
     if found := re.fullmatch(r"\[?([^\[\]]*?)\]?:(\d+)", re.sub(r"^[\w-]+:(?=.*:)", "", words(entry)[0])):
         return Address(found[1] or "127.0.0.1", int(found[2]))
     path = words(entry)[0].partition(":")[2]
@@ -61,7 +69,7 @@ def _calls_spamd(command: str, settings: Settings) -> bool:
     return bool(re.search(r"\bspamc\b", command)) and (is_our_port or settings.socket_path in command)
 
 
-def _filters(config: Config, settings: Settings) -> Iterator[tuple[Neighbour, str | None]]:
+def _filters(config: PostfixConfig, settings: Settings) -> Iterator[tuple[Neighbour, str | None]]:
     """All that may judge spam, with their names where those are known."""
     for neighbour in neighbours(config):
         name = name_in(str(neighbour))
@@ -70,7 +78,7 @@ def _filters(config: Config, settings: Settings) -> Iterator[tuple[Neighbour, st
             yield neighbour, name
 
 
-def can_be_put_back(config: Config, entry: str) -> bool:
+def can_be_put_back(config: PostfixConfig, entry: str) -> bool:
     """Whether going live would have retired this filter, and it still works. A dead one would stop all mail."""
     for each in neighbours(config):
         if each.entry == entry and OtherFilter(name_in(str(each)), each.key).only_judges_spam:
@@ -81,7 +89,7 @@ def can_be_put_back(config: Config, entry: str) -> bool:
     return False
 
 
-def absent_milters(config: Config, settings: Settings) -> list[str]:
+def absent_milters(config: PostfixConfig, settings: Settings) -> list[str]:
     """Others' that nothing listens for. One may be spamd's own, from before its address changed."""
     absent = []
     for entry in dict.fromkeys(each for key in config.keys("smtpd_milters") for each in entries(config.values[key])):
@@ -94,7 +102,7 @@ def absent_milters(config: Config, settings: Settings) -> list[str]:
     return absent
 
 
-def other_filters(config: Config, settings: Settings) -> list[OtherFilter]:
+def other_filters(config: PostfixConfig, settings: Settings) -> list[OtherFilter]:
     found = [OtherFilter(name, f"{each.key} = {each.entry}") for each, name in _filters(config, settings)]
     command = config.value("mailbox_command")
     rules = "/etc/procmailrc" if "procmail" in command else "/etc/maildroprc" if "maildrop" in command else ""
@@ -104,7 +112,7 @@ def other_filters(config: Config, settings: Settings) -> list[OtherFilter]:
     return found
 
 
-def retiring(config: Config, settings: Settings) -> list[Step]:
+def retiring(config: PostfixConfig, settings: Settings) -> list[Step]:
     """Take out the filters that do nothing but judge spam. The others are the administrator's to deal with."""
     changes: dict[str, str] = {}
     retired = []

@@ -4,7 +4,7 @@ from spamd.host.installation import RELOAD_IF_RUNNING, Installation, deferral_ma
 from spamd.host.setup.postfix import authentication, neighbours, services
 from spamd.host.setup.postfix.config import (
     FILTERS,
-    Config,
+    PostfixConfig,
     endpoint,
     entries,
     expanding_aliases,
@@ -17,7 +17,7 @@ from spamd.host.setup.steps import COPY, Step
 from spamd.settings.schema import Settings
 
 
-def steps(host: Installation, config: Config) -> list[Step]:
+def steps(host: Installation, config: PostfixConfig) -> list[Step]:
     if not config.written:
         return [Step(f"There is no Postfix in {config.directory}.")]
     ours = [key for key in (services.TRANSPORT, services.CLEANUP) if key in config.services]
@@ -57,7 +57,7 @@ def steps(host: Installation, config: Config) -> list[Step]:
     ]
 
 
-def _milters(config: Config, before: Config, settings: Settings) -> dict[str, str | None]:
+def _milters(config: PostfixConfig, before: PostfixConfig, settings: Settings) -> dict[str, str | None]:
     changes: dict[str, str | None] = {}
     for key in config.keys(*neighbours.MILTERS):
         left = [entry for entry in entries(config.written[key]) if not leads_to_spamd(entry, settings)]
@@ -74,7 +74,7 @@ def _milters(config: Config, before: Config, settings: Settings) -> dict[str, st
     return changes
 
 
-def _filters(config: Config, before: Config, settings: Settings) -> dict[str, str | None]:
+def _filters(config: PostfixConfig, before: PostfixConfig, settings: Settings) -> dict[str, str | None]:
     changes: dict[str, str | None] = {}
     for key in config.hooks(settings):
         if name_of(key) in neighbours.MILTERS:
@@ -102,7 +102,7 @@ def _filters(config: Config, before: Config, settings: Settings) -> dict[str, st
     return changes
 
 
-def _header_checks(config: Config, before: Config) -> dict[str, str | None]:
+def _header_checks(config: PostfixConfig, before: PostfixConfig) -> dict[str, str | None]:
     tables = entries(config.written.get("header_checks", ""))
     if authentication.table(config) not in tables:
         return {}

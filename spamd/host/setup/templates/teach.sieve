@@ -1,6 +1,6 @@
 # Runs when a message is moved or copied. Into junk teaches spam; out of junk teaches ham, unless into the trash.
 require ["copy", "environment", "imapsieve", "regex", "special-use", "variables",
-         "vnd.dovecot.imapsieve", "vnd.dovecot.pipe"];
+         "vnd.dovecot.execute", "vnd.dovecot.imapsieve", "vnd.dovecot.pipe"];
 
 # In any letter case, with their subfolders. A folder marked \Junk or \Trash counts whatever its name.
 set "junk" "^(INBOX[./])?(@JUNK@)([./].*)?$";
@@ -22,11 +22,17 @@ if anyof (specialuse_exists "${to}" "\\Junk",
           allof (string :comparator "i;ascii-casemap" :regex "${to}" "${junk}",
                  not string :comparator "i;ascii-casemap" :regex "${to}" "${good}")) {
   if not string "${was}" "junk" {
-    pipe :copy "spamd-report" ["spam", "${user}"];
+    set "label" "spam";
   }
 } elsif string "${was}" "junk" {
   if not anyof (specialuse_exists "${to}" "\\Trash",
                 string :comparator "i;ascii-casemap" :regex "${to}" "${trash}") {
-    pipe :copy "spamd-report" ["ham", "${user}"];
+    set "label" "ham";
+  }
+}
+
+if not string "${label}" "" {
+  if not execute :pipe "spamd-teach" ["${label}", "${user}"] {
+    pipe :copy "spamd-report" ["${label}", "${user}"];
   }
 }

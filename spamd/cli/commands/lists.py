@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from spamd.cli.options import Verbs, config_option, json_option, user_option
+from spamd.cli.options import Verbs, config_and_json, user_option
 from spamd.cli.output import print_json, warn
 from spamd.errors import BadInput
 from spamd.protocols.client import Client
@@ -23,7 +23,7 @@ _OUTCOMES = {
 _entries_argument = click.argument("entries", metavar="ENTRY...", nargs=-1, required=True)
 
 
-def list_commands(summary: str) -> click.Group:
+def _list_command(summary: str) -> click.Group:
     entries = "An ENTRY is an address, a domain, or a pattern with * and ?. A change takes effect at once."
     return Verbs(commands=[_add, _remove, _list, _import], help=f"{summary}\n\n{entries}")
 
@@ -31,8 +31,7 @@ def list_commands(summary: str) -> click.Group:
 @click.command("add")
 @_entries_argument
 @user_option
-@json_option
-@config_option
+@config_and_json
 def _add(entries: tuple[str, ...], user: str | None, as_json: bool, config: str | None) -> None:
     """Add entries, for everyone or for one user."""
     _edit("add", entries, user, as_json, config)
@@ -41,8 +40,7 @@ def _add(entries: tuple[str, ...], user: str | None, as_json: bool, config: str 
 @click.command("remove")
 @_entries_argument
 @user_option
-@json_option
-@config_option
+@config_and_json
 def _remove(entries: tuple[str, ...], user: str | None, as_json: bool, config: str | None) -> None:
     """Remove entries. Exits 65 if one stays because it is in the settings."""
     if "in_settings" in _edit("remove", entries, user, as_json, config).values():
@@ -52,8 +50,7 @@ def _remove(entries: tuple[str, ...], user: str | None, as_json: bool, config: s
 @click.command("list")
 @user_option
 @click.option("--all", "is_all", is_flag=True, help="Also list every user's entries.")
-@json_option
-@config_option
+@config_and_json
 def _list(user: str | None, is_all: bool, as_json: bool, config: str | None) -> None:
     """Print the entries for everyone, or for one user."""
     if user and is_all:
@@ -72,8 +69,7 @@ def _list(user: str | None, is_all: bool, as_json: bool, config: str | None) -> 
 @click.command("import")
 @click.argument("file")
 @user_option
-@json_option
-@config_option
+@config_and_json
 def _import(file: str, user: str | None, as_json: bool, config: str | None) -> None:
     """Add the entries in a file.
 
@@ -121,3 +117,7 @@ def _place(answer: dict[str, Any]) -> str:
 def _pass_on_warning(answer: dict[str, Any]) -> None:
     if answer.get("warning"):
         warn(answer["warning"])
+
+
+allow_command = _list_command("Edit the senders whose mail is never spam, when DKIM or DMARC vouches for them.")
+deny_command = _list_command("Edit the senders whose mail is always spam.")

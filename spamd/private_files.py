@@ -1,4 +1,4 @@
-"""The daemon's account may write in state_dir, so root must not trust what it finds there."""
+"""Private files that appear whole, and care for root, since the daemon's account can plant links in state_dir."""
 
 import os
 import stat
@@ -7,6 +7,29 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from spamd.errors import NotAllowed
+
+
+@contextmanager
+def replacing(path: Path, *, for_folders_owner: bool = True) -> Iterator[Path]:
+    """Yield an empty private file that replaces `path` once it is written and synced."""
+    draft = path.with_name(f".{path.name}.new")
+    draft.unlink(missing_ok=True)
+    descriptor = os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    try:
+        if for_folders_owner and os.geteuid() == 0:  # What root restores must stay usable by the daemon.
+            owner = path.parent.stat()
+            os.fchown(descriptor, owner.st_uid, owner.st_gid)
+        yield draft
+        os.fsync(descriptor)
+        draft.replace(path)
+    finally:
+        os.close(descriptor)
+        draft.unlink(missing_ok=True)
+    directory = os.open(path.parent, os.O_RDONLY)
+    try:
+        os.fsync(directory)
+    finally:
+        os.close(directory)
 
 
 def refuse_links(*paths: Path) -> None:

@@ -1,8 +1,0 @@
-"""Lay a table out for a terminal."""
-
-from collections.abc import Sequence
-
-
-def columns(rows: Sequence[Sequence[str]]) -> list[str]:
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
