@@ -31,17 +31,10 @@ def decode_transfer(encoded: bytes, encoding: bytes) -> bytes:
     return encoded
 
 
-def whole_base64(encoded: bytes) -> tuple[bytes, bytes]:
-    """Split the start of a body into digits that can be decoded alone, even as UTF-32, and those left over."""
-    digits = encoded.translate(None, _NOT_BASE64)
-    cut = len(digits) - (len(digits) - digits.rfind(b"=") - 1) % 16
-    return digits[:cut], digits[cut:]
-
-
 def decode_header(value: bytes, convert: Converter = as_utf8) -> str:
     """Decode RFC 2047 words wherever they stand, even inside another word or with a character split between two."""
     if value.find(b"=?") < 0:
-        return value.decode(errors="replace")
+        return (value if convert is as_utf8 else convert(value, b"")).decode(errors="replace")
     fields = _ENCODED_WORD.split(value)
     pieces = [(b"", fields[0])]
     for charset, encoding, word, plain in zip(fields[1::4], fields[2::4], fields[3::4], fields[4::4], strict=True):

@@ -9,6 +9,8 @@ from spamd.mail.headers.addresses import ascii_domain
 from spamd.mail.memo import Memo
 
 _SUFFIXES = PublicSuffixList()  # Read now, so that no scan waits for the disk.
+# These are top-level domains too, but README.md is a file unless it has a scheme or www. before it.
+_FILE_ENDINGS = ("md", "zip", "mov", "py", "sh", "rs", "so", "ps", "pm", "tf", "mk", "cab", "java", "map", "pub")
 _LONGEST_HOST = 253
 _LONGEST_TARGET = 2000
 # As a browser reads it: any slashes will do, and the host follows the last @.
@@ -45,5 +47,5 @@ def named_domains(text: str) -> list[str]:
 
 
 def _has_known_ending(host: str) -> bool:
-    ending = host.rpartition(".")[2]
-    return ending == "example" or _SUFFIXES.is_public(ending, accept_unknown=False)
+    suffix = _SUFFIXES.publicsuffix(host, accept_unknown=False)
+    return host.endswith(".example") or (suffix is not None and suffix not in _FILE_ENDINGS)

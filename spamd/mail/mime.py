@@ -8,7 +8,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from spamd.mail.decoding import Converter, decode_parameter, decode_transfer, original_text, whole_base64
+from spamd.mail.decoding import Converter, decode_parameter, decode_transfer, original_text
 from spamd.mail.headers.parsing import Head
 from spamd.mail.stopwatch import Stopwatch
 from spamd.mail.text.charsets import as_utf8
@@ -29,7 +29,7 @@ _BOUNDARY = re.compile(rb"""boundary(?:\*0?)?\s*+=\s*+(?:"([^"]{1,200})"|"?(?:[\
 _CHARSET = re.compile(rb"charset\s*+=[\s\"']*+([\w.:-]{1,40})", re.I)
 _REST_OF_BOUNDARY_LINE = re.compile(rb"(--)?[ \t\r]{0,1000}+(?:\n|\Z)")
 _ENCODING = re.compile(rb"base64|quoted-printable")
-_WHOLE_LINE_END = re.compile(rb"\n(?! )")
+_START = re.compile(rb"""(?<![\w-])start\s*+=[\s"<]*+([^\s"<>;]++)""", re.I)
 _NOT_BLANK = re.compile(rb"\S")
 _DELETE_SPACE = re.compile(rb"delsp\s*+=[\s\"]*+yes", re.I)
 EMBEDDED_MESSAGES = (b"message/rfc822", b"message/global")
@@ -43,9 +43,8 @@ _LOOSE_PART = re.compile(
 _WINDOW_BYTES = 1 << 14
 _LOOSE_WINDOW_BYTES = 1 << 17
 _LONGEST_BOUNDARY_LINE = 250
-PIECE_BYTES = 1 << 18
-MAX_DECODED_BYTES = 16 << 20
-_DECODING_SECONDS = 0.12
+MAX_DECODED_BYTES = 8 << 20
+_END_BYTES = 1 << 17
 
 
 class Part(msgspec.Struct):
@@ -60,8 +59,10 @@ class Part(msgspec.Struct):
     file_name: str = ""
     is_attachment: bool = False
     is_shown: bool = True  # False for an alternative that the client passes over.
+    is_named_root: bool = False  # Not shown by a client that ignores start=, but shown by one that obeys it.
+    overlong_head: int | None = None  # Where its headers start, if they were too long to parse.
     disposition: bytes | None = None  # None unless the part may have a name.
-    decoded: bytes | None = None  # Its whole content, if that was read in one piece. The fingerprint needs it too.
+    decoded: bytes | None = None  # Its whole content, once that was read. The fingerprint needs it too.
 
     @property
     def is_text(self) -> bool:
@@ -89,29 +90,14 @@ class Part(msgspec.Struct):
         encoded = self.raw[self.start : min(self.end, self.start + max_bytes)]
         return decode_transfer(original_text(encoded), self.encoding)
 
-    def pieces(self, stopwatch: Stopwatch) -> Iterator[bytes]:
-        """Undo the transfer encoding a little at a time. Past a limit of size or time, go straight to the end."""
-        start, left_over = self.start, b""
-        own = Stopwatch() if self.size > PIECE_BYTES else stopwatch
-        while self.end - start > PIECE_BYTES:
-            if start - self.start > MAX_DECODED_BYTES or own.is_up(_DECODING_SECONDS) or stopwatch.is_up():
-                start, left_over = self._line_end(self.end - PIECE_BYTES // 2), b""
-                break
-            end = self._line_end(start + PIECE_BYTES // 2)
-            encoded = original_text(self.raw[start:end])
-            if self.encoding == b"base64":
-                encoded, left_over = whole_base64(left_over + encoded)
-            yield decode_transfer(encoded, self.encoding)
-            start = end
-        last = decode_transfer(left_over + original_text(self.raw[start : self.end]), self.encoding)
-        if start == self.start:
-            self.decoded = last
-        yield last
-
-    def _line_end(self, near: int) -> int:
-        """Find a line's end, but not one that delivery made by breaking a long line."""
-        found = _WHOLE_LINE_END.search(self.raw, near, near + _WINDOW_BYTES)
-        return found.end() if found else near
+    def start_and_end(self) -> bytes:
+        """Undo the transfer encoding of all of the body, or past `MAX_DECODED_BYTES` of its two ends."""
+        if self.size <= MAX_DECODED_BYTES:
+            self.decoded = self.content(MAX_DECODED_BYTES)
+            return self.decoded
+        line = self.raw.find(b"\n", self.end - _END_BYTES, self.end - _END_BYTES // 2) + 1 or self.end - _END_BYTES
+        end = decode_transfer(original_text(self.raw[line : self.end]), self.encoding)
+        return self.content(MAX_DECODED_BYTES - _END_BYTES) + end
 
     def as_text(self, content: bytes) -> bytes:
         """Return UTF-8, which may be damaged."""
@@ -164,12 +150,13 @@ class Tree:
         if content_type.startswith(b"multipart/"):
             spans = self._split(parameters, head.body_start, end)
             if spans:
-                return self._children(content_type, spans, depth + 1)
+                return self._children(content_type, spans, depth + 1, parameters)
             # Clients show a multipart whose boundary never appears.
             content_type = b"text/plain"
         part = _part(self._raw, head, end, content_type, parameters)
         if content_type in EMBEDDED_MESSAGES and not part.encoding:
             return self._children(content_type, [(head.body_start, end)], depth + 1)
+        part.overlong_head = head.overlong_from
         disposition = head.value(b"content-disposition")
         part.is_attachment = disposition[:10].lower() == b"attachment"
         if (parameters + disposition).lower().find(b"name") >= 0 and self._file_names < MAX_FILE_NAMES:
@@ -178,9 +165,12 @@ class Tree:
             part.file_name = part.name(as_utf8)
         return [part]
 
-    def _children(self, content_type: bytes, spans: list[tuple[int, int]], depth: int) -> list[Part]:
+    def _children(
+        self, content_type: bytes, spans: list[tuple[int, int]], depth: int, parameters: bytes = b""
+    ) -> list[Part]:
+        root = _START.search(parameters) if content_type == b"multipart/related" else None
         default_type = EMBEDDED_MESSAGES[0] if content_type == b"multipart/digest" else b"text/plain"
-        children = []
+        children: list[list[Part]] = []
         for start, end in spans:
             if depth > MAX_DEPTH or self._allowance <= 0:
                 self._leave_out(start)
@@ -188,6 +178,9 @@ class Tree:
             head = Head(self._raw, start, end)
             self._allowance -= max(_PART_COST, _HEADER_BYTE_COST * head.searched_bytes)
             children.append(self._leaves(head, end, default_type, depth))
+            if root and len(children) > 1 and head.value(b"content-id").strip(b"<>") == root[1]:
+                for part in children[-1]:
+                    part.is_named_root = part.is_named_root or (part.is_shown and part.is_text)
         if content_type in (b"multipart/alternative", b"multipart/related") and children:
             _show_one(children, prefer_last=content_type == b"multipart/alternative")
         return [part for child in children for part in child]

@@ -3,12 +3,12 @@
 import re
 
 from spamd.mail.decoding import decode_header
-from spamd.mail.headers.parsing import Head, message_head
+from spamd.mail.headers.parsing import message_head
 from spamd.mail.headers.rewriting import untagged
 from spamd.mail.mime import Tree
 from spamd.mail.stopwatch import Stopwatch
 from spamd.mail.text.bidi import as_shown
-from spamd.mail.text.charsets import as_checksummed
+from spamd.mail.text.charsets import as_checksummed, as_utf8, codec_for
 from spamd.mail.text.folding import squeeze
 from spamd.telemetry.faults import attempt
 
@@ -18,35 +18,28 @@ _SHOWN_CHARACTERS = 1000
 
 
 class Parsed:
-    __slots__ = ("_raw", "_tree", "head", "heading", "sender", "stopwatch", "subject")
+    """`subject` and `sender` are as they are shown, and `heading` is the two as stored checksums cover them."""
+
+    __slots__ = ("head", "heading", "sender", "stopwatch", "subject", "tree")
 
     def __init__(self, raw: bytes, subject_tag: str) -> None:
         self.stopwatch = Stopwatch()
-        self.head = message_head(raw)
-        # `heading` is the two again, as stored checksums cover them.
-        decoded = attempt(subject_and_sender, self.head, subject_tag, otherwise=(("", ""), ("", "")))
-        (self.subject, self.sender), self.heading = zip(*decoded, strict=True)
-        self._raw = raw
-        self._tree: Tree | None = None
+        self.head = head = message_head(raw)
+        self.tree = Tree(raw, head)
+        subject = untagged(head.value(b"subject"), subject_tag)
+        self.subject, checksummed_subject = attempt(self._decoded, subject, "\n", otherwise=("", ""))
+        self.sender, checksummed_sender = attempt(self._decoded, head.value(b"from"), "<", otherwise=("", ""))
+        self.heading = checksummed_subject, checksummed_sender
 
-    @property
-    def tree(self) -> Tree:
-        """A body that was read before may not need it."""
-        self._tree = self._tree or Tree(self._raw, self.head)
-        return self._tree
-
-
-def subject_and_sender(head: Head, subject_tag: str) -> tuple[tuple[str, str], tuple[str, str]]:
-    """Decode the first Subject, without our tag, and the first From. Each is as shown, and as checksums cover it."""
-    return _decoded(untagged(head.value(b"subject"), subject_tag), "\n"), _decoded(head.value(b"from"), "<")
-
-
-def _decoded(value: bytes, override_end: str) -> tuple[str, str]:
-    text = decode_header(value)
-    checksummed = decode_header(value, as_checksummed) if _OTHER_CHARSET.search(value) else text
-    line = _one_line(checksummed)
-    shown = as_shown(text, override_end)
-    return line if shown == checksummed else _one_line(shown), line
+    def _decoded(self, value: bytes, override_end: str) -> tuple[str, str]:
+        text = decode_header(value)
+        checksummed = decode_header(value, as_checksummed) if _OTHER_CHARSET.search(value) else text
+        if "\ufffd" in text or "\x1b" in text:  # Raw bytes that are not UTF-8 are in the charset of the body.
+            declared = next(filter(None, [part.charset for part in self.tree.parts[:10]]), b"")
+            if not (codec_for(declared) or "").startswith("utf"):
+                text = decode_header(value, lambda content, label: as_utf8(content, label or declared))
+        line, shown = _one_line(checksummed), as_shown(text, override_end)
+        return line if shown == checksummed else _one_line(shown), line
 
 
 def _one_line(text: str) -> str:

@@ -58,10 +58,12 @@ def _is_within_the_host(hop: bytes) -> bool:
 class _Unopened(Tree):
     """An attached message is one leaf, so what it has attached in turn stays inside it."""
 
-    def _children(self, content_type: bytes, spans: list[tuple[int, int]], depth: int) -> list[Part]:
+    def _children(
+        self, content_type: bytes, spans: list[tuple[int, int]], depth: int, parameters: bytes = b""
+    ) -> list[Part]:
         if content_type in EMBEDDED_MESSAGES:
             return [Part(self._raw, *spans[0], content_type, b"", b"")]
-        return super()._children(content_type, spans, depth)
+        return super()._children(content_type, spans, depth, parameters)
 
 
 def attached_messages(raw: bytes) -> list[bytes]:

@@ -10,10 +10,10 @@ from spamd.errors import BadInput
 from spamd.filter.marking import Marks
 from spamd.mail import reading
 from spamd.mail.body.page import MARKUP_BYTES, TEXT_BYTES
-from spamd.mail.body.parts import ATTACHMENTS_BYTES, LINKS_BYTES
 from spamd.mail.headers.parsing import BOM, header_end
 from spamd.mail.headers.rewriting import is_verdict_header, rewrite
 from spamd.mail.identity import identify
+from spamd.mail.reading import ATTACHMENTS_BYTES, LINKS_BYTES
 from spamd.protocols.milter import wire as milter_wire
 from spamd.protocols.smtp import wire as smtp_wire
 from spamd.protocols.spamc import wire as spamc_wire

@@ -3,7 +3,7 @@
 import base64
 import zlib
 
-from tests.mail.messages import html_part, multipart, part, pdf
+from tests.mail.messages import html_part, multipart, part, pdf, word_file
 
 
 def times(unit, size):
@@ -35,7 +35,7 @@ PAGES = {
     "attributes for the body": lambda size: numbered("<body aN><html bN>", size),
     "options": lambda size: "<select>" + times("<option selected>", size) + "</select>",
     "templates": lambda size: times("<template>", size // 2) + times("</template>", size * 11 // 20 + 11),
-    "copied text": repeated(" " * 400 + "</x a=b>"),
+    "copied text": lambda size: "<table>" + times("\u200b" * 56 + "<tr a=b>", size) + "</table>",
     "a long comment": lambda size: "<!--" + times("-", size) + "-->",
     "a long script": lambda size: "<script>" + times("</", size) + "</script>",
     "a long picture": lambda size: "<p data-x='" + times("QUJD", size) + "'>",
@@ -72,6 +72,11 @@ def bomb(unit, size):
     return zlib.compress(times(unit, min(100 * size, 50_000_000)))
 
 
+def cross_references(stream):
+    start = b"%%PDF-1.5\n1 0 obj\n<</Type/XRef/W[1 1 1]/Size 83000%b/Length %d>>stream\n" % (FLATE, len(stream))
+    return start + stream + b"\nendstream\nendobj\nstartxref\n9\n%%EOF\n"
+
+
 FLATE = b"/Filter/FlateDecode"
 PARTS |= {
     "a calendar of blank lines": lambda size: part(times("\n", size), "text/calendar"),
@@ -86,11 +91,17 @@ PARTS |= {
     "a PDF of digits": document(lambda size: b"%PDF-1.4\n" + times(b" 1111111", size) + b"\nstartxref\n1\n%%EOF"),
     "a PDF with no end": document(lambda size: b"%PDF-1.4\n" + times(b"x", size)),
     "a PDF that inflates": document(lambda size: pdf(bomb(b"q Q ", size), filters=FLATE)),
-    "a PDF of operators": document(lambda size: pdf(bomb(b"q Q ", 9000), filters=FLATE)),
+    "a PDF of operators": document(lambda size: pdf(bomb(b"q Q BT ET ", 2500), filters=FLATE)),
     "a PDF of brackets": document(lambda size: pdf(times(b"[", size))),
     "a PDF that predicts": document(
-        lambda size: pdf(bomb(b"\4", 9000), filters=FLATE + b"/DecodeParms<</Predictor 12/Columns 1900>>")
+        lambda size: pdf(bomb(b"\4", 2500), filters=FLATE + b"/DecodeParms<</Predictor 12/Columns 1900>>")
     ),
+    "a PDF of character maps": document(
+        lambda size: pdf(bomb(b"beginbfrange\n<00> <ffff> <00>\nendbfrange\n", 50), b"", FLATE, b"/ToUnicode 4 0 R")
+    ),
+    "a PDF of cross-references": document(lambda size: cross_references(bomb(b"\1\1\1", 2500))),
+    "a Word file of empty paragraphs": document(lambda size: word_file(times("<p>", 10 * size))),
+    "messages in messages": lambda size: times(b"Content-Type: x/y; name=a.eml\n\n" * 5 + b"\n--b1\n", size),
     "many PDFs": lambda size: times(document(lambda _: pdf(b"q Q " * 9000))(0) + b"\n--b1\n", size),
 }
 

@@ -1,6 +1,8 @@
 """Build made-up messages, and do to them what delivery does."""
 
+import io
 import re
+import zipfile
 
 TAG = "[SPAM]"
 HEADERS = (
@@ -34,14 +36,14 @@ def html(body):
     return HEADERS + html_part(body)
 
 
-def pdf(drawing, link=b"", filters=b""):
+def pdf(drawing, link=b"", filters=b"", font=b""):
     """One page, with a link over it if one is given."""
     annotations = b"/Annots[<</Subtype/Link/Rect[0 0 99 99]/A<</S/URI/URI(%b)>>>>]" % link if link else b""
     objects = [
         b"<</Type/Catalog/Pages 2 0 R>>",
         b"<</Type/Pages/Kids[3 0 R]/Count 1>>",
         b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents 4 0 R%b" % annotations
-        + b"/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>>>>>>>",
+        + b"/Resources<</Font<</F<</Type/Font/Subtype/Type1/BaseFont/Helvetica%b>>>>>>>>" % font,
         b"<</Length %d%b>>stream\n%b\nendstream" % (len(drawing), filters, drawing),
     ]
     file, table = b"%PDF-1.4\n", b"xref\n0 5\n0000000000 65535 f \n"
@@ -49,6 +51,13 @@ def pdf(drawing, link=b"", filters=b""):
         table += b"%010d 00000 n \n" % len(file)
         file += b"%d 0 obj\n%b\nendobj\n" % (number, content)
     return file + table + b"trailer\n<</Size 5/Root 1 0 R>>\nstartxref\n%d\n%%%%EOF\n" % len(file)
+
+
+def word_file(document):
+    with zipfile.ZipFile(file := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr("word/document.xml", document)
+        archive.writestr("word/_rels/document.xml.rels", '<Relationship Target="https://example.org/buy"/>')
+    return file.getvalue()
 
 
 def split_like_postfix(raw):

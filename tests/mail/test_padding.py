@@ -1,5 +1,7 @@
 """Nothing in a body may keep a worker busy, or push the pitch out. benchmarks/hostile.py times these."""
 
+import base64
+
 import pytest
 
 from spamd.mail import stopwatch
@@ -72,3 +74,31 @@ def test_of_a_very_long_text_the_start_and_the_end_are_read(build):
 
 def test_links_take_urls_only_from_the_start_of_the_text():
     assert found(plain(f"http://a.example/ {'word ' * 600} http://b.example/"))[1] == b"http://a.example/"
+
+
+LONG_HEADERS = b"".join(b"X-Note-%d: %b\n" % (number, b"agenda " * 130) for number in range(1200))
+ENCODED_PITCH = part(base64.encodebytes(PITCH.encode()), "text/html", BASE64)
+
+
+@pytest.mark.parametrize("after", [b"", LONG_HEADERS], ids=["above", "above and below"])
+@pytest.mark.parametrize("newline", [b"\n", b"\r\n"])
+def test_long_headers_hide_neither_the_subject_nor_the_body(after, newline):
+    reading = read(
+        (LONG_HEADERS + HEADERS + ENCODED_PITCH.replace(b"\n\n", b"\n" + after + b"\n", 1)).replace(b"\n", newline)
+    )
+    assert (reading.text, reading.links) == FOUND
+    assert (reading.subject, reading.origin.address) == ("Claim your prize", "prizes@example.org")
+
+
+def test_a_parts_long_headers_do_not_hide_its_encoding():
+    assert found(HEADERS + multipart("mixed", LONG_HEADERS + ENCODED_PITCH)) == FOUND
+
+
+def test_the_pitch_is_read_amid_many_small_parts():
+    filler = [part("agenda " * 20), html_part("<p>agenda" * 20)] * 100
+    assert b"cheap pills" in found(HEADERS + multipart("mixed", *filler, html_part(PITCH), *filler))[0]
+
+
+def test_the_part_that_start_names_is_read_before_a_decoy():
+    body = multipart("related", html_part("agenda"), b"Content-ID: <2@a>\n" + html_part(PITCH), html_part("minutes"))
+    assert found(HEADERS + body.replace(b"related;", b'related; start="<2@a>";'))[0] == b"cheap pills agenda"

@@ -5,10 +5,10 @@ import msgspec
 import pytest
 
 from spamd.mail.body.page import MARKUP_BYTES, TEXT_BYTES
-from spamd.mail.body.parts import GTUBE, LINKS_BYTES
+from spamd.mail.body.parts import GTUBE
 from spamd.mail.headers.evidence import HEADERS_BYTES, MAX_UNUSUAL_HEADERS
 from spamd.mail.identity import identify
-from spamd.mail.reading import read
+from spamd.mail.reading import LINKS_BYTES, read
 from tests.mail.messages import DELIVERY_STEPS, HEADERS, TAG, html, html_part, multipart, part, plain
 
 BASE64 = "Content-Transfer-Encoding: base64\n"
@@ -158,6 +158,14 @@ def test_subjects_are_decoded_for_display(value, subject):
 def test_charsets_are_read_as_mail_clients_read_them(charset, codec, text):
     body = base64.encodebytes(text.encode(codec))
     assert read(HEADERS + part(body, f'text/plain; charset="{charset}"', BASE64)).text.decode() == text
+
+
+@pytest.mark.parametrize(("charset", "text"), [("iso-8859-1", "März"), ("koi8-r", "Март"), ("iso-2022-jp", "三月")])
+def test_a_raw_subject_and_name_are_in_the_charset_of_the_body(charset, text):
+    head = f"Subject: {text} =?utf-8?q?caf=C3=A9?=\nFrom: {text} <a@example.org>\n".encode(charset)
+    found = read(head + multipart("mixed", part("hi", f"text/plain; charset={charset}")))
+    assert (found.subject, found.sender) == (f"{text} café", f"{text} <a@example.org>")
+    assert found.heading == read(head + part("hi")).heading
 
 
 def test_an_escape_that_crashes_a_codec_costs_only_itself():

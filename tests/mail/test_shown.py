@@ -1,14 +1,16 @@
 """What a reader is shown beyond plain words in a body: files, overrides, ciphertext and rarer charsets."""
 
 import base64
+import io
 import random
 import zlib
 
+import pypdf
 import pytest
 
 from spamd.mail.reading import read
 from tests.mail.hostile import FLATE
-from tests.mail.messages import HEADERS, html, html_part, multipart, part, pdf, plain
+from tests.mail.messages import HEADERS, html, html_part, multipart, part, pdf, plain, word_file
 
 BASE64 = "Content-Transfer-Encoding: base64\n"
 LINK = b"https://example.org/buy"
@@ -30,11 +32,23 @@ def attached(content, content_type, name="a"):
     return part(encoded, content_type, f"{BASE64}Content-Disposition: attachment; filename={name}\n")
 
 
+def encrypted(content, algorithm):
+    writer = pypdf.PdfWriter(clone_from=io.BytesIO(content))
+    writer.encrypt("", "owner", algorithm=algorithm)
+    writer.write(file := io.BytesIO())
+    return file.getvalue()
+
+
+WORD = word_file('<w:p><w:t>che</w:t><w:t xml:space="preserve">&#97;p</w:t></w:p><w:p><w:tab/><w:t>pills</w:t></w:p>')
+
+
 def with_files(*files, text="See attached."):
     return read(HEADERS + multipart("mixed", part(text), *files))
 
 
-@pytest.mark.parametrize("content", [PAGE, SVG, PDF, PAGE.encode("utf-16")], ids=["HTML", "SVG", "PDF", "UTF-16"])
+@pytest.mark.parametrize(
+    "content", [PAGE, SVG, PDF, PAGE.encode("utf-16"), WORD], ids=["HTML", "SVG", "PDF", "UTF-16", "Word"]
+)
 @pytest.mark.parametrize("declared", ["application/octet-stream", "text/plain", "text/html", "image/png"])
 def test_a_file_is_read_whatever_type_it_declares(content, declared):
     found = with_files(attached(content, declared), text="Minutes follow. " * 400)
@@ -45,6 +59,37 @@ def test_a_page_is_known_by_its_name_and_decoded_by_its_own_charset():
     page = "Скидка <meta charset=windows-1251><script>location.href = 'https://example.org/buy'</script>"
     found = with_files(attached(page.encode("cp1251"), "application/pdf", "Invoice.HTM"))
     assert (found.text.decode(), found.links) == ("see attached. скидка", LINK)
+
+
+@pytest.mark.parametrize(
+    ("declared", "name"), [("application/octet-stream", "a"), ("message/rfc822", "a"), ("text/plain", "a.eml")]
+)
+def test_an_attached_message_is_read_under_any_type(declared, name):
+    found = with_files(attached(html(PAGE), declared, name))
+    assert (found.text, found.links) == (b"see attached. cheap pills", LINK)
+
+
+@pytest.mark.parametrize("algorithm", ["RC4-128", "AES-128", "AES-256"])
+def test_a_pdf_that_opens_with_no_password_is_read(algorithm):
+    found = with_files(attached(encrypted(PDF, algorithm), "application/pdf"))
+    assert (found.text, found.links) == (b"see attached. cheap pills", LINK)
+
+
+def test_a_word_file_is_inflated_only_so_far_and_damage_costs_only_itself(capfd):
+    bomb = word_file("<w:t>cheap</w:t>" + " " * 5_000_000 + "<w:t>agenda</w:t>")
+    assert with_files(attached(bomb, "application/zip")).text == b"see attached. cheap"
+    for end in range(4, len(WORD), 7):
+        assert with_files(attached(WORD[:end] + WORD[end + 3 :], "application/zip")).text.startswith(b"see attached.")
+    assert capfd.readouterr().err == ""
+
+
+def test_a_text_file_is_read():
+    assert with_files(attached("cheap pills", "text/plain", "a.txt")).text == b"see attached. cheap pills"
+
+
+def test_an_invitation_may_be_quoted_printable():
+    event = "\r\nSUMMARY;CHARSET=ISO-8859-1;ENCODING=QUOTED-PRINTABLE:gr=FCne=\r\n pil=\r\nls=0Anow\r\nLOCATION:a=3D"
+    assert with_files(attached(event, "text/x-vcalendar"), text="").text.decode() == "grüne pills now a=3d"
 
 
 def test_other_files_are_not_read():
@@ -74,7 +119,14 @@ def test_an_invitation_is_read_after_a_long_message_and_may_hold_html():
     assert (found.text[-19:], found.links) == (b"follow. cheap pills", LINK)
 
 
-def test_a_pdf_that_takes_too_long_keeps_its_links():
+def test_a_pdf_is_put_down_when_its_time_is_up(monkeypatch):
+    monkeypatch.setattr("spamd.mail.body.pdf.MAX_SECONDS", 0)
+    assert (
+        with_files(attached(PDF, "application/pdf"), attached(PAGE, "text/html")).text == b"see attached. cheap pills"
+    )
+
+
+def test_a_pdf_that_is_too_long_keeps_its_links():
     endless = pdf(zlib.compress(b"BT " + b"q Q " * 250_000 + b"(never reached) Tj ET"), LINK, FLATE)
     found = with_files(attached(endless, "application/pdf"))
     assert (found.text, found.links) == (b"see attached.", LINK)

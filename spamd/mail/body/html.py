@@ -50,9 +50,9 @@ _CONDITIONAL_COMMENT = re.compile(rb"<!--\[if [^<>]*+>(?!<!-*+>)((?>[^-]++|-(?!-
 _OFFICE_SETTINGS = re.compile(rb"<o:\w++>\d++(?=<)|<!\[endif\]")
 
 # Lexbor's time is quadratic in nesting and in attributes. Within these limits, a page takes 0.1 seconds at worst.
-MOST_TAGS = 3000
-MOST_WORDS = 8000
-MOST_BYTES = 1 << 19
+_MOST_TAGS = 3000
+_MOST_WORDS = 8000
+_MOST_COPIED_BYTES = 100_000_000  # In a table, each tag can make it copy all the text so far.
 _MOST_PAGES = 2
 _WORD_BREAKS = bytes(byte in b" \t\n\r\f/\"'<" for byte in range(256))
 # An open formatting tag is copied into every later paragraph, which can take gigabytes. Under another name it is not.
@@ -76,8 +76,8 @@ def add_html(page: Page, html: bytes) -> None:
     page.html_parts += 1
     if page.html_parts > _MOST_PAGES or not _is_quick_to_parse(html):
         if page.markup_room > 0:
-            start = body.start() if (body := _BODY_TAG.search(html, 0, MOST_BYTES)) else 0
-            _add_markup(page, _parse(_renamed(html[start : start + MOST_TAGS])))
+            start = body.start() if (body := _BODY_TAG.search(html)) else 0
+            _add_markup(page, _parse(_renamed(html[start : start + _MOST_TAGS])))
         _add_flattened(page, html)
         return
     root = _parse(_renamed(html))
@@ -101,12 +101,13 @@ def add_html(page: Page, html: bytes) -> None:
 
 
 def _is_quick_to_parse(html: bytes) -> bool:
-    if len(html) > MOST_BYTES or len(html) - len(html.replace(b"<", b"")) > MOST_TAGS:  # Quicker than count().
+    tags = len(html) - len(html.replace(b"<", b""))  # Quicker than count().
+    if tags > _MOST_TAGS or tags * len(html) > _MOST_COPIED_BYTES:
         return False
-    if len(html) <= 3 * MOST_WORDS:
+    if len(html) <= 3 * _MOST_WORDS:
         return True
     breaks = np.frombuffer(html.translate(_WORD_BREAKS), np.bool_)
-    return int(np.count_nonzero(breaks[:-1] > breaks[1:])) <= MOST_WORDS
+    return int(np.count_nonzero(breaks[:-1] > breaks[1:])) <= _MOST_WORDS
 
 
 def _renamed(html: bytes) -> bytes:
@@ -151,7 +152,9 @@ def _add_tree(page: Page, root: LexborNode, may_be_restyled: bool) -> None:
     _add_links(page, linking)
     for node in doubtful:
         _add_links(page, node.css("x-a"))
-    page.add_text(as_shown(root.text(), _BLOCK_END))
+    text = root.text()
+    # An override of direction lasts until the end of its block, whatever line breaks the source has.
+    page.add_text(text.replace("\n", " ").replace(_BLOCK_END, "\n") if RIGHT_TO_LEFT in text else text)
     page.add_text(" ".join([node.text() for node in doubtful]))
     page.add_text(" ".join(dict.fromkeys([node.attrs.get("alt") or "" for node in linking if node.tag == "img"])))
 
@@ -170,7 +173,7 @@ def _holds_only_text(node: LexborNode) -> bool:
 def _take_hidden(root: LexborNode, may_be_restyled: bool) -> list[LexborNode]:
     """Remove the elements that their own attributes hide, and return those that some client may yet show."""
     doubtful = []
-    for node in reversed(dict.fromkeys(root.css(_STYLED))):  # Innermost first, so that no text is gathered twice.
+    for node in reversed({node.mem_id: node for node in root.css(_STYLED)}.values()):  # Innermost first.
         attributes = node.attributes
         style = (attributes.get("style") or "").lower()
         is_undisplayed = "display" in style and style.count("display") == 1 and _NOT_DISPLAYED.search(style)
@@ -205,7 +208,7 @@ def _add_links(page: Page, linking: Iterable[LexborNode]) -> None:
 def _link_text(anchor: LexborNode) -> str:
     text = anchor.text()
     # A link that is never closed holds the later ones, where a browser would end it.
-    if "." in text and anchor.last_child != anchor.first_child and len(anchor.css("x-a")) > 1:
+    if "." in text and len(anchor.css("x-a")) > 1:
         text = anchor.text(deep=False)
     return as_shown(text.strip()[:200])
 

@@ -1,7 +1,7 @@
 """Parse headers so that every delivered copy of a message gives the same ones."""
 
 import re
-from itertools import compress
+from itertools import compress, islice
 
 from spamd.mail.decoding import original_lines
 from spamd.mail.memo import Memo
@@ -9,9 +9,13 @@ from spamd.mail.memo import Memo
 BOM = b"\xef\xbb\xbf"
 LONGEST_NAME = 76
 MAX_HEADER_BYTES = 1 << 20
+MAX_REWRITTEN_BYTES = 2 << 20
+BLANK_LINE = re.compile(rb"\n\r?\n")
+FIELD_VALUE = rb"[^\n]*+(?>\n[ \t][^\n]*+)*+"
 # A header value shorter than this cannot have been broken.
 SHORT_LINE = 900
 _VALUE_BYTES = 16384
+_END_BYTES = 1 << 16
 # Looking for a number in bytes is many times quicker than looking for bytes.
 _LF, _CR = b"\n\r"
 _LEAD_IN = re.compile(rb"(?:%b)?\s*+(?:>?From (?![ \t]*+:).*+\n(?=[!-9;-~]++:))?" % BOM)
@@ -20,7 +24,7 @@ _NAME = rb"[!-9;-~]++[ \t]*+:"
 _HEADER_START = re.compile(rb"\n(?![ \t])(?:(%b)|(?s:.*))" % _NAME)
 _FIRST_HEADER_START = re.compile(rb"%b|(?=[ \t])" % _NAME)
 _LATER_HEADER_START = re.compile(rb"\n(%b)" % _NAME)
-_ESSENTIAL_HEADER = re.compile(rb"\n(?:from|subject|content-type|content-transfer-encoding):", re.I)
+_ESSENTIAL_HEADER = re.compile(rb"\n(?:from|subject|content-type|content-transfer-encoding):" + FIELD_VALUE, re.I)
 
 
 # From a name as it is spelt, with its colon.
@@ -28,15 +32,11 @@ _lower_name = Memo[bytes, bytes](
     lambda spelt: spelt.rstrip(b": \t").lower(), entries=4096, longest=LONGEST_NAME
 ).__getitem__
 
-MAX_REWRITTEN_BYTES = 2 << 20
-BLANK_LINE = re.compile(rb"\n\r?\n")
-FIELD_VALUE = rb"[^\n]*+(?>\n[ \t][^\n]*+)*+"
-
 
 class Head:
     """The headers of a message or part that lies in `raw[start:end]`, and where its body begins."""
 
-    __slots__ = ("_names", "_values", "body_start", "first", "searched_bytes")
+    __slots__ = ("_names", "_values", "body_start", "first", "overlong_from", "searched_bytes")
 
     def __init__(self, raw: bytes, start: int, end: int) -> None:
         limit = min(end, start + MAX_HEADER_BYTES)
@@ -49,9 +49,10 @@ class Head:
             stop = min(limit, start + sum(map(len, pieces)) + len(pieces) // 2)
         self.searched_bytes = stop - start
         self.body_start = stop
+        self.overlong_from = None  # Where the headers start, if some of them lie past the limit.
         if stop == limit < end:
             if blank := BLANK_LINE.search(raw, stop - 2, min(end, stop + 8 * MAX_HEADER_BYTES)):
-                self.body_start = blank.end()
+                self.body_start, self.overlong_from = blank.end(), start
         elif raw.startswith((b"\n", b"\r\n"), stop, end):
             self.body_start = raw.index(b"\n", stop) + 1
         else:
@@ -93,6 +94,16 @@ def message_head(raw: bytes) -> Head:
     """Read a message's headers, past a byte-order mark, blank lines and an mbox `From ` line."""
     lead_in = _LEAD_IN.match(raw, 0, MAX_HEADER_BYTES)
     return Head(raw, lead_in.end() if lead_in else 0, len(raw))
+
+
+def without_surplus_headers(raw: bytes) -> bytes:
+    """Shorten overlong headers to their two ends and the essential ones between, so that filler hides none of those."""
+    end = message_head(raw).body_start
+    top = next(_LATER_HEADER_START.finditer(raw, _END_BYTES, end), None)
+    bottom = next(_LATER_HEADER_START.finditer(raw, end - _END_BYTES, end), None)
+    cut_from, cut_to = (each.start() if each else raw.rfind(b"\n", 0, end - 1) for each in (top, bottom))
+    essential = [field[0][:_VALUE_BYTES] for field in islice(_ESSENTIAL_HEADER.finditer(raw, cut_from, cut_to), 20)]
+    return b"".join([raw[: min(cut_from, 2 * _END_BYTES)], *essential, raw[cut_to:]])
 
 
 def header_end(raw: bytes) -> int:
