@@ -1,5 +1,6 @@
 """Private files that appear whole, and care for root, since the daemon's account can plant links in state_dir."""
 
+import fcntl
 import os
 import stat
 from collections.abc import Iterator
@@ -30,6 +31,22 @@ def replacing(path: Path, *, for_folders_owner: bool = True) -> Iterator[Path]:
         os.fsync(directory)
     finally:
         os.close(directory)
+
+
+@contextmanager
+def opened_folder(folder: Path, *, locked: bool = False) -> Iterator[int]:
+    """Yield its descriptor. A link raises OSError, and a lock that another process holds raises BlockingIOError."""
+    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+    try:
+        if locked:
+            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def is_own_folder(folder: str) -> bool:
+    return os.path.isdir(folder) and os.stat(folder).st_uid == os.geteuid()
 
 
 def refuse_links(*paths: Path) -> None:

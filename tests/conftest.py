@@ -1,3 +1,4 @@
+import compileall
 import shutil
 import tempfile
 from pathlib import Path
@@ -15,6 +16,12 @@ def steady_stopwatch():
     with pytest.MonkeyPatch.context() as patch:
         count_steps(patch, seconds_each=3e-6)
         yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def compiled_source():
+    """Under PYTHONDONTWRITEBYTECODE, each of the hundreds of daemons and commands would compile it afresh."""
+    compileall.compile_dir(Path(__file__).parents[1] / "spamd", quiet=2)
 
 
 @pytest.fixture

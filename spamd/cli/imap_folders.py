@@ -1,28 +1,19 @@
 """Open the IMAP folders that `learn` names: their passwords, and where their bookmarks are kept."""
 
 import hashlib
-import os
 import re
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
 
 from spamd.errors import BadInput
 from spamd.mailboxes.imap import AccessToken, ImapFolder, ImapUrl
-from spamd.private_files import refuse_links
+from spamd.private_files import is_own_folder, refuse_links
 from spamd.settings.schema import Settings
-
-
-def bookmark_folder(settings: Settings) -> Path:
-    """Beside the store, so that they go when it goes. Other accounts keep theirs in their own state directory."""
-    with suppress(OSError):
-        if os.stat(settings.state_dir).st_uid == os.geteuid():
-            return Path(settings.state_dir, "imap")
-    return Path(Settings().state_dir, "imap").expanduser()
 
 
 def forget_bookmarks(settings: Settings) -> None:
@@ -34,7 +25,9 @@ class Bookmarks:
     """Mail that one store, label or user has been taught is still new to another."""
 
     def __init__(self, settings: Settings, label: str, user: str | None, *, from_start: bool, dry_run: bool) -> None:
-        self._folder, self._from_start, self._dry_run = bookmark_folder(settings), from_start, dry_run
+        # Beside the store, so that they go when it goes. Other accounts keep theirs in their own state directory.
+        state = settings.state_dir if is_own_folder(settings.state_dir) else Settings().state_dir
+        self._folder, self._from_start, self._dry_run = Path(state, "imap").expanduser(), from_start, dry_run
         self._scope = settings.state_dir, settings.store, label, (user or "").lower()
 
     def file_for(self, url: ImapUrl) -> Path | None:

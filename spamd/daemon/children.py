@@ -13,7 +13,7 @@ from typing import Any, Literal
 import uvloop
 
 from spamd.errors import SpamdError
-from spamd.telemetry import cells
+from spamd.telemetry import metrics
 from spamd.telemetry.log import batch_on, flush, write
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
@@ -63,7 +63,7 @@ class Child:
             libc.mallopt(_M_MMAP_THRESHOLD, 2 << 20)
             libc.mallopt(_M_TRIM_THRESHOLD, 4 << 20)
         gc.set_threshold(10_000)
-        cells.claim_row(1 + self.slot)
+        metrics.claim_row(1 + self.slot)
         loop = uvloop.new_event_loop()
         batch_on(loop)
         try:

@@ -23,9 +23,9 @@ from spamd.daemon.sockets import bind_all, close_all
 from spamd.errors import ConfigError
 from spamd.mail.body import pdf
 from spamd.private_files import refuse_links, replacing
-from spamd.settings.checking import settle_addresses
+from spamd.settings.building import BadSetting
+from spamd.settings.checking import resolve_addresses
 from spamd.settings.loading import load
-from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings
 from spamd.store.state_dir import OTHER_FILES, lock_state_dir
 from spamd.telemetry import last_sweep, metrics, timeline
@@ -184,7 +184,7 @@ class _Supervisor:
 def _kept_until_restart(old: Settings, new: Settings) -> dict[str, Any]:
     kept = {key: getattr(old, key) for key in _FIXED_UNTIL_RESTART if getattr(old, key) != getattr(new, key)}
     try:
-        settle_addresses(replace(new, **kept), "/")
+        resolve_addresses(replace(new, **kept), "/")
     except BadSetting:  # The listeners that stay open would have no next hop, or would be their own.
         kept["relay"] = old.relay
     return kept

@@ -16,7 +16,7 @@ from spamd.filter.access.guests import for_guests
 from spamd.filter.doctor_probe import probe_text
 from spamd.filter.explaining.clues import explain
 from spamd.filter.judge import Judge, Message
-from spamd.filter.lists.stored import StoredLists
+from spamd.filter.lists.matching import StoredLists
 from spamd.filter.lookup.recalled_message import Recalled
 from spamd.filter.lookup.record import Recent
 from spamd.filter.teaching.sent_mail import SentMail

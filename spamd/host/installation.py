@@ -15,8 +15,8 @@ from typing import Any, NamedTuple
 
 from spamd.errors import ConfigError
 from spamd.host.setup.steps import COPY, Step
+from spamd.settings.building import hide_passwords
 from spamd.settings.loading import SYSTEM_FILE, find_file, load
-from spamd.settings.problems import hide_passwords
 from spamd.settings.schema import Address, Settings, parse_address
 
 ACCOUNT = "spamd"
@@ -85,7 +85,7 @@ class Installation(NamedTuple):
             section, _, name = key.rpartition(".")
             (nested.setdefault(section, {}) if section else nested)[name] = value
         file, commands = self.config or SYSTEM_FILE, [self.command(f"config {changes}")]
-        if self.has_password:  # Whoever makes the file private later would not think of its copy.
+        if self.has_password:  # The copy holds the password too, and is easily forgotten.
             commands.insert(0, f"chmod go= {shlex.quote(file + COPY)}")
         if reload and not self.settings.feedback.server:
             commands.append(reload)
@@ -96,14 +96,14 @@ class Installation(NamedTuple):
         link = setup_folder(self.settings) / server
         return os.readlink(link) if link.is_symlink() else None
 
-    def noting(self, server: str, directory: str | None) -> Step:
+    def directory_step(self, server: str, directory: str | None) -> Step:
         folder = plain(str(setup_folder(self.settings)))
         if directory is None:
             return Step("Tell `spamd doctor` that this is on purpose.", [f"rm -f {folder}/{server}"])
         commands = [f"mkdir -p -m 755 {folder}", f"ln -sfn {directory} {folder}/{server}"]
         return Step("Tell `spamd doctor` and `spamd setup live` where to look.", commands)
 
-    def trusting(self, servers: Collection[str], is_trusted: bool = True) -> list[Step]:
+    def trust_steps(self, servers: Collection[str], is_trusted: bool = True) -> list[Step]:
         """Add names to policy.authserv_ids, or take them out."""
         present = [name.lower() for name in self.settings.policy.authserv_ids]
         wanted = {*present, *servers} if is_trusted else set(present) - set(servers)
@@ -166,7 +166,7 @@ def closed_folder(path: str) -> Path | None:
     return None
 
 
-def ask(program: str, *arguments: str) -> str:
+def output_of(program: str, *arguments: str) -> str:
     """What a mail server's own tool prints; nothing if that server is absent or not set up."""
     search = {"PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/usr/local/sbin"}
     try:

@@ -1,4 +1,4 @@
-"""Teach the reports that Dovecot's hook, templates/spamd-report, could not deliver.
+"""Teach the reports that Dovecot's hook, templates/spamd-report, kept for later.
 
 Each account has a private queue, named after its uid. A report is a line, LABEL USER, then the message.
 If another account has taken that name, the hook uses spare folders, UID.RANDOM, whose names nobody can foresee.
@@ -6,7 +6,6 @@ Root takes on an account's identity to read its queue and to connect, so the dae
 report may teach exactly as it would have at the time, and a planted link leads nowhere new.
 """
 
-import fcntl
 import hashlib
 import os
 import stat
@@ -23,7 +22,7 @@ from spamd.errors import BadInput, NotAllowed, SpamdError, TryLater
 from spamd.filter.access.callers import accounts_teacher
 from spamd.filter.users.names import UserNames
 from spamd.host.installation import spool_folder
-from spamd.private_files import as_account
+from spamd.private_files import as_account, opened_folder
 from spamd.protocols.client import Client, ask_spamc
 from spamd.settings.schema import Settings
 
@@ -34,7 +33,7 @@ _KEEP_DRAFT_SECONDS = 3600
 _KEEP_EMPTY_SPARE_SECONDS = 20
 _LONGEST_HEAD = 2048
 _MOST_PROBLEMS = 50
-_PATIENCE_SECONDS = 45
+_TIMEOUT_SECONDS = 45
 _Deliver = Callable[[str, str, bytes], None]  # Takes the label, the user and the message.
 
 
@@ -49,9 +48,11 @@ class SpoolOutcome(Struct):
             self.problems.append(problem)
 
     @contextmanager
-    def noting(self, folder: Path) -> Iterator[None]:
+    def catching(self, folder: Path) -> Iterator[None]:
         try:
             yield
+        except BlockingIOError:
+            self.note(f"{folder}: another `spamd spool` is at work here")
         except OSError as error:
             self.note(f"{error.filename or folder}: {error.strerror}")
 
@@ -63,7 +64,7 @@ def entries(settings: Settings) -> list[Path]:
     return [entry for entry in found if os.path.lexists(entry) and entry.name != "lost+found"]
 
 
-def is_sound(folder: Path) -> bool:
+def is_queue(folder: Path) -> bool:
     """Whether only the account that it is named after can have written there."""
     try:
         found = folder.lstat()
@@ -76,7 +77,7 @@ def is_sound(folder: Path) -> bool:
 def queues(settings: Settings) -> dict[int, list[Path]]:
     """Each account's folders."""
     found: dict[int, list[Path]] = {}
-    for folder in filter(is_sound, entries(settings)):
+    for folder in filter(is_queue, entries(settings)):
         found.setdefault(int(folder.name.partition(".")[0]), []).append(folder)
     return found
 
@@ -86,19 +87,20 @@ def reports(folders: Iterable[Path]) -> list[Path]:
 
 
 def flush(settings: Settings) -> SpoolOutcome:
+    """The folders are locked, since two runs at once could teach a report after the one that reverses it."""
     outcome, spool = SpoolOutcome(), spool_folder(settings)
     with ExitStack() as held:
         if os.geteuid() == 0 and spool.exists():
-            with outcome.noting(spool):
-                held.enter_context(_locked(spool.resolve()))
+            with outcome.catching(spool):
+                held.enter_context(opened_folder(spool.resolve(), locked=True))
             if outcome.problems:
                 return outcome
-            _evict_strays(settings, outcome)
+            _remove_foreign_entries(settings, outcome)
         deliver = _deliverer(settings)
         for uid, folders in queues(settings).items():
-            with outcome.noting(spool / str(uid)):
+            with outcome.catching(spool / str(uid)):
                 _trim(folders, outcome)
-                with as_account(uid, spool.stat().st_gid), _locked(folders[0]):
+                with as_account(uid, spool.stat().st_gid), opened_folder(folders[0], locked=True):
                     try:
                         _teach(settings, deliver, reports(folders), spool / str(uid), outcome)
                     except TryLater as error:
@@ -108,13 +110,13 @@ def flush(settings: Settings) -> SpoolOutcome:
     return outcome
 
 
-def _evict_strays(settings: Settings, outcome: SpoolOutcome) -> None:
+def _remove_foreign_entries(settings: Settings, outcome: SpoolOutcome) -> None:
     """Remove all that is no account's queue, and give each account back its own name."""
     spool = spool_folder(settings)
-    if strays := [entry.name for entry in entries(settings) if not is_sound(entry)]:
-        outcome.note(f"Removed from {spool}, as it was no account's private queue: {', '.join(strays[:5])}")
-        with outcome.noting(spool):
-            _remove(spool.resolve(), strays)
+    if foreign := [entry.name for entry in entries(settings) if not is_queue(entry)]:
+        outcome.note(f"Removed from {spool}, as it was no account's private queue: {', '.join(foreign[:5])}")
+        with outcome.catching(spool):
+            _remove(spool.resolve(), foreign)
     for uid, folders in queues(settings).items():
         with suppress(OSError):
             # The hook looks only in that folder to see whether earlier reports are waiting.
@@ -147,7 +149,7 @@ def _trim(folders: list[Path], outcome: SpoolOutcome) -> None:
 
 def _remove(folder: Path, names: list[str]) -> None:
     """Follows no link, even if the folder's owner swaps one in meanwhile, and copes with a tree of any depth."""
-    with _opened(folder) as descriptor:
+    with opened_folder(folder) as descriptor:
         subprocess.run(
             ["xargs", "-0", "rm", "-rf", "--one-file-system", "--"],
             input=b"\0".join(map(os.fsencode, names)),
@@ -167,7 +169,7 @@ def _deliverer(settings: Settings) -> _Deliver:
             remote.call(f"report/{label}", message, user=user)
         else:
             headers = {"User": user, "Message-class": label, "Set": "local"}
-            ask_spamc(settings.socket_path, "TELL", message, headers, _PATIENCE_SECONDS)
+            ask_spamc(settings.socket_path, "TELL", message, headers, _TIMEOUT_SECONDS)
 
     return deliver
 
@@ -190,7 +192,7 @@ def _teach(settings: Settings, deliver: _Deliver, waiting: list[Path], queue: Pa
                 held.add(user if isinstance(error, NotAllowed) else digest)
                 continue
             outcome.dropped += 1
-        # Only now: the hook goes straight to the daemon once it sees an empty queue.
+        # Not before it is taught: once the queue is empty, new reports go straight to the daemon.
         report.unlink()
 
 
@@ -210,23 +212,3 @@ def age(path: Path) -> float:
         return abs(time.time() - path.lstat().st_mtime)
     except FileNotFoundError:  # The hook has just finished with it.
         return 0
-
-
-@contextmanager
-def _opened(folder: Path) -> Iterator[int]:
-    descriptor = os.open(folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    """Two runs at once could teach a report after the one that reverses it."""
-    with _opened(folder) as descriptor:
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError as error:
-            raise OSError(error.errno, "another `spamd spool` is at work here") from None
-        yield

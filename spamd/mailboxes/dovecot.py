@@ -25,7 +25,7 @@ from spamd.mailboxes.filing import FLAGS, Filed, Place, filing_of, place_of
 from spamd.mailboxes.folder_names import SPECIAL_USES, decode_folder_name
 from spamd.mailboxes.imap import MOST_SEARCHED, fetch
 
-_PATIENCE_SECONDS = 600
+_TIMEOUT_SECONDS = 600
 _NOT_REAL = {"\\noselect", "\\nonexistent", "\\all", "\\flagged", "\\important"}
 _PEOPLES_UIDS = range(1000, 60000)  # As useradd gives them out.
 _PATH = r"(/(?:%\{.*?\}|[^\s:])*)"
@@ -78,7 +78,7 @@ class Dovecot:
     def _run(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
         try:
             command = [program, *self._options, *arguments]
-            return subprocess.run(command, capture_output=True, errors="replace", timeout=_PATIENCE_SECONDS)
+            return subprocess.run(command, capture_output=True, errors="replace", timeout=_TIMEOUT_SECONDS)
         except FileNotFoundError:
             raise ConfigError(f"{program} is not installed here. Give the folder that holds the Maildirs.") from None
         except subprocess.TimeoutExpired:
@@ -116,7 +116,7 @@ class _PipeWithTimeout(io.FileIO):
     def readinto(self, buffer: Any) -> int | None:
         waiting = select.poll()
         waiting.register(self, select.POLLIN)
-        if not waiting.poll(_PATIENCE_SECONDS * 1000):
+        if not waiting.poll(_TIMEOUT_SECONDS * 1000):
             raise TimeoutError("it stopped answering")
         return super().readinto(buffer)
 

@@ -67,7 +67,7 @@ def files(path: str, purpose: Purpose) -> Iterator[tuple[str, bool]]:
 
 
 def inboxes(paths: Sequence[str]) -> list[str]:
-    """People's own mail among what `learn spam` would read. A lone one with no junk folder may well be a trap's."""
+    """The inboxes among what `learn spam` would read. A single Maildir with no junk folder is taken for a trap."""
     paths = list(dict.fromkeys(re.sub(r"(?<=.)/(cur|new)/*$", "", path) for path in paths))
     maildirs = [
         found.path

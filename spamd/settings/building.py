@@ -1,18 +1,41 @@
-"""From plain values to Settings: every key is known, and every value is of its key's type."""
+"""From plain values to Settings. An error names the key, and gives away no password, wherever in the file it is."""
 
 import math
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec.structs import fields
 
-from spamd.settings.problems import BadSetting, quoted
 from spamd.settings.schema import Listen, Section, Settings
 
 S = TypeVar("S", bound=Section)
-# Other filters' names for it. The nearest spelling may be reject_score, which would refuse mail meant to be tagged.
+# Other filters' names for required_score. By spelling alone we might suggest reject_score, which refuses mail.
 _THRESHOLD_NAMES = {"required_hits", "required", "score", "spam_score", "tag_score", "threshold", "add_header"}
+
+
+class BadSetting(Exception):
+    """`advice` names the cause and the remedy. The loader adds the file."""
+
+    def __init__(self, key: str, advice: str) -> None:
+        super().__init__(f"{hide_passwords(key)}: {advice}" if key else advice)
+
+
+def quoted(value: object) -> str:
+    return repr(hide_passwords(str(value))[:200])
+
+
+def hide_passwords(text: str) -> str:
+    """An unescaped password has no clear end, so this hides too much rather than too little."""
+    in_authority = re.search(r"//[^:]*:(.*)@", text, re.S)
+    # A parameter's name may be percent-encoded.
+    in_query = re.search(r"(?:password|[?&][^=&]*%[^=&]*)\s*=(.*)", text, re.I | re.S)
+    if in_query and in_authority and in_query.start(1) <= in_authority.end(1):
+        return text[: min(in_query.start(1), in_authority.start(1))] + "***"
+    for found in filter(None, (in_query, in_authority)):
+        text = f"{text[: found.start(1)]}***{text[found.end(1) :]}"
+    return text
 
 
 class Key(NamedTuple):

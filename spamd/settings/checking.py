@@ -8,7 +8,7 @@ from contextlib import suppress
 from msgspec import UNSET
 from msgspec.structs import asdict
 
-from spamd.settings.problems import BadSetting, hide_passwords, quoted
+from spamd.settings.building import BadSetting, hide_passwords, quoted
 from spamd.settings.schema import Address, Feedback, Policy, RecipientPolicy, Settings, parse_address
 
 _LONGEST_SOCKET_PATH = 107
@@ -23,7 +23,7 @@ _HOST = r"(?:\[[^\]@/]+\]|[^\s:@/?,\[]*)(?::\d+)?"
 _STORE = rf"postgres(?:ql)?://(?:[^\s@/?]*@)?{_HOST}(?:,{_HOST})*(?:/[^\s@?]*)?(?:\?(?:[\w%]+=[^\s@&=]*(?:&|\Z))*)?"
 
 
-def settle_addresses(settings: Settings, base: str) -> None:
+def resolve_addresses(settings: Settings, base: str) -> None:
     """Relative paths start at `base`."""
     settings.state_dir = _absolute("state_dir", settings.state_dir, base)
     if settings.socket is not None:
@@ -43,11 +43,11 @@ def settle_addresses(settings: Settings, base: str) -> None:
             if _covers(its, address) or _covers(address, its):
                 raise BadSetting(key, f"{quoted(text)} is also the address of {other}. Give each its own.")
         taken[key] = address
-    _settle_relay(settings, taken)
-    settle_server(settings.feedback, base)
+    _resolve_relay(settings, taken)
+    resolve_server(settings.feedback, base)
 
 
-def settle_server(feedback: Feedback, base: str) -> None:
+def resolve_server(feedback: Feedback, base: str) -> None:
     if feedback.secret_file is not None:
         feedback.secret_file = _absolute("feedback.secret_file", feedback.secret_file, base)
     if feedback.server is None:
@@ -60,7 +60,7 @@ def settle_server(feedback: Feedback, base: str) -> None:
         raise BadSetting("feedback.server", "this needs feedback.secret_file, with the same secret as the daemon's.")
 
 
-def _settle_relay(settings: Settings, listeners: dict[str, Address | str]) -> None:
+def _resolve_relay(settings: Settings, listeners: dict[str, Address | str]) -> None:
     if settings.relay is None:
         if needing := next((key for key in ("listen.smtp", "listen.lmtp") if key in listeners), None):
             raise BadSetting("relay", f"{needing} needs a next hop for its mail. Set relay to {_RELAY_FORMS}.")

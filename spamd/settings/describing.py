@@ -7,8 +7,7 @@ from typing import Any
 import msgspec
 import yaml
 
-from spamd.settings.building import is_section, keys_of
-from spamd.settings.problems import hide_passwords
+from spamd.settings.building import hide_passwords, is_section, keys_of
 from spamd.settings.schema import Section, Settings
 
 _EXAMPLE_HEAD = """\

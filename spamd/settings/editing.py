@@ -15,9 +15,8 @@ from ruamel.yaml.error import YAMLError
 
 from spamd.errors import ConfigError
 from spamd.private_files import replacing
-from spamd.settings.building import is_section, keys_of, mapping_of
-from spamd.settings.loading import blaming, load, parse, read
-from spamd.settings.problems import BadSetting, quoted
+from spamd.settings.building import BadSetting, is_section, keys_of, mapping_of, quoted
+from spamd.settings.loading import errors_in, load, parse, read
 from spamd.settings.schema import Settings
 
 
@@ -50,7 +49,7 @@ def change(path: str, changes: Sequence[str]) -> None:
     if document is None:  # Only comments, which the library would drop.
         document = {}
         edited.writelines(f"{line}\n" for line in text.splitlines() if line.lstrip().startswith("#"))
-    with blaming(path):
+    with errors_in(path):
         for names, value in values.items():
             _put(document, names, value)
     editor.dump(document, edited)
@@ -66,7 +65,7 @@ def change(path: str, changes: Sequence[str]) -> None:
 
 
 def _put(mapping: Any, names: Sequence[str], value: Any, where: str = "") -> None:
-    """Whatever else stands in a section's place is refused, and not written over."""
+    """A value that stands where a section should is an error, and is not overwritten."""
     name = _spelling(mapping_of(mapping, where), names[0])
     if len(names) == 1:
         _replace(mapping, name, value)

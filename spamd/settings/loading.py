@@ -11,9 +11,8 @@ import yaml
 from yaml.constructor import SafeConstructor
 
 from spamd.errors import ConfigError
-from spamd.settings.building import build
-from spamd.settings.checking import check_values, settle_addresses
-from spamd.settings.problems import BadSetting
+from spamd.settings.building import BadSetting, build
+from spamd.settings.checking import check_values, resolve_addresses
 from spamd.settings.schema import Settings
 
 SYSTEM_FILE = "/etc/spamd/spamd.yaml"
@@ -29,15 +28,15 @@ def find_file(given: str | None) -> str | None:
 def load(given: str | None) -> Settings:
     """Return checked settings with absolute paths, from the file that `find_file` picks or the defaults."""
     path = find_file(given)
-    with blaming(path or "The default settings"):
+    with errors_in(path or "The default settings"):
         settings = build(Settings, read(path)) if path else Settings()
-        settle_addresses(settings, os.path.dirname(os.path.expanduser(path or "")))
+        resolve_addresses(settings, os.path.dirname(os.path.expanduser(path or "")))
         check_values(settings)
     return settings
 
 
 @contextmanager
-def blaming(file: str) -> Iterator[None]:
+def errors_in(file: str) -> Iterator[None]:
     try:
         yield
     except BadSetting as error:
@@ -46,7 +45,7 @@ def blaming(file: str) -> Iterator[None]:
 
 def read(path: str) -> Any:
     """What the file says, before its keys and values are checked."""
-    with blaming(path):
+    with errors_in(path):
         try:
             with open(os.path.expanduser(path), "rb") as file:
                 return parse(file.read())
@@ -57,7 +56,7 @@ def read(path: str) -> Any:
 def parse(data: bytes) -> Any:
     try:
         document = yaml.compose(data, getattr(yaml, "CSafeLoader", yaml.SafeLoader))
-        _settle_keys(document, "", set())
+        _check_keys(document, "", set())
         return document and SafeConstructor().construct_document(document)
     except yaml.MarkedYAMLError as error:
         # PyYAML's own text quotes the file, which may hold a password.
@@ -79,7 +78,7 @@ def _pasted_space_advice(data: bytes) -> str:
     return ""
 
 
-def _settle_keys(node: yaml.Node | None, prefix: str, visited: set[int]) -> None:
+def _check_keys(node: yaml.Node | None, prefix: str, visited: set[int]) -> None:
     """PyYAML would keep the last of two equal keys in silence, and take the logins `no` and `0123` for False and 83."""
     if not isinstance(node, yaml.MappingNode) or id(node) in visited:
         return
@@ -93,7 +92,7 @@ def _settle_keys(node: yaml.Node | None, prefix: str, visited: set[int]) -> None
             lines[name] = line
             if key.value != "<<":
                 key.tag = "tag:yaml.org,2002:str"
-            _settle_keys(value, f"{prefix}{key.value}.", visited)
+            _check_keys(value, f"{prefix}{key.value}.", visited)
 
 
 def read_secret(settings: Settings) -> str:

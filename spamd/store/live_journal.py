@@ -10,7 +10,7 @@ from spamd.store.journal import StoreHead
 from spamd.store.sqlite import SqliteJournal, WriteNote
 from spamd.store.tables import Table
 
-# While commits keep coming, SQLite folds the log at this size and writes over it, which is cheaper than growing a file.
+# While commits keep coming, SQLite checkpoints at this size and reuses the log, which is cheaper than growing it.
 _LOG_PAGES = 250
 
 
@@ -28,7 +28,7 @@ class LiveJournal(SqliteJournal):
         self._file, self._inode, self._note = path, _inode(path), WriteNote(path)
         self._head: StoreHead | None = None  # As last written. No other process writes, so it need not be read back.
         self._is_noted = True
-        self._is_folded = self._is_busy = self._has_deleted = False
+        self._is_checkpointed = self._is_busy = self._has_deleted = False
 
     def head(self) -> StoreHead:
         return self._head or super().head()
@@ -41,7 +41,7 @@ class LiveJournal(SqliteJournal):
     def writing(self) -> Iterator[None]:
         if _inode(self._file) != self._inode:  # SQLite would go on writing to a file that vanishes when we stop.
             raise self.damaged("it was deleted or replaced while in use")
-        self._is_folded, committed = False, (self._head, self._is_noted)
+        self._is_checkpointed, committed = False, (self._head, self._is_noted)
         try:
             with super().writing():
                 yield
@@ -62,27 +62,27 @@ class LiveJournal(SqliteJournal):
                 self._is_noted = True
         finally:
             if self._has_deleted or not self._is_noted:
-                self._fold_log()
+                self._checkpoint()
 
     def tidy(self) -> None:
-        """Call this several times a second. It folds the log once commits pause."""
+        """Call this several times a second. It checkpoints once commits pause."""
         was_busy, self._is_busy = self._is_busy, False
-        if not self._is_folded and (self._has_deleted or not was_busy):
-            self._fold_log()
+        if not self._is_checkpointed and (self._has_deleted or not was_busy):
+            self._checkpoint()
 
     def close(self) -> None:
         self._note.close()
         with suppress(SpamdError, OSError):
-            self._fold_log()
+            self._checkpoint()
         super().close()
 
     def _replace(self, table: Table[Any], total: int, old: dict[int, int], new: Sequence[Any]) -> int:
         self._has_deleted |= bool(old)
         return super()._replace(table, total, old, new)
 
-    def _fold_log(self) -> None:
+    def _checkpoint(self) -> None:
         """Empty the write-ahead log into the file, unless a backup is reading it."""
         self.query("PRAGMA busy_timeout = 0")
         if not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
-            self._is_folded, self._is_noted, self._has_deleted = True, True, False
+            self._is_checkpointed, self._is_noted, self._has_deleted = True, True, False
             self._note.clear()

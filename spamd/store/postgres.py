@@ -21,7 +21,7 @@ _BEGIN_WRITING = f"""BEGIN ISOLATION LEVEL READ COMMITTED; {_LIMITS};
     SELECT pg_advisory_xact_lock({_WRITER_LOCK})"""
 
 
-class _ImpatientConnection(psycopg.Connection[Any]):
+class _ConnectionWithTimeout(psycopg.Connection[Any]):
     """Gives up on a server that has frozen, which no TCP or server-side timeout notices."""
 
     patience: float | None = None
@@ -41,7 +41,7 @@ class PostgresJournal(Journal):
             # The driver's message would quote the URL, password and all.
             raise ConfigError("store is not a valid postgresql:// URL. Percent-encode any @ / ? % in it.") from None
         self._patience = patience_seconds
-        self._db: _ImpatientConnection | None = None
+        self._db: _ConnectionWithTimeout | None = None
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
         assert self._db
@@ -70,7 +70,7 @@ class PostgresJournal(Journal):
     def _transaction(self, begin: str) -> Iterator[None]:
         try:
             if not self._db:
-                self._db = _ImpatientConnection.connect(**self._options, autocommit=True, prepare_threshold=None)
+                self._db = _ConnectionWithTimeout.connect(**self._options, autocommit=True, prepare_threshold=None)
                 self._db.patience = self._patience
             self.query(begin)
             yield

@@ -92,7 +92,7 @@ class Salvage:
         return {row[0]: row for row in found}
 
     def _ids(self, name: str) -> set[int]:
-        """Leap ever further until a damaged stretch is passed, and walk back from there to its far edge."""
+        """Skip damaged pages by doubling the step in ids until a read succeeds, then read back to the damage."""
         found: set[int] = set()
         position, leap = 0, 1
         while position < _IDS_END:

@@ -64,7 +64,7 @@ class SqliteJournal(Journal):
             finally:
                 journal.close()
             if os.path.lexists(path):
-                # The old journal's log must not outlive it. Fold it in first, in case we die before the rename.
+                # The old journal's log must not outlive it. Checkpoint it first, in case we die before the rename.
                 with suppress(SpamdError):
                     cls(path).close()
             for file in companions(path):

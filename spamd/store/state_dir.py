@@ -18,7 +18,7 @@ NO_KEY = bytes(KEY_BYTES)  # Of a node that has never reached its cluster.
 OTHER_FILES = ("token", "spamd.sock", "verdicts.db", "traffic.json", "last-sweep.json")  # Besides the store's.
 _VERIFIED_AT_START_BYTES = 128 << 20  # A larger journal's tokens are checked as they are read, and by `doctor`.
 
-_LOCK_PATIENCE_SECONDS = 2  # A killed daemon's processes take a moment to let go.
+_LOCK_WAIT_SECONDS = 2  # A killed daemon's processes take a moment to let go.
 
 
 def journal_path(settings: Settings) -> Path:
@@ -79,7 +79,7 @@ def lock_state_dir(path: Path) -> int:
     if not os.access(path, os.W_OK):
         os.close(descriptor)
         raise ConfigError(f"state_dir {path} is read-only. Make it writable for this account, or choose another.")
-    deadline = time.monotonic() + _LOCK_PATIENCE_SECONDS
+    deadline = time.monotonic() + _LOCK_WAIT_SECONDS
     while True:
         try:
             fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)

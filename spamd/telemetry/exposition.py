@@ -1,4 +1,4 @@
-"""The shared cells in Prometheus's text format."""
+"""The metrics in Prometheus's text format."""
 
 from collections.abc import Iterator
 from itertools import accumulate
@@ -8,20 +8,20 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Histo
 from prometheus_client.registry import Collector
 
 from spamd import __version__
-from spamd.telemetry import cells
+from spamd.telemetry import metrics
 
 CONTENT_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
-class _Cells(Collector):
+class _SharedMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
-        for metric in cells.registry:
-            if isinstance(metric, cells.Histogram):
+        for metric in metrics.registry:
+            if isinstance(metric, metrics.Histogram):
                 bounds = [*map(str, map(float, metric.bounds)), "+Inf"]
                 buckets = list(zip(bounds, accumulate(metric.counts()), strict=True))
                 yield HistogramMetricFamily(metric.name, metric.meaning, buckets, metric.sum())
             else:
-                kind = CounterMetricFamily if isinstance(metric, cells.Counter) else GaugeMetricFamily
+                kind = CounterMetricFamily if isinstance(metric, metrics.Counter) else GaugeMetricFamily
                 family = kind(metric.name, metric.meaning, labels=metric.labels)
                 for labels in metric.columns:
                     family.add_metric(labels, metric.value(*labels))
@@ -32,7 +32,7 @@ class _Cells(Collector):
 
 
 _registry = CollectorRegistry()
-_registry.register(_Cells())
+_registry.register(_SharedMetrics())
 
 
 def exposition() -> bytes:

@@ -4,6 +4,7 @@ import imaplib
 import itertools
 import json
 import os
+import signal
 import socket
 import subprocess
 import tempfile
@@ -94,7 +95,7 @@ def run_dovecot(with_tls, oauth2=""):
         (home / "conf").write_text(CONFIG.format(home=home, ssl=ssl, password=PASSWORD, **vars(server)))
         if oauth2:
             take_tokens(home, oauth2)
-        with subprocess.Popen([dovecot, "-F", "-c", home / "conf"]) as process:
+        with subprocess.Popen([dovecot, "-F", "-c", home / "conf"], process_group=0) as process:
             try:
                 while process.poll() is None:
                     with socket.socket() as probe:
@@ -103,7 +104,7 @@ def run_dovecot(with_tls, oauth2=""):
                     time.sleep(0.05)
                 yield server
             finally:
-                process.terminate()
+                os.killpg(process.pid, signal.SIGKILL)  # An orderly stop takes a second.
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,9 @@
 """A private Dovecot with IMAP and LMTP. Any name logs in, and all mail belongs to the account `nobody`."""
 
 import imaplib
+import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -21,6 +23,7 @@ sendmail_path = /bin/false
 auth_username_chars =
 mail_uid = nobody
 mail_gid = nogroup
+mail_fsync = never
 namespace inbox {{
   inbox = yes
   separator = /
@@ -101,13 +104,13 @@ class Dovecot:
         (self.config / "dovecot.conf").write_text(f"{text}{more}\n!include_try conf.d/*.conf\n")
 
     def __enter__(self):
-        self._process = subprocess.Popen([self._dovecot, "-F", "-c", self.config / "dovecot.conf"])
+        self._process = subprocess.Popen([self._dovecot, "-F", "-c", self.config / "dovecot.conf"], process_group=0)
         wait_until(lambda: self._process.poll() is not None or accepts(self.imap_port))
         assert self._process.poll() is None
         return self
 
     def __exit__(self, *_):
-        self._process.terminate()
+        os.killpg(self._process.pid, signal.SIGKILL)  # An orderly stop takes a second.
         self._process.wait(30)
 
     def login(self, user):

@@ -4,6 +4,7 @@ import imaplib
 import shutil
 import subprocess
 import time
+from functools import cache
 
 from tests.peers import require
 from tests.peers.dovecot import Dovecot
@@ -17,7 +18,6 @@ STORES = {
 }
 _SETTINGS = """
 mail_plugins = zlib mail_crypt
-mail_fsync = never
 mail_home = {home}/mail/%u
 mail_location = maildir:~/Maildir
 plugin {{
@@ -49,6 +49,7 @@ class DovecotStores(Dovecot):
 
     def __init__(self, home):
         super().__init__(home, _SETTINGS.format(home=home))
+        self._session = cache(self.login)
         self.file, self.mail = self.config / "dovecot.conf", self.home / "mail"
         self.file.write_text(self.file.read_text().replace("userdb {\n  driver = static\n  args = uid=nobody\n}", ""))
         for step in (
@@ -61,7 +62,7 @@ class DovecotStores(Dovecot):
 
     def put(self, user, folder, raws, flags="", days_old=5):
         arrived = imaplib.Time2Internaldate(time.time() - days_old * 86400)
-        with self.login(user) as mailboxes:
-            mailboxes.create(f'"{folder}"')
-            for raw in raws:
-                assert mailboxes.append(f'"{folder}"', f"({flags})", arrived, raw)[0] == "OK"
+        mailboxes = self._session(user)
+        mailboxes.create(f'"{folder}"')
+        for raw in raws:
+            assert mailboxes.append(f'"{folder}"', f"({flags})", arrived, raw)[0] == "OK"

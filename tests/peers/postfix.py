@@ -1,12 +1,15 @@
 """A private Postfix that can deliver only to a local folder, or where a test points it."""
 
 import json
+import os
 import shutil
+import signal
 import smtplib
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
-from tests.daemon_process import accepts, free_port, wait_until
+from tests.daemon_process import accepts, free_port, is_running, wait_until
 from tests.peers import require
 
 _MAIN = """\
@@ -82,7 +85,12 @@ class Postfix:
         return self
 
     def stop(self):
-        subprocess.run([self._postfix, "-c", self.config, "stop"], capture_output=True)
+        """`postfix stop` sends the same signal, but looks at the result only once a second."""
+        with suppress(FileNotFoundError, ProcessLookupError):
+            pid_file = self.home / "queue/pid/master.pid"
+            os.kill(master := int(pid_file.read_text()), signal.SIGTERM)
+            wait_until(lambda: not is_running(master))
+            pid_file.unlink()
 
     def __enter__(self):
         return self.start()

@@ -28,7 +28,7 @@ from spamd.protocols.client import Client, NotRunning
 from spamd.settings.loading import load
 
 _HOST = "127.0.0.1"
-_PATIENCE_SECONDS = 60
+_TIMEOUT_SECONDS = 60
 _SENT_AS = ("ham", "spam", "spam")  # What the messages of demo.mbox really are.
 
 
@@ -47,7 +47,7 @@ class _DemoSite(NamedTuple):
 
     def deliver(self, raw: bytes) -> Message:
         """Return the message as the mailbox would get it. The filter answers only after the sink has."""
-        with smtplib.SMTP(_HOST, self.smtp_port, "localhost", _PATIENCE_SECONDS) as smtp:
+        with smtplib.SMTP(_HOST, self.smtp_port, "localhost", _TIMEOUT_SECONDS) as smtp:
             smtp.sendmail("sender@example.net", ["office@example.org"], b"\r\n".join([*raw.splitlines(), b""]))
         return message_from_bytes(self.sink.last)
 
@@ -56,7 +56,7 @@ class _DemoSite(NamedTuple):
 def _temporary_site() -> Iterator[_DemoSite]:
     with ExitStack() as cleanup:
         home, sink = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="spamd-demo-"))), _Sink()
-        server = Controller(sink, _HOST, _free_port(), server_hostname="localhost", ready_timeout=_PATIENCE_SECONDS)
+        server = Controller(sink, _HOST, _free_port(), server_hostname="localhost", ready_timeout=_TIMEOUT_SECONDS)
         server.start()
         cleanup.callback(server.stop)
         config, log, port = home / "spamd.yaml", home / "log", _free_port()
@@ -68,7 +68,7 @@ def _temporary_site() -> Iterator[_DemoSite]:
         command = [sys.executable, "-P", "-m", "spamd", "serve", "--config", str(config)]
         daemon = cleanup.enter_context(subprocess.Popen(command, stdout=output, stderr=output))
         cleanup.callback(daemon.terminate)
-        deadline = time.monotonic() + _PATIENCE_SECONDS
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         while not _is_serving(client):
             if daemon.poll() is not None or time.monotonic() > deadline:
                 raise SpamdError(f"The demo's daemon did not start.\n{log.read_text()}")

@@ -55,7 +55,7 @@ def _peer(name: str, usual: str) -> Callable[[Callable[..., list[Step]]], click.
             directory = plain(os.path.abspath(directory or host.directory_of(name) or usual))
             steps = plan(host, directory, remove, **choices)
             if name in Servers._fields:
-                steps.insert(0, host.noting(name, None if remove else directory))
+                steps.insert(0, host.directory_step(name, None if remove else directory))
             _show(steps, as_json)
 
         return show
@@ -63,10 +63,10 @@ def _peer(name: str, usual: str) -> Callable[[Callable[..., list[Step]]], click.
     return register
 
 
-def _sweeping(host: Installation, beside: str) -> list[Step]:
+def _sweep_steps(host: Installation, beside: str) -> list[Step]:
     """A trial is of use only once there is a model. `setup dovecot` has swept already."""
     is_wanted = host.settings.policy.shadow and not host.directory_of("dovecot")
-    return trial.sweeping(host, os.path.join(os.path.dirname(beside), "dovecot")) if is_wanted else []
+    return trial.sweep_steps(host, os.path.join(os.path.dirname(beside), "dovecot")) if is_wanted else []
 
 
 @_when_down_option
@@ -80,8 +80,13 @@ def _postfix(host: Installation, directory: str, remove: bool, hook: str | None,
     if remove:
         return removal.steps(host, config)
     others = neighbours.other_filters(config, host.settings)
-    host, opening = trial.opening(host, others, is_connected=bool(config.hooks(host.settings)))
-    return [*opening, *_sweeping(host, directory), *hooks.steps(host, config, hook, when_down), *trial.closing(host)]
+    host, opening = trial.first_steps(host, others, is_connected=bool(config.hooks(host.settings)))
+    return [
+        *opening,
+        *_sweep_steps(host, directory),
+        *hooks.steps(host, config, hook, when_down),
+        *trial.last_steps(host),
+    ]
 
 
 @_when_down_option
@@ -91,9 +96,9 @@ def _exim(host: Installation, directory: str, remove: bool, when_down: str | Non
     config = exim.EximConfig(directory)
     if remove:
         return exim.removal(host, config)
-    host, opening = trial.opening(host, config.other_filters(), is_connected=config.is_connected)
+    host, opening = trial.first_steps(host, config.other_filters(), is_connected=config.is_connected)
     hooking = exim.steps(host, config, when_down or config.when_down)
-    return [*opening, *_sweeping(host, directory), *hooking, *trial.closing(host)]
+    return [*opening, *_sweep_steps(host, directory), *hooking, *trial.last_steps(host)]
 
 
 @click.option("--domain", "domains", metavar="NAME", multiple=True, help="Default: Postfix's mydestination.")
@@ -112,18 +117,18 @@ def _dovecot(
     )
     version = version or dovecot.installed_version()
     if host.settings.feedback.server:  # A trial is the daemon's affair, on its own host.
-        return [*users, *trial.sweeping(host, directory), *dovecot.steps(host, servers.dovecot, version)]
+        return [*users, *trial.sweep_steps(host, directory), *dovecot.steps(host, servers.dovecot, version)]
     is_connected = servers.dovecot.is_connected or servers.has_hook(host.settings)
     # Until a mail server is connected, only another filter's flag can reach these scripts.
-    host, opening = trial.opening(
+    host, opening = trial.first_steps(
         host, servers.other_filters(host.settings), is_connected=is_connected, needs_model=False
     )
     return [
         *users,
         *opening,
-        *trial.sweeping(host, directory),
+        *trial.sweep_steps(host, directory),
         *dovecot.steps(host, servers.dovecot, version),
-        *trial.closing(host),
+        *trial.last_steps(host),
     ]
 
 

@@ -87,7 +87,7 @@ class Callers:
             if not self.is_own_name(caller, envelope.user):
                 envelope.user = None
                 self._log_once(caller.key, envelope.interface)
-            # Whoever was given a Unix socket may teach, and would see the real scores in doing so.
+            # On a Unix socket the caller may teach, which shows real scores, so there is nothing to hide.
             envelope.is_guest = bool(caller.address) or envelope.user is None
             envelope.recipients, envelope.client_address, envelope.login = (), "", ""
         return envelope

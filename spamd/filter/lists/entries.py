@@ -47,7 +47,7 @@ def checked_entry(text: str) -> str:
     """Return the one spelling of an address, a domain or a pattern with * and ?, or raise BadInput."""
     text = re.sub(r"\A<(.*)>\Z", r"\1", text.strip())
     entry = plain_entry(text)
-    if entry.isalnum() and _WHOLE_DOMAIN.match(text):  # Only so is a single word a domain, and no slip.
+    if entry.isalnum() and _WHOLE_DOMAIN.match(text):  # A bare word is more likely a typing error.
         entry = f"*@{entry}" if "@" in text else f"*@*.{entry}"
     is_entry = entry.isprintable() and len(entry.encode()) <= LONGEST_VALUE and _ENTRY.fullmatch(entry)
     if not (is_entry and any(mark in entry for mark in "@.*?")):

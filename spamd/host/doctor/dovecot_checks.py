@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spamd.host.doctor import Finding, probes
-from spamd.host.installation import RELOAD, Installation, ask, read_text
+from spamd.host.installation import RELOAD, Installation, output_of, read_text
 from spamd.host.setup import dovecot
 from spamd.host.setup.servers import Servers
 
@@ -50,7 +50,7 @@ def _setting_faults(host: Installation, config: dovecot.DovecotConfig) -> Iterat
         text = "Dovecot reads other settings after spamd's, so IMAP and delivery would miss any mail_plugins there."
         yield Finding("warn", "dovecot", text, _SET_UP)
     for protocol, plugin in _PLUGINS.items():
-        if plugin not in ask("doveconf", "-c", config.main, "-f", f"protocol={protocol}", "mail_plugins").split():
+        if plugin not in output_of("doveconf", "-c", config.main, "-f", f"protocol={protocol}", "mail_plugins").split():
             text = f"For {protocol}, a later setting takes {plugin} out of mail_plugins."
             yield Finding("fail", "dovecot", text, _SET_UP)
     for name in "sieve_imapsieve", "sieve_extprograms", "vnd.dovecot.pipe", "vnd.dovecot.execute", "editheader":
@@ -76,7 +76,7 @@ def _filing_faults(servers: Servers) -> Iterator[Finding]:
 
 def _compiles(config: dovecot.DovecotConfig, folder: Path) -> bool:
     for script in Path(config.scripts).glob("*.sieve"):
-        ask("sievec", "-c", config.main, str(script), str(folder / script.stem))
+        output_of("sievec", "-c", config.main, str(script), str(folder / script.stem))
         if not (folder / script.stem).exists():
             return False
     return True
@@ -104,7 +104,7 @@ def hooks(host: Installation, config: dovecot.DovecotConfig) -> Iterator[Finding
     """Run them and the filing script, as the account that owns the mail. This needs the daemon."""
     if not config.is_connected:
         return
-    granted = ask(
+    granted = output_of(
         "doveconf", "-c", config.main, "-f", "protocol=imap", "mail_access_groups", "service/imap/extra_groups"
     )
     groups = (

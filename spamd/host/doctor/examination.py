@@ -5,7 +5,7 @@ from pathlib import Path
 
 import spamd
 from spamd.errors import ConfigError, NotAllowed, SpamdError
-from spamd.host.doctor import Finding, dovecot_checks, host_checks, model_checks, postfix_checks, probes, switch_checks
+from spamd.host.doctor import Finding, dovecot_checks, host_checks, model_checks, probes, server_checks
 from spamd.host.installation import SERVICE, Installation
 from spamd.host.setup.servers import Servers
 from spamd.protocols.client import Client, NotRunning
@@ -27,12 +27,12 @@ def examine(config: str | None, directories: Mapping[str, str | None]) -> Iterat
         "daemon": model_checks.remote_daemon(host) if host.settings.feedback.server else _daemon(host, servers),
         "relay": probes.relay(host.settings),
         "spool": host_checks.spool(host),
-        "postfix": postfix_checks.check(host, servers.postfix),
-        "exim": switch_checks.exim_hook(host, servers.exim),
+        "postfix": server_checks.postfix_hook(host, servers.postfix),
+        "exim": server_checks.exim_hook(host, servers.exim),
         "dovecot": dovecot_checks.check(host, servers),
-        "dkim": switch_checks.authentication(host),
+        "dkim": server_checks.dkim_results(host),
         "lists": model_checks.allow_list(host.settings),
-        "trial": switch_checks.trial(host, servers),
+        "trial": server_checks.trial(host, servers),
     }.items():
         try:
             yield from findings

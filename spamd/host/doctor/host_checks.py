@@ -75,7 +75,7 @@ def spool(host: Installation) -> Iterator[Finding]:
     if not spool_folder(host.settings).exists():
         return
     findings = [finding for queue in spooling.queues(host.settings).values() for finding in _waiting(host, queue)]
-    if stray := next((entry for entry in spooling.entries(host.settings) if not spooling.is_sound(entry)), None):
+    if stray := next((entry for entry in spooling.entries(host.settings) if not spooling.is_queue(entry)), None):
         text = f"{stray} is not the private folder of the account that it names."
         findings.append(Finding("warn", "spool", text, f"`{host.command('spool')}` removes it."))
     yield from findings or [Finding("ok", "spool", "No report from Dovecot is waiting.")]

@@ -10,7 +10,7 @@ from functools import partial
 from itertools import count
 
 from spamd.host import spool as spooling
-from spamd.host.installation import SERVICE, Installation, ask, plain, read_text, spool_folder, trial_marker
+from spamd.host.installation import SERVICE, Installation, output_of, plain, read_text, spool_folder, trial_marker
 from spamd.host.setup.steps import File, Step, template
 from spamd.mailboxes import folder_names
 from spamd.settings.schema import Address
@@ -29,7 +29,7 @@ _INCLUDE = f"!include_try {_LAST}"
 
 
 def installed_version() -> str:
-    return "2.3" if ask("dovecot", "--version").startswith(("2.2", "2.3")) else "2.4"
+    return "2.3" if output_of("dovecot", "--version").startswith(("2.2", "2.3")) else "2.4"
 
 
 class DovecotConfig:
@@ -37,7 +37,7 @@ class DovecotConfig:
 
     def __init__(self, directory: str, text: str | None = None) -> None:
         self.directory, self.scripts, self.main = directory, f"{directory}/spamd", f"{directory}/dovecot.conf"
-        self.text = ask("doveconf", "-c", self.main, "-n") if text is None else text
+        self.text = output_of("doveconf", "-c", self.main, "-n") if text is None else text
         self.values: dict[str, str] = dict(re.findall(r"^\s*(\w+) = (.*)$", self.text, re.M))
 
     @property
@@ -99,7 +99,7 @@ def _adding(section: str, name: str, value: object, version: str) -> str:
 
 
 def _global_extensions(config: DovecotConfig, version: str) -> str:
-    """To list an extension there takes it from users. Mail to one whose script needs it then crashes Dovecot."""
+    """Users' scripts cannot require a global extension, and Dovecot crashes on one that does. So list only ours."""
     theirs = config.users_extensions()
     needed = [name for name in (*_USUALLY_OFF, *_USUALLY_ON) if name not in theirs]
     if version != "2.3":

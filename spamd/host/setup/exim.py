@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spamd.errors import ConfigError
-from spamd.host.installation import Installation, ask, plain, read_text, trial_marker
+from spamd.host.installation import Installation, output_of, plain, read_text, trial_marker
 from spamd.host.setup.other_filters import OtherFilter, name_in
 from spamd.host.setup.steps import File, Step, template
 from spamd.settings.schema import Address, Settings
@@ -85,12 +85,12 @@ class EximConfig:
         for line in self.lines("primary_hostname"):
             if re.fullmatch(r"[a-z0-9.-]+", line.value):
                 return line.value
-        asked = ask("exim4", "-n", "-bP", "primary_hostname") or ask("exim", "-n", "-bP", "primary_hostname")
-        return (asked or socket.getfqdn()).lower()
+        name = output_of("exim4", "-n", "-bP", "primary_hostname") or output_of("exim", "-n", "-bP", "primary_hostname")
+        return (name or socket.getfqdn()).lower()
 
 
 def steps(host: Installation, config: EximConfig, when_down: str) -> list[Step]:
-    if "Support for" in (built := ask("exim4", "-bV")) and "Content_Scanning" not in built:
+    if "Support for" in (built := output_of("exim4", "-bV")) and "Content_Scanning" not in built:
         raise ConfigError("This Exim has no `spam` condition. On Debian, install exim4-daemon-heavy first.")
     directory, address = config.directory, host.spamc_address
     main, acl, mail, dkim, split = (f"{directory}/{name}" for name in _OUR_FILES)
@@ -137,7 +137,7 @@ def steps(host: Installation, config: EximConfig, when_down: str) -> list[Step]:
             [File(split, f".include {main}\n")],
             [*edits, *includes],
         ),
-        *([] if by_hand else host.trusting([config.server_name()])),
+        *([] if by_hand else host.trust_steps([config.server_name()])),
     ]
 
 
@@ -194,4 +194,4 @@ def removal(host: Installation, config: EximConfig) -> list[Step]:
     commands = [f"sed -i -e '\\,^[ \\t]*[.]include {ours},d' -e 's/^{_SET_ASIDE}//' {plain(path)}" for path in edited]
     files = " ".join(f"{config.directory}/{name}" for name in _OUR_FILES)
     note = "Stop asking spamd. Mail that it quarantined stays frozen in the queue."
-    return [Step(note, [*commands, f"rm -f {files}", _RELOAD]), *host.trusting([config.server_name()], False)]
+    return [Step(note, [*commands, f"rm -f {files}", _RELOAD]), *host.trust_steps([config.server_name()], False)]

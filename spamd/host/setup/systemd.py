@@ -10,9 +10,9 @@ from msgspec.structs import asdict, replace
 from spamd.errors import ConfigError
 from spamd.host.installation import ACCOUNT, RELOAD, SERVICE, Installation, plain, setup_folder, spool_folder
 from spamd.host.setup.steps import File, Step, template
-from spamd.settings.checking import settle_server
+from spamd.settings.building import BadSetting
+from spamd.settings.checking import resolve_server
 from spamd.settings.loading import SYSTEM_FILE
-from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Address, Settings, parse_address
 
 DIRECTORY = "/etc/systemd/system"
@@ -175,7 +175,7 @@ def remote_steps(host: Installation, server: str) -> tuple[Installation, list[St
     secret = plain(host.settings.feedback.secret_file or f"{folder}/feedback-secret")
     feedback = replace(host.settings.feedback, server=server, secret_file=secret)
     try:
-        settle_server(feedback, folder)
+        resolve_server(feedback, folder)
     except BadSetting as error:
         raise ConfigError(str(error)) from None
     host = host._replace(settings=replace(host.settings, feedback=feedback))

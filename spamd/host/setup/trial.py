@@ -25,7 +25,7 @@ def _status(host: Installation) -> dict[str, Any]:
     return {}
 
 
-def opening(
+def first_steps(
     host: Installation, others: Sequence[OtherFilter], *, is_connected: bool, needs_model: bool = True
 ) -> tuple[Installation, list[Step]]:
     """The steps that come before a hook, and the installation as it is after them.
@@ -34,28 +34,28 @@ def opening(
     """
     found = " and ".join(map(str, others))
     if host.settings.policy.shadow or is_connected:
-        return host, [marking(host, host.settings.policy.shadow)]
+        return host, [marker_step(host, host.settings.policy.shadow)]
     if written_value(host.config, "policy.shadow") is not None:
         note = (
             f"Mail also passes through {found}. Your settings say `shadow: false`, so spamd's verdict takes the place "
             "of its X-Spam headers. For a trial beside it, set policy.shadow to true first."
         )
-        return host, [*([Step(note, by_hand=True)] if others else []), marking(host, False)]
+        return host, [*([Step(note, by_hand=True)] if others else []), marker_step(host, False)]
     if not others and (not needs_model or _status(host).get("ready")):
-        return host, [marking(host, False)]
+        return host, [marker_step(host, False)]
     cause = f"Mail passes through {found}" if others else "spamd is not ready to judge mail yet"
     note = f"{cause}, so start with a trial. spamd scores and learns, but changes nothing about any message."
     host = host._replace(settings=replace(host.settings, policy=replace(host.settings.policy, shadow=True)))
-    return host, [host.settings_step(note, {"policy.shadow": True}), marking(host, True)]
+    return host, [host.settings_step(note, {"policy.shadow": True}), marker_step(host, True)]
 
 
-def marking(host: Installation, is_trial: bool) -> Step:
+def marker_step(host: Installation, is_trial: bool) -> Step:
     marker = plain(str(trial_marker(host.settings)))
     note = "This file exists only during a trial. Exim and Dovecot look for it while spamd is down."
     return Step(note, [f"install -D -m 644 /dev/null {marker}" if is_trial else f"rm -f {marker}"])
 
 
-def sweeping(host: Installation, dovecot_directory: str) -> list[Step]:
+def sweep_steps(host: Installation, dovecot_directory: str) -> list[Step]:
     if not os.path.exists(main := f"{dovecot_directory}/dovecot.conf"):
         return []
     note = "Learn from how users have filed their mail so far. On a large site this takes a few minutes."
@@ -63,7 +63,7 @@ def sweeping(host: Installation, dovecot_directory: str) -> list[Step]:
     return [Step(note, [f"{host.command('sweep')} --dovecot-config {main} </dev/null || {failure}"])]
 
 
-def closing(host: Installation) -> list[Step]:
+def last_steps(host: Installation) -> list[Step]:
     found = [
         Step(
             "In scripts, procmail and maildrop, lift spamc's 512 kB limit, or larger mail goes unscanned:\n"
@@ -110,4 +110,4 @@ def live(host: Installation, servers: Servers) -> list[Step]:
         )
         mail_server.append(Step(note, by_hand=True))
     note = "End the trial. From now on spamd's verdict takes the place of any other filter's X-Spam headers."
-    return [host.settings_step(note, {"policy.shadow": False}), marking(host, False), *mail_server]
+    return [host.settings_step(note, {"policy.shadow": False}), marker_step(host, False), *mail_server]

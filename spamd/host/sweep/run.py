@@ -3,7 +3,7 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, closing, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing
 from functools import partial
 
 import msgspec
@@ -16,7 +16,6 @@ from spamd.mail.recognising import ENCRYPTED
 from spamd.mailboxes.files import Item
 from spamd.mailboxes.filing import Filed, Mailbox, OpenMailbox
 from spamd.protocols.client import Client, batches, packed
-from spamd.telemetry.last_sweep import LastSweep
 
 _MOST_NAMED = 20
 Progress = Callable[[str, int], AbstractContextManager[Callable[[int], None]]]
@@ -57,7 +56,9 @@ class Sweep:
         users = msgspec.json.encode([_name(mailbox) for mailbox in mailboxes])
         terms = msgspec.convert(self._client.call("sweep/begin", users), SweepTerms)
         mark_files, wanted = MarkFiles(self._client.settings, terms.generation), list(self._wanted(mailboxes, terms))
-        with nullcontext() if dry_run else mark_files.held(), closing(self._open):
+        with ExitStack() as stack, closing(self._open):
+            if not dry_run:
+                mark_files.lock(stack)
             sample = self._choose(wanted, mark_files, terms.most_messages)
             chosen = sample.batches(sample.batch_size(MOST_IN_TURN))
             if dry_run:
@@ -69,8 +70,7 @@ class Sweep:
                     mark_files.keep(mailbox, marks)
         self.outcome.mailboxes = len(wanted) - len(self._failed)
         if not dry_run:
-            found = msgspec.convert(msgspec.structs.asdict(self.outcome), LastSweep)
-            self._client.call("sweep/end", msgspec.json.encode(found))
+            self._client.call("sweep/end", msgspec.json.encode(self.outcome))
 
     def _wanted(self, mailboxes: Sequence[Mailbox], terms: SweepTerms) -> Iterator[Mailbox]:
         for mailbox, standing in zip(mailboxes, terms.users, strict=True):
@@ -96,7 +96,7 @@ class Sweep:
                 # A change of flags renames a Maildir's file, so what was not read may be there next time.
                 sample.put_back(batch.mailbox, set(batch.messages) - set(found.values()))
                 for item, observed in self._observe(batch, list(found), largest):
-                    if observed.problem == ENCRYPTED:  # Each sweep is to fail here, until Dovecot is asked instead.
+                    if observed.problem == ENCRYPTED:  # Keep failing, until the sweep is run through Dovecot.
                         sample.put_back(batch.mailbox, [found[item]])
                         self._fail_once(batch.mailbox, f"{batch.mailbox.origin} has mail {ENCRYPTED}.", os.EX_DATAERR)
                     elif observed.problem:

@@ -1,24 +1,23 @@
 """Choose what to send: of the mail that no sweep has looked at, a fair and recent share of each mailbox."""
 
-import fcntl
 import hashlib
 import heapq
 import os
 from array import array
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from spamd.errors import ConfigError, TryLater
 from spamd.mailboxes.filing import Filed, Mailbox, OpenMailbox
-from spamd.private_files import replacing
+from spamd.private_files import is_own_folder, opened_folder, replacing
 from spamd.settings.schema import Settings
 
 YOUNG = 1  # A mark's bit for mail that is to be looked at again once it is old enough.
 IN_JUNK = 2
-OLD_ENOUGH_SECONDS = 3 * 86400  # Its reader has had a weekend to act.
+OLD_ENOUGH_SECONDS = 3 * 86400  # Long enough to be read and filed, even over a weekend.
 _SMALLEST_BATCH, _BATCHES = 2, 1000
 _STALE_SECONDS = 365 * 86400
 _KINDS = {"kept": "ham", "undecided": "ham", "junk": "spam", "sent": "sent"}
@@ -29,14 +28,6 @@ def mark_of(message: Filed) -> int:
     return int.from_bytes(digest) & ~(YOUNG | IN_JUNK) | (IN_JUNK if message.filing == "junk" else 0)
 
 
-def _marks_folder(state_dir: str) -> Path:
-    """Root writes nothing where the daemon's account could plant a link."""
-    with suppress(OSError):
-        if os.stat(state_dir).st_uid == os.geteuid():
-            return Path(state_dir, "sweep")
-    return Path(f"{state_dir.rstrip('/')}-sweep")
-
-
 class MarkFiles:
     """What earlier sweeps have looked at, so that each filing of a message is observed once and an undo lasts.
 
@@ -44,29 +35,24 @@ class MarkFiles:
     """
 
     def __init__(self, settings: Settings, generation: str) -> None:
-        self._folder, self._generation = _marks_folder(settings.state_dir), _hashed(generation)
+        state, self._generation = settings.state_dir, _hashed(generation)
+        # Root writes nothing where the daemon's account could plant a link.
+        self._folder = Path(state, "sweep") if is_own_folder(state) else Path(f"{state.rstrip('/')}-sweep")
 
-    @contextmanager
-    def held(self) -> Iterator[None]:
-        """Keep any other sweep out, and drop what held for an earlier store."""
+    def lock(self, until: ExitStack) -> None:
+        """Keep any other sweep out, and drop the marks of an earlier store."""
         try:
             self._folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-            folder = os.open(self._folder, os.O_RDONLY | os.O_DIRECTORY | os.O_NOFOLLOW)
+            folder = until.enter_context(opened_folder(self._folder, locked=True))
+        except BlockingIOError:
+            raise TryLater("Another sweep is running.") from None
         except OSError as error:
             raise ConfigError(f"The sweep cannot keep its notes in {self._folder}: {error.strerror}.") from None
-        try:
-            if os.fstat(folder).st_uid != os.geteuid():
-                raise ConfigError(f"{self._folder} belongs to another account. Sweep as that account, or remove it.")
-            try:
-                fcntl.flock(folder, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise TryLater("Another sweep is running.") from None
-            for file in self._folder.glob("*.marks"):
-                if not file.name.startswith(self._generation):
-                    file.unlink()
-            yield
-        finally:
-            os.close(folder)
+        if os.fstat(folder).st_uid != os.geteuid():
+            raise ConfigError(f"{self._folder} belongs to another account. Sweep as that account, or remove it.")
+        for file in self._folder.glob("*.marks"):
+            if not file.name.startswith(self._generation):
+                file.unlink()
 
     def recall(self, mailbox: Mailbox) -> set[int]:
         """Looking again does no harm, so a file that cannot be used counts as empty."""
@@ -88,7 +74,7 @@ def _hashed(text: str) -> str:
 
 class Teaching(NamedTuple):
     kind: str  # ham, spam or sent.
-    moves_only: bool  # It teaches only by replacing an observation, which shows that the user moved it.
+    moves_only: bool  # Teach it only if it was observed under the other label, which means that the user moved it.
 
 
 class UserBatch(NamedTuple):
@@ -98,7 +84,7 @@ class UserBatch(NamedTuple):
 
 
 class _Candidate(NamedTuple):
-    """The least come first: everyone's newest, then everyone's second newest, and stale mail last of all."""
+    """Sorts as everyone's newest, then everyone's second newest, and so on. Mail over a year old comes last."""
 
     is_stale: bool
     rank: int
@@ -121,7 +107,7 @@ class SweepSample:
         listed = {message: mark_of(message) for message in opened.listing()}
         present = set(listed.values())
         marks = present & earlier
-        # A sender can put a copy in the inbox, but only the user can take one out of Junk, and the reverse.
+        # A new copy counts as a move only if mail has left the other side, since any sender can deliver a copy.
         gone = {"spam" if mark & IN_JUNK else "ham" for mark in earlier - marks if mark & ~YOUNG not in present}
         found: dict[Teaching, list[tuple[float, Filed]]] = defaultdict(list)
         for message, arrived in opened.arrivals([message for message, mark in listed.items() if mark not in earlier]):
@@ -156,7 +142,7 @@ class SweepSample:
             yield mailbox, array("Q", (mark for mark in marks if mark & ~YOUNG not in put_back)) if put_back else marks
 
     def batch_size(self, most: int) -> int:
-        """Short batches let each round of learning hear from several users. A large sweep cannot afford them."""
+        """Small batches mix the users' lessons well, but would make a large sweep slow."""
         return max(_SMALLEST_BATCH, min(most, sum(map(len, self._candidates.values())) // _BATCHES))
 
     def batches(self, size: int) -> list[UserBatch]:

@@ -2,9 +2,8 @@ import pytest
 
 from spamd.filter.verdict import Envelope
 from spamd.mail.body.parts import GTUBE
-from spamd.settings.building import build
+from spamd.settings.building import BadSetting, build
 from spamd.settings.checking import check_values
-from spamd.settings.problems import BadSetting
 from spamd.settings.schema import Settings
 from tests.sample_mail import spam
 

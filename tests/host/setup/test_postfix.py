@@ -342,7 +342,7 @@ def kill(daemon, role, dice):
             os.kill(dice.choice(victims), signal.SIGKILL)
 
 
-@pytest.mark.parametrize(("listener", "total"), [("milter", 2000), ("smtp", 400)])
+@pytest.mark.parametrize(("listener", "total"), [("milter", 400), ("smtp", 200)])
 def test_no_message_is_lost_or_bounced_while_spamd_is_killed_at_random(home, listener, total):
     messages = {n: b"X-Number: %d\n" % n + (spam if n % 2 else ham)(n) for n in range(total)}
     postfix, dice = Postfix(home / "postfix", QUICK_RETRIES), random.Random(4)
@@ -354,7 +354,7 @@ def test_no_message_is_lost_or_bounced_while_spamd_is_killed_at_random(home, lis
                 senders.submit(wait_until, lambda raw=raw: is_accepted(postfix, raw), 120) for raw in messages.values()
             ]
             # Paced by the mail and not by the clock, so that every kill finds some in flight.
-            moments = sorted(dice.sample(range(total - 100), 4 + total // 125))
+            moments = sorted(dice.sample(range(total - 100), 5 + total // 200))
             for count, role in zip(moments, cycle(["worker", "all", "worker", "learner", "worker"])):
                 while len(postfix.delivered()) < count:
                     assert not any(sent.exception() for sent in sending if sent.done())

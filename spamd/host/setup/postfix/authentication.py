@@ -4,7 +4,7 @@ import re
 import socket
 from itertools import pairwise
 
-from spamd.host.installation import ask, read_text
+from spamd.host.installation import output_of, read_text
 from spamd.host.setup.postfix.config import PostfixConfig, entries, words
 from spamd.host.setup.postfix.neighbours import Neighbour, neighbours
 from spamd.host.setup.steps import File, Step
@@ -63,7 +63,7 @@ def removes_forgeries(config: PostfixConfig, name: str) -> bool:
     """Asks Postfix's own tables. The milters remove only the forgeries that they can parse."""
     forgery = f"Authentication-Results: {name}; dkim=pass"
     for table in entries(config.value("header_checks")):
-        if action := ask("postmap", "-c", config.directory, "-q", forgery, table):
+        if action := output_of("postmap", "-c", config.directory, "-q", forgery, table):
             return action.upper().startswith(("IGNORE", "STRIP", "REPLACE")) and _runs_header_checks(config)
     return False
 

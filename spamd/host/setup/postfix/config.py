@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from spamd.host.installation import ask, destination
+from spamd.host.installation import destination, output_of
 from spamd.host.setup.steps import COPY, Step
 from spamd.settings.schema import Address, Settings, parse_address
 
@@ -107,7 +107,7 @@ class PostfixConfig:
         return f"postfix -c {self.directory} reload"
 
     def _ask(self, flag: str) -> str:
-        return ask("postconf", "-c", self.directory, flag) if os.path.exists(self.files[0]) else ""
+        return output_of("postconf", "-c", self.directory, flag) if os.path.exists(self.files[0]) else ""
 
     def _pairs(self, flag: str) -> dict[str, str]:
         return dict(re.findall(r"^(\S+) = ?(.*)", self._ask(flag), re.M))

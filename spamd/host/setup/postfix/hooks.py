@@ -35,7 +35,7 @@ def steps(host: Installation, config: PostfixConfig, hook: str | None, when_down
     # Behind a proxy filter, milters see no content.
     guarding, servers = ([], []) if hook == "proxy" else authentication.steps(config)
     reloading = Step(f"Use only one hook. {others} prints another.", [config.reload])
-    return [*hooking, *guarding, reloading, *host.trusting(servers)]
+    return [*hooking, *guarding, reloading, *host.trust_steps(servers)]
 
 
 class _Hooks:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from spamd.host.installation import ask, read_text
+from spamd.host.installation import output_of, read_text
 from spamd.host.setup.other_filters import OtherFilter, name_in
 from spamd.host.setup.postfix.config import (
     FILTERS,
@@ -36,7 +36,7 @@ class Neighbour(NamedTuple):
 
 def neighbours(config: PostfixConfig) -> Iterator[Neighbour]:
     keys = [key for key in config.keys(*MILTERS, *FILTERS) if config.values.get(key)]
-    listening = ask("ss", "-Hlnp", "-A", "tcp,unix").splitlines() if keys else []
+    listening = output_of("ss", "-Hlnp", "-A", "tcp,unix").splitlines() if keys else []
     for key in keys:
         for entry in entries(config.values[key]):
             transport = config.services.get(f"{entry.partition(':')[0]}/unix", [])

@@ -53,7 +53,7 @@ def steps(host: Installation, config: PostfixConfig) -> list[Step]:
     return [
         *found,
         Step("Remove spamd's files. Mail that it quarantined stays in the hold queue.", tidying),
-        *host.trusting(authentication.guarded_names(config), False),
+        *host.trust_steps(authentication.guarded_names(config), False),
     ]
 
 

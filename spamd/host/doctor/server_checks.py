@@ -1,19 +1,21 @@
-"""Whether Postfix hands every incoming message to spamd, once and unaltered."""
+"""Whether Postfix or Exim hands every incoming message to spamd, once and unaltered, and with which other filters."""
 
 import re
 from collections.abc import Iterator
 
 from spamd.host.doctor import Finding
-from spamd.host.installation import Installation
+from spamd.host.installation import Installation, read_text, trial_marker
+from spamd.host.setup import exim
 from spamd.host.setup.postfix import authentication, neighbours, services
 from spamd.host.setup.postfix.config import FILTERS, PostfixConfig, entries, leads_to_spamd, name_of, next_hop
+from spamd.host.setup.servers import Servers
 from spamd.settings.schema import Address, Settings
 
 _POSTFIX_ADDS_BYTES = 4096  # Its Received header, after it has measured the message.
 _SET_UP = "Apply `spamd setup postfix`."
 
 
-def check(host: Installation, config: PostfixConfig) -> Iterator[Finding]:
+def postfix_hook(host: Installation, config: PostfixConfig) -> Iterator[Finding]:
     settings, was_set_up = host.settings, host.directory_of("postfix")
     if not (limit := config.value("message_size_limit")).isdecimal():
         if was_set_up:
@@ -51,7 +53,7 @@ def _is_scanned(service: str, config: PostfixConfig, settings: Settings) -> bool
 
 
 def _inherited(config: PostfixConfig, settings: Settings) -> Iterator[Finding]:
-    """What main.cf says of other sites, and which the services on the way to spamd and back do not overrule."""
+    """Find main.cf's settings for other sites that the services to spamd and back would inherit."""
     pinned = {}
     for key in config.hooks(settings):
         if row := config.services.get(transport := f"{config.values[key].partition(':')[0]}/unix"):
@@ -101,3 +103,49 @@ def _size(settings: Settings, limit: int) -> Finding:
     if settings.listen.smtp or settings.listen.lmtp:
         return Finding("fail", "size", f"{text} Mail past the SIZE that spamd advertises is bounced.", remedy)
     return Finding("warn", "size", f"{text} The largest mail passes unscanned.", remedy)
+
+
+def exim_hook(host: Installation, config: exim.EximConfig) -> Iterator[Finding]:
+    remedy = "Apply `spamd setup exim`."
+    if not (config.is_connected or host.directory_of("exim")):
+        if config.lines("acl_smtp_rcpt") and not host.directory_of("postfix"):
+            yield Finding("warn", "exim", f"Exim in {config.directory} is not connected to spamd.", remedy)
+        return
+    files = [file for step in exim.steps(host, config, config.when_down) for file in step.files]
+    stale = [file.path for file in files if read_text(file.path) != file.content]
+    if not config.includes_spamd:
+        yield Finding("fail", "exim", f"Exim's settings in {config.directory} do not include spamd's.", remedy)
+    elif stale:
+        yield Finding("fail", "exim", f"{stale[0]} is missing, or from another release or other settings.", remedy)
+    else:
+        yield Finding("ok", "exim", "Exim asks spamd about incoming mail.")
+
+
+def trial(host: Installation, servers: Servers) -> Iterator[Finding]:
+    going_live = f"{host.command('setup live')} | sh -e"
+    marker = trial_marker(host.settings)
+    if host.settings.policy.shadow:
+        remedy = f"When `spamd compare` and `spamd status` satisfy you, run `{going_live}`."
+        yield Finding("warn", "trial", "This is a trial, so spamd marks and files nothing.", remedy)
+        if not marker.exists() and (servers.exim.is_connected or servers.dovecot.is_connected):
+            text = "While spamd is down, Exim and Dovecot do not know of the trial."
+            yield Finding("warn", "trial", text, f"install -D -m 644 /dev/null {marker}")
+        return
+    if marker.exists():
+        yield Finding(
+            "warn", "trial", "The trial has ended, but Exim and Dovecot were not told.", f"Run `{going_live}`."
+        )
+    for other in servers.other_filters(host.settings) if servers.has_hook(host.settings) else ():
+        if other.only_judges_spam:
+            yield Finding("warn", "trial", f"Mail still passes through {other}.", f"Run `{going_live}`.")
+
+
+def dkim_results(host: Installation) -> Iterator[Finding]:
+    if host.settings.feedback.server:  # No mail is scanned here.
+        return
+    if names := host.settings.policy.authserv_ids:
+        yield Finding("ok", "dkim", f"spamd reads the DKIM, SPF and DMARC results of {', '.join(names)}.")
+    else:
+        text = "policy.authserv_ids is empty, so spamd cannot tell a forged sender from a real one."
+        remedy = "Install OpenDKIM or OpenDMARC and apply `spamd setup postfix` again, or apply `spamd setup exim`."
+        yield Finding("warn", "dkim", text, remedy)
