@@ -18,14 +18,14 @@ from spamd.filter.lookup.user_changes import follow_other_nodes
 from spamd.filter.service import Filter
 from spamd.learning.learner_client import LearnerClient
 from spamd.protocols import peers
-from spamd.protocols.connection_limits import ConnectionLimiter
+from spamd.protocols.connections import ConnectionLimiter
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log, log_fault
 
 DRAIN_SECONDS = 30
 _SPARE_DESCRIPTORS = 64
 _MODULES = {"socket": "spamc", "lmtp": "smtp"}
-Listener = Callable[[Filter, ConnectionLimiter, str], Callable[[], asyncio.BaseProtocol]]
+Listener = Callable[[ConnectionLimiter], Callable[[], asyncio.BaseProtocol]]
 
 
 def listener(interface: str) -> Listener:
@@ -68,7 +68,7 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM, signal.SIGHUP])
     servers: list[asyncio.Server] = []
     for interface in sorted(sockets, key="http".__eq__):  # An open HTTP port promises that the rest are serving.
-        factory = listener(interface)(service, limiters[interface], interface)
+        factory = listener(interface)(limiters[interface])
         # uvloop would unlink a Unix socket that `create_unix_server` gave it, though other workers still serve it.
         servers.append(await loop.create_server(factory, sock=sockets[interface], backlog=BACKLOG))
     following = loop.create_task(follow_other_nodes(service)) if slot == 1 and shared.settings.store else None

@@ -89,7 +89,7 @@ def test_clients_that_vanish_or_stall_hold_nothing(start_daemon):
     daemon = start_daemon(limits={"idle_seconds": 1})
     [worker], spamc_start = daemon.children("worker"), request("PROCESS", GTUBE)[:-5]
     http_start = (
-        f"POST /v1/check HTTP/1.1\r\nAuthorization: Bearer {daemon.token}\r\nContent-Length: 9\r\n\r\n".encode()
+        f"POST /v1/check HTTP/1.0\r\nAuthorization: Bearer {daemon.token}\r\nContent-Length: 9\r\n\r\n".encode()
     )
     assert ask(daemon.socket, "CHECK", GTUBE) == SPAM_REPLY
     baseline = descriptors(worker)

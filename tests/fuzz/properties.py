@@ -64,7 +64,7 @@ def _check_edits(headers):
         content, kept = milter_wire.Content(), list(headers)
         content.headers = [name + b"\0" + value + b"\0" for name, value in headers]
         if is_shed:
-            content.shed()
+            content.drop_content()
         for command, payload in milter_wire.Decoder().feed(
             content.edits(milter_wire.Negotiation(_OFFER), Marks([], "", False))
         ):

@@ -71,7 +71,7 @@ def is_served(daemon, interface, raw=LARGE):
 def unfinished(daemon, interface, size):
     start = {
         "spamc": b"PROCESS SPAMC/1.5\r\n\r\n",
-        "http": b"POST /v1/check HTTP/1.1\r\nAuthorization: Bearer %b\r\nContent-Length: 99000000\r\n\r\n"
+        "http": b"POST /v1/check HTTP/1.0\r\nAuthorization: Bearer %b\r\nContent-Length: 99000000\r\n\r\n"
         % daemon.token.encode(),
         "milter": MAIL + packet(b"B", b"x" * (size + 1))[:5],
         "smtp": b"EHLO a\r\nMAIL FROM:<>\r\nRCPT TO:<a@example.org>\r\nDATA\r\n",
@@ -143,10 +143,10 @@ def test_a_strangers_queue_of_work_does_not_come_before_the_mail(daemon, hog, in
         wait_until(lambda: daemon.log.read_text().partition(mark)[2].count("scan interface") > len(links) // 2)
 
 
-def test_too_many_pipelined_http_requests_are_refused(daemon):
+def test_any_number_of_pipelined_http_requests_are_answered(daemon):
     with connect(daemon.ports["http"]) as link:
-        link.sendall(b"GET /metrics HTTP/1.1\r\n\r\n" * 500)
-        assert read_to_end(link).startswith(b"HTTP/1.1 413 ")
+        link.sendall(b"GET /none HTTP/1.1\r\nHost: a\r\n\r\n" * 500 + b"GET /none HTTP/1.0\r\n\r\n")
+        assert read_to_end(link).count(b" 404 Not Found") == 501
 
 
 @pytest.mark.parametrize("size", [b"100000000000", b"268435457"])

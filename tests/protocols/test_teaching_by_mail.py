@@ -12,7 +12,7 @@ import pytest
 
 from spamd.mail.identity import identify
 from spamd.mail.unwrapping import attached_messages
-from spamd.protocols.forwards import MOST_ATTACHED
+from spamd.protocols.end_of_message import MOST_ATTACHED
 from spamd.protocols.smtp.wire import login_of_sender
 from tests.daemon_process import Daemon, free_port, wait_until
 from tests.peers import require

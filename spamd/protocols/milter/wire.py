@@ -141,7 +141,7 @@ class Content:
         room = MOST_FORGERIES - len(self.forged)
         return len(self.headers) > room and sum(map(is_verdict_header, self.headers)) > room
 
-    def shed(self) -> None:
+    def drop_content(self) -> None:
         """Free what has arrived, but for the names of the headers that must be deleted."""
         if len(self.forged) <= MOST_FORGERIES:
             # No line can be longer, so a longer name is one that no reader would take for a header.

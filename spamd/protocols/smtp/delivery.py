@@ -2,99 +2,95 @@
 
 import asyncio
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
+from functools import partial
 
 from spamd.filter.access.callers import Caller
-from spamd.filter.marking import QUARANTINE_HEADER, marks_for
+from spamd.filter.marking import QUARANTINE_HEADER
 from spamd.filter.service import INLINE_BYTES, Filter
-from spamd.filter.verdict import Envelope, Verdict
+from spamd.filter.verdict import Envelope
 from spamd.mail.headers.rewriting import rewrite
-from spamd.protocols import forwards
+from spamd.protocols.end_of_message import end_of_message, not_logged_in, report_label
 from spamd.protocols.smtp import wire
 from spamd.protocols.smtp.relay import NextHop, Relay, RelayError, is_lmtp
 from spamd.store.lesson import Label
 from spamd.telemetry import health, metrics
 from spamd.telemetry.log import log
 
-_RELAY_FAILED = b"451 4.4.1 The spam filter's next hop is unavailable, try again later\r\n"
-_TOO_MANY_RECIPIENTS = b"452 4.5.3 Too many recipients\r\n"
-_BAD_RECIPIENT = b"501 5.5.4 Syntax: RCPT TO:<address>\r\n"
+_RELAY_FAILED = b"451 4.4.1 The spam filter's next hop is unavailable, try again later"
+_TOO_MANY_RECIPIENTS = b"452 4.5.3 Too many recipients"
 
 
 class Delivery:
-    """Each method returns the replies for the client. Trouble with the next hop is a 451, and never raises."""
+    """Each method returns the reply for the client. Trouble with the next hop is a 451, and never raises."""
 
     _hop: NextHop | None = None
-    _label: Label | None = None  # If this is a report. Then no recipient is passed on.
     _has_forwarded = False
-    is_open = False  # Whether the next hop accepted the sender.
 
     def __init__(self, service: Filter, relay: Relay, envelope: Envelope, caller: Caller) -> None:
         self._service, self._relay, self._envelope = service, relay, envelope
-        self.recipients: list[str] = []
-        envelope.recipients = self.recipients
+        self._recipients: list[str] = []
+        self._reports: list[Label] = []  # For each report address. A message has these or recipients, never both.
+        envelope.recipients = self._recipients
         service.callers.confine(envelope, caller)
         # SMTP has one reply for all recipients. If LMTP failed only some, a retry would repeat it to the others.
         is_one_by_one = envelope.interface == "smtp" and is_lmtp(service.settings.relay)
         self._most_recipients = 1 if is_one_by_one else service.settings.limits.recipients
 
     @property
+    def recipient_count(self) -> int:
+        return len(self._recipients) + len(self._reports)
+
+    @property
     def refusal_of_data(self) -> bytes | None:
         if not self._hop:
             return _RELAY_FAILED
-        return None if self.recipients else b"503 5.5.1 No valid recipients\r\n"
+        return None if self.recipient_count else b"503 5.5.1 No valid recipients"
 
-    async def begin(
-        self, sender: wire.Path, recipients: Sequence[wire.Path | None], forwarded: Mapping[str, str]
-    ) -> list[bytes]:
-        """Send MAIL, along with the recipients that the client pipelined after it."""
-        batch, self._has_forwarded = self._next_batch(recipients), bool(forwarded)
+    async def begin(self, sender: wire.Path, forwarded: Mapping[str, str]) -> bytes:
+        self._has_forwarded = bool(forwarded)
         try:
-            self._hop, replies = await self._relay.begin(self._service.settings, forwarded, [sender, *batch])
+            self._hop, reply = await self._relay.begin(self._service.settings, forwarded, sender)
         except RelayError as error:
-            replies = [self._failed(error)]
-        self.is_open = replies[0].startswith(b"2")
-        if not self.is_open:  # Its 503 for each recipient would make a temporary failure look permanent.
-            return replies[:1] * (1 + len(recipients))
-        self._note(batch, replies[1:])
-        return replies + await self.add(recipients[len(batch) :])
+            return self._failed(error)
+        return reply
 
-    async def add(self, recipients: Sequence[wire.Path | None]) -> list[bytes]:
-        """None stands for a command that could not be parsed."""
-        replies: list[bytes] = []
-        while waiting := recipients[len(replies) :]:
-            if not (hop := self._hop):
-                replies.append(_RELAY_FAILED)
-            elif waiting[0] and (label := forwards.report_label(self._service, waiting[0].address)):
-                replies.append(self._add_report_address(waiting[0].address, label))
-            elif batch := self._next_batch(waiting):
-                try:
-                    answers = await hop.ask([path.command(hop.extensions) for path in batch])
-                except RelayError as error:
-                    answers = [self._failed(error)] * len(batch)
-                self._note(batch, answers)
-                replies += answers
-            else:
-                metrics.refusals.add("recipients" if waiting[0] else "malformed")
-                replies.append(_TOO_MANY_RECIPIENTS if waiting[0] else _BAD_RECIPIENT)
-        return replies
+    async def add(self, recipient: wire.Path) -> bytes:
+        if not (hop := self._hop):
+            return _RELAY_FAILED
+        if (label := report_label(self._service, recipient.address)) and not self._has_forwarded:
+            return not_logged_in(self._envelope.interface)
+        # A report has its own answer, so it cannot share a message with other recipients. Those are sent again.
+        is_mixed = self.recipient_count and label != (self._reports[0] if self._reports else None)
+        if is_mixed or self.recipient_count >= self._most_recipients:
+            metrics.refusals.add("recipients")
+            return _TOO_MANY_RECIPIENTS
+        if label:
+            self._reports.append(label)
+            return b"250 2.1.5 Ok"
+        try:
+            [reply] = await hop.ask([recipient.command(hop.extensions)])
+        except RelayError as error:
+            return self._failed(error)
+        if reply.startswith(b"2"):
+            self._recipients.append(recipient.address)
+        return reply
 
     async def finish(self, raw: bytes) -> list[bytes]:
         """Scan the message and pass it on. Returns a reply for each recipient."""
         if self._has_forwarded:
             self._envelope.login = wire.login_of_sender(raw, self._envelope.queue_id)
-        if self._label:
-            return [await self._take_report(raw, self._label)] * len(self.recipients)
-        verdict = await self._service.scan(raw, self._envelope)
-        if verdict.action == "reject":
-            metrics.actions.add("reject")
-            return [wire.REJECTED] * len(self.recipients)
-        is_small = len(raw) <= INLINE_BYTES
-        head, offset = self._mark(raw, verdict) if is_small else await asyncio.to_thread(self._mark, raw, verdict)
+        refusal, marks, is_quarantined = await end_of_message(self._service, self._envelope, raw, self._reports)
+        if not marks:
+            return [refusal or b"250 2.0.0 Reported"] * self.recipient_count
+        if is_quarantined:
+            marks.add.append(QUARANTINE_HEADER)
+        mark = partial(rewrite, raw, *marks)
+        head, offset = mark() if len(raw) <= INLINE_BYTES else await asyncio.to_thread(mark)
         began = time.perf_counter()
         replies = await self._pass_on(head, raw, offset)
         metrics.relay_seconds.observe(time.perf_counter() - began)
-        if verdict.action == "quarantine" and any(reply.startswith(b"2") for reply in replies):
+        if is_quarantined and any(reply.startswith(b"2") for reply in replies):
             metrics.actions.add("quarantine")
         return replies
 
@@ -103,42 +99,8 @@ class Delivery:
         if hop:
             hop.quit()
 
-    def _next_batch(self, recipients: Sequence[wire.Path | None]) -> list[wire.Path]:
-        batch = []
-        for path in recipients[: max(0, self._most_recipients - len(self.recipients))]:
-            if not path or self._label or forwards.report_label(self._service, path.address):
-                break
-            batch.append(path)
-        return batch
-
-    def _add_report_address(self, address: str, label: Label) -> bytes:
-        """A report has its own answer, so it cannot share a message with other recipients. Those are sent again."""
-        if not self._has_forwarded:
-            return forwards.refusal(self._envelope.interface, forwards.not_logged_in()) + b"\r\n"
-        if len(self.recipients) >= self._most_recipients or (self.recipients and label != self._label):
-            return _TOO_MANY_RECIPIENTS
-        self._label = label
-        self.recipients.append(address)
-        return b"250 2.1.5 Ok\r\n"
-
-    async def _take_report(self, raw: bytes, label: Label) -> bytes:
-        try:
-            await forwards.take_report(self._service, raw, [label], self._envelope.login)
-        except Exception as error:
-            return forwards.refusal(self._envelope.interface, error) + b"\r\n"
-        return b"250 2.0.0 Reported\r\n"
-
-    def _note(self, batch: list[wire.Path], replies: list[bytes]) -> None:
-        self.recipients += [path.address for path, reply in zip(batch, replies, strict=True) if reply.startswith(b"2")]
-
-    def _mark(self, raw: bytes, verdict: Verdict) -> tuple[bytes, int]:
-        marks = marks_for(verdict, self._service.settings.policy)
-        if verdict.action == "quarantine":
-            marks.add.append(QUARANTINE_HEADER)
-        return rewrite(raw, *marks)
-
     async def _pass_on(self, head: bytes, raw: bytes, offset: int) -> list[bytes]:
-        hop, count = self._hop, len(self.recipients)
+        hop, count = self._hop, self.recipient_count
         if not hop:
             return [_RELAY_FAILED] * count
         replies: list[bytes] = []

@@ -213,25 +213,23 @@ class Relay:
         hop.release()
         return hop.extensions
 
-    async def begin(
-        self, settings: Settings, forwarded: Mapping[str, str], paths: Sequence[wire.Path]
-    ) -> tuple[NextHop, list[bytes]]:
-        """Send MAIL and any RCPT commands, and return their replies."""
+    async def begin(self, settings: Settings, forwarded: Mapping[str, str], sender: wire.Path) -> tuple[NextHop, bytes]:
+        """Send MAIL, and return its reply."""
         while self._idle:
             hop = self._idle.pop()
             if hop.url == settings.relay and hop.is_in_step:
                 hop.seconds = settings.limits.relay_seconds
                 # No message has been sent yet, so whatever goes wrong can be tried afresh without a duplicate.
                 try:
-                    if (replies := await _send_envelope(hop, forwarded, paths))[0].startswith(b"2"):
-                        return hop, replies
+                    if (reply := await _send_sender(hop, forwarded, sender)).startswith(b"2"):
+                        return hop, reply
                 except RelayError:
                     break
                 hop.quit()
                 break
             hop.quit()
         hop = await self._open(settings)
-        return hop, await _send_envelope(hop, forwarded, paths)
+        return hop, await _send_sender(hop, forwarded, sender)
 
     async def _open(self, settings: Settings) -> NextHop:
         assert settings.relay, "no listener runs without one"
@@ -240,11 +238,11 @@ class Relay:
         return hop
 
 
-async def _send_envelope(hop: NextHop, forwarded: Mapping[str, str], paths: Sequence[wire.Path]) -> list[bytes]:
+async def _send_sender(hop: NextHop, forwarded: Mapping[str, str], sender: wire.Path) -> bytes:
     preface = wire.xforward_commands(forwarded, hop.extensions) if forwarded else []
     try:
-        replies = await hop.ask(preface + [path.command(hop.extensions) for path in paths])
+        replies = await hop.ask([*preface, sender.command(hop.extensions)])
     except asyncio.CancelledError:
         hop.abort("the client left")
         raise
-    return replies[len(preface) :]  # A refused XFORWARD costs only detail in the next hop's log.
+    return replies[-1]  # A refused XFORWARD costs only detail in the next hop's log.

@@ -6,8 +6,6 @@ from typing import NamedTuple
 
 from spamd.mail.headers.parsing import message_head
 
-BUSY = b"451 4.3.2 The spam filter is busy, try again later\r\n"
-REJECTED = b"550 5.7.1 Message rejected as spam\r\n"
 LONGEST_COMMAND = 4096
 FORWARDED_ATTRIBUTES = ("NAME", "ADDR", "PORT", "PROTO", "HELO", "IDENT", "SOURCE")
 DATA_PIECE_BYTES = 256 << 10

@@ -9,36 +9,31 @@ from functools import partial
 from spamd.errors import NotAllowed, SpamdError, TooLarge
 from spamd.filter import delivery
 from spamd.filter.access.permissions import spamc_teacher_for
-from spamd.filter.service import INLINE_BYTES, Filter, assemble
+from spamd.filter.service import INLINE_BYTES, assemble
 from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.protocols.api.dispatch import Dispatch
-from spamd.protocols.connection import Connection, too_large
-from spamd.protocols.connection_limits import ConnectionLimiter
+from spamd.protocols.connections import ConnectionLimiter, RequestConnection, too_large
 from spamd.protocols.spamc import wire
-from spamd.protocols.spamc.wire import ProtocolError, Request
+from spamd.protocols.spamc.wire import ProtocolError, SpamcRequest
 
 _LARGEST_PASSED = 256 << 20  # As much as spamc can send.
 
 
-def listener(service: Filter, limiter: ConnectionLimiter, interface: str) -> Callable[[], asyncio.Protocol]:
-    return partial(_SpamcConnection, service, limiter, interface)
+def listener(limiter: ConnectionLimiter) -> Callable[[], asyncio.Protocol]:
+    return partial(_SpamcConnection, limiter)
 
 
-class _SpamcConnection(Connection):
-    _request: Request | None = None
-    _head = b""
+class _SpamcConnection(RequestConnection, asyncio.Protocol):
+    _request: SpamcRequest | None = None
+    _writable: asyncio.Event | None = None
+    _head = _reply_head = b""
     _received = 0
     _is_complete = False  # Nothing more is read once this is set.
 
     @property
-    def _caller(self) -> int | str:
-        """Over TCP it is the address that may teach, and not the account."""
-        return self.seat.caller.address or self.seat.caller.key
-
-    @property
-    def busy(self) -> bool:
+    def is_busy(self) -> bool:
         # A client that has only just connected is about to send.
-        return not self.has_failed and (bool(self._head) or time.monotonic() - self.seat.kept_up_until < 1)
+        return not self.has_failed and (bool(self._head) or time.monotonic() - self.kept_up_until < 1)
 
     @property
     def owes_reply(self) -> bool:
@@ -47,10 +42,18 @@ class _SpamcConnection(Connection):
     def refusal(self, error: SpamdError) -> bytes:
         return wire.error_line(error)
 
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.leave()
+        self.resume_writing()
+
+    def resume_writing(self) -> None:
+        if self._writable:
+            self._writable.set()
+
     def data_received(self, data: bytes) -> None:
         if self._is_complete or self.has_failed:
             return
-        self.seat.note_progress(len(data))
+        self.note_progress(len(data))
         try:
             self.reserve(len(data))
             request = self._request
@@ -78,7 +81,7 @@ class _SpamcConnection(Connection):
                 return False
         return True  # spamc and Exim close their half, then wait for the reply.
 
-    def _take(self, request: Request, data: bytes) -> None:
+    def _take(self, request: SpamcRequest, data: bytes) -> None:
         if request.length is not None and (excess := self._received + len(data) - request.length) > 0:
             if data[-excess:].strip():
                 raise ProtocolError("The message is longer than its Content-length")
@@ -89,13 +92,13 @@ class _SpamcConnection(Connection):
             self._check_oversize(request, size)
         if size > limit and request.verb not in wire.RETURNS_MESSAGE:
             self.chunks.clear()  # It passes unscanned, so only its end matters.
-            self.seat.hold(len(self._head))
+            self.hold(len(self._head))
         else:
             self.chunks.append(data)
         if self._received == request.length:
             self._start(request)
 
-    def _check_oversize(self, request: Request, size: int) -> None:
+    def _check_oversize(self, request: SpamcRequest, size: int) -> None:
         """Mail over max_message_bytes passes unscanned, but only up to a point."""
         if request.verb not in wire.SCANS:
             raise too_large(self.service)
@@ -108,18 +111,18 @@ class _SpamcConnection(Connection):
         if size > (most := self.service.settings.limits.buffered_bytes):
             raise TooLarge(f"The message is larger than limits.buffered_bytes ({most}).")
 
-    def _start(self, request: Request) -> None:
+    def _start(self, request: SpamcRequest) -> None:
         self._is_complete = True
         is_small = self._received <= min(INLINE_BYTES, self.service.settings.max_message_bytes)
         is_plain = request.verb in wire.UNEXPLAINED_SCANS and b"compress" not in request.headers and not request.mailbox
-        is_trusted = self.seat.is_trusted
+        is_trusted = self.is_trusted
         if is_small and is_plain and is_trusted:  # It waits for nothing, so it needs no task.
             raw = b"".join(self.chunks)
-            self._answer_scan(request, raw, self.service.scan_now(raw, self._envelope(request, raw)))
+            self._reply(request, raw, self.service.scan_now(raw, self._envelope(request, raw)))
         else:
-            self.seat.work_on(partial(self._answer, request), at_once=is_trusted)
+            self.task = asyncio.create_task(self.serve(partial(self._answer, request), at_once=is_trusted))
 
-    async def _answer(self, request: Request) -> None:
+    async def _answer(self, request: SpamcRequest) -> None:
         try:
             raw, size = await assemble(self.chunks), self._received
             if b"compress" in request.headers and len(raw) == size:
@@ -131,15 +134,15 @@ class _SpamcConnection(Connection):
             elif request.verb == b"CALL":
                 await self._call(request, raw)
             elif request.mailbox and size <= self.service.settings.max_message_bytes:
-                envelope = self.service.callers.confine(Envelope(delivery.INTERFACE, request.mailbox), self.seat.caller)
+                envelope = self.service.callers.confine(Envelope(delivery.INTERFACE, request.mailbox), self.caller)
                 self._finish(wire.delivery_reply(request, await self.service.deliver(raw, envelope)))
             else:
                 await self._scan(request, raw, size > self.service.settings.max_message_bytes)
         except Exception as error:
             self.fail(error)
-            self.transport.close()
+            self.link.close()
 
-    async def _inflate(self, request: Request, body: bytes) -> tuple[bytes, int]:
+    async def _inflate(self, request: SpamcRequest, body: bytes) -> tuple[bytes, int]:
         """Return the message if it is needed, and its size. That is measured first, so memory is granted first."""
         limit, size = self.service.settings.max_message_bytes, 0
         for piece in wire.inflated_pieces(request, body):
@@ -154,25 +157,25 @@ class _SpamcConnection(Connection):
         inflate = partial(zlib.decompress, body, bufsize=size)
         return (inflate() if size <= INLINE_BYTES else await asyncio.to_thread(inflate)), size
 
-    def _envelope(self, request: Request, raw: bytes) -> Envelope:
-        envelope = wire.envelope_of(self.interface, request, raw)
+    def _envelope(self, request: SpamcRequest, raw: bytes) -> Envelope:
+        envelope = wire.envelope_of(self.limiter.interface, request, raw)
         if envelope.user and self.service.judge.names.means_no_user(envelope.user):
             envelope.user = None
-        return self.service.callers.confine(envelope, self.seat.caller)
+        return self.service.callers.confine(envelope, self.caller)
 
-    async def _scan(self, request: Request, raw: bytes, is_oversize: bool) -> None:
+    async def _scan(self, request: SpamcRequest, raw: bytes, is_oversize: bool) -> None:
         service, envelope = self.service, self._envelope(request, raw)
         if is_oversize:
-            self._answer_scan(request, raw, service.unscanned(envelope, "too_large"))
+            self._reply(request, raw, service.unscanned(envelope, "too_large"))
         elif request.verb in wire.UNEXPLAINED_SCANS or (envelope.is_guest and not envelope.user):
-            self._answer_scan(request, raw, await service.scan(raw, envelope))
+            self._reply(request, raw, await service.scan(raw, envelope))
         else:
-            self._answer_scan(request, raw, *await service.scan_and_explain(raw, envelope))
+            self._reply(request, raw, *await service.scan_and_explain(raw, envelope))
 
-    def _answer_scan(self, request: Request, raw: bytes, verdict: Verdict, reasons: Explanation | None = None) -> None:
+    def _reply(self, request: SpamcRequest, raw: bytes, verdict: Verdict, reasons: Explanation | None = None) -> None:
         self._finish(*wire.scan_reply(request, raw, verdict, reasons, self.service.settings.policy))
 
-    async def _tell(self, request: Request, raw: bytes) -> None:
+    async def _tell(self, request: SpamcRequest, raw: bytes) -> None:
         to_set, to_remove = (
             {target.strip() for target in request.headers.get(name, b"").lower().split(b",")} & {b"local", b"remote"}
             for name in (b"set", b"remove")
@@ -182,10 +185,12 @@ class _SpamcConnection(Connection):
             raise ProtocolError("TELL needs Set or Remove, and cannot do both to one target")
         if b"local" in to_set and label not in (b"ham", b"spam"):
             raise ProtocolError("Message-class must be ham or spam")
-        teacher, done = spamc_teacher_for(self.service, self._caller, request.text(b"user")), b""
+        caller = self.caller.address or self.caller.key  # Over TCP it is the address that may teach, not the account.
+        teacher, done = spamc_teacher_for(self.service, caller, request.text(b"user")), b""
         # There is no outside service to tell, so "remote" is done whenever "local" is.
         if b"local" in to_set:
-            receipt = await self.service.learn(raw, "spam" if label == b"spam" else "ham", teacher, self.interface)
+            source = self.limiter.interface
+            receipt = await self.service.learn(raw, "spam" if label == b"spam" else "ham", teacher, source)
             is_done = receipt.outcome != "duplicate" or b"remote" in to_set | to_remove
         else:
             is_done = b"local" in to_remove and await self.service.forget([raw], teacher) == ["forgotten"]
@@ -194,30 +199,39 @@ class _SpamcConnection(Connection):
                 done += b"%b: %b\r\n" % (name, b",".join(sorted(targets)))
         self._finish(wire.OK + done + b"\r\n")
 
-    def _sent(self, request: Request, raw: bytes) -> None:
+    def _sent(self, request: SpamcRequest, raw: bytes) -> None:
         """Our own verb, by which Exim passes on the envelope and the headers of a logged-in user's message."""
-        if not self.service.callers.is_trusted(self.seat.caller):
+        if not self.service.callers.is_trusted(self.caller):
             raise NotAllowed("Only a mail server in mail_servers may say what a user has sent.")
-        envelope = wire.envelope_of(self.interface, request, raw)
+        envelope = wire.envelope_of(self.limiter.interface, request, raw)
         envelope.login = envelope.user or ""
         self.service.sent.notice(raw, envelope)
         self._finish(wire.OK + b"\r\n")
 
-    async def _call(self, request: Request, raw: bytes) -> None:
+    async def _call(self, request: SpamcRequest, raw: bytes) -> None:
         """Our own verb: `Operation: NAME?QUERY` does what /v1/NAME does over HTTP. The reply runs until the close."""
-        if self.seat.caller.address:
+        if self.caller.address:
             raise NotAllowed("CALL works only on the Unix socket.")
         target, token = request.text(b"operation") or "", request.text(b"token") or ""
-        result = await Dispatch(self.service, target, token, self.seat.caller).run(raw)
+        result = await Dispatch(self.service, target, token, self.caller).run(raw)
         if isinstance(result, bytes):
             self._finish(wire.OK + b"\r\n", result)
         else:
-            await self.stream(wire.OK + b"\r\n", result, bytes)
+            self._reply_head = wire.OK + b"\r\n"
+            await self.stream(result, self._write)
             self._finish()
+
+    async def _write(self, piece: bytes) -> None:
+        head, self._reply_head = self._reply_head, b""
+        if not self.link.is_closing():
+            self.link.writelines([head, piece])
+        if self.link.get_write_buffer_size() > self.link.get_write_buffer_limits()[1]:
+            self._writable = asyncio.Event()
+            await self._writable.wait()
 
     def _finish(self, *reply: bytes | memoryview) -> None:
         self._is_complete = True
-        if not self.transport.is_closing():
-            self.seat.start_clock()
-            self.transport.writelines(reply)
-            self.transport.close()
+        if not self.link.is_closing():
+            self.start_clock()
+            self.link.writelines(reply)
+            self.link.close()

@@ -31,7 +31,7 @@ class ProtocolError(BadInput):
     exit_code = 76  # EX_PROTOCOL
 
 
-class Request:
+class SpamcRequest:
     """The head of a request. `body_start` is where it ended."""
 
     __slots__ = ("body_start", "headers", "is_old", "length", "verb")
@@ -55,7 +55,7 @@ class Request:
         return value.decode(errors="replace") if value else None
 
 
-def parse_head(data: bytes) -> Request | None:
+def parse_head(data: bytes) -> SpamcRequest | None:
     """Return None while the head is incomplete."""
     line = _REQUEST_LINE.match(data)
     if not line:
@@ -67,7 +67,7 @@ def parse_head(data: bytes) -> Request | None:
         if verb not in _BARE_VERBS:
             raise ProtocolError(f"Unknown verb {verb[:20].decode()}")
         if version < (1, 5):  # No blank line follows.
-            return Request(verb, False, {}, line.end())
+            return SpamcRequest(verb, False, {}, line.end())
     end = _END_OF_HEAD.search(data, line.end() - 1, LONGEST_HEAD)
     if not end:
         if len(data) >= LONGEST_HEAD:
@@ -79,10 +79,10 @@ def parse_head(data: bytes) -> Request | None:
         if not colon:
             raise ProtocolError("A request header has no colon")
         headers[name.strip().lower()] = value.strip()
-    return Request(verb, version < (1, 3), headers, end.end())
+    return SpamcRequest(verb, version < (1, 3), headers, end.end())
 
 
-def inflated_pieces(request: Request, body: bytes) -> Iterator[bytes]:
+def inflated_pieces(request: SpamcRequest, body: bytes) -> Iterator[bytes]:
     if request.headers[b"compress"].lower() != b"zlib":
         raise ProtocolError("Compress must be zlib")
     inflater = zlib.decompressobj()
@@ -98,7 +98,7 @@ def inflated_pieces(request: Request, body: bytes) -> Iterator[bytes]:
     raise ProtocolError("The compressed body is cut short")
 
 
-def envelope_of(interface: str, request: Request, raw: bytes) -> Envelope:
+def envelope_of(interface: str, request: SpamcRequest, raw: bytes) -> Envelope:
     found = _ENVELOPE.match(raw, 0, 1 << 18)
     if not found or found.lastindex is None:
         return Envelope(interface, request.text(b"user"))
@@ -107,7 +107,7 @@ def envelope_of(interface: str, request: Request, raw: bytes) -> Envelope:
 
 
 def scan_reply(
-    request: Request, raw: bytes, verdict: Verdict, explanation: Explanation | None, policy: Policy
+    request: SpamcRequest, raw: bytes, verdict: Verdict, explanation: Explanation | None, policy: Policy
 ) -> list[bytes | memoryview]:
     # Clients act on the Spam line, and Exim on its score alone, so in shadow mode it must say nothing.
     verb, told = (
@@ -127,11 +127,11 @@ def scan_reply(
     return [_verdict_head(request, told, sum(map(len, body))), *body]
 
 
-def delivery_reply(request: Request, answer: str) -> bytes:
+def delivery_reply(request: SpamcRequest, answer: str) -> bytes:
     return _verdict_head(request, Verdict("unsure", 0.0, 0.0, ""), len(answer)) + answer.encode()
 
 
-def _verdict_head(request: Request, verdict: Verdict, length: int | None) -> bytes:
+def _verdict_head(request: SpamcRequest, verdict: Verdict, length: int | None) -> bytes:
     """Clients before 1.3, Exim among them, understand only one header."""
     spam = b"Spam: %r ; %.1f / %.1f\r\n" % (verdict.label == "spam", verdict.score, verdict.required_score)
     if length is None:

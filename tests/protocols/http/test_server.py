@@ -1,12 +1,10 @@
 import json
 import os
-import random
 import re
 import signal
 
 import pytest
 
-from spamd.protocols.http import wire as http_wire
 from spamd.store import backup
 from tests.daemon_process import Daemon
 from tests.peers.spamc_client import connect, exchange, read_to_end
@@ -21,7 +19,7 @@ def daemon(tmp_path_factory):
 
 
 def post(daemon, path, body, *headers):
-    lines = [f"POST {path} HTTP/1.1", f"Authorization: bearer {daemon.token}", *headers]
+    lines = [f"POST {path} HTTP/1.1", "Host: localhost", f"Authorization: bearer {daemon.token}", *headers]
     return "\r\n".join([*lines, "", ""]).encode() + body
 
 
@@ -71,15 +69,22 @@ def test_a_bad_request_gets_its_cause(daemon, method, path, body, status, cause)
 
 def test_pipelined_chunked_and_expecting_requests_are_answered_in_order(daemon):
     plain = post(daemon, "/v1/check", ham(2), f"Content-Length: {len(ham(2))}", "Expect: 100-continue")
-    chunked = post(daemon, "/v1/check", http_wire.chunk(GTUBE) + http_wire.chunk(b""), "Transfer-Encoding: chunked")
-    replies = exchange(daemon.ports["http"], plain + chunked + plain).split(b'"verdict":"')
-    assert replies[0].startswith(http_wire.CONTINUE)
+    chunks = b"%x\r\n%b\r\n0\r\n\r\n" % (len(GTUBE), GTUBE)
+    chunked = post(daemon, "/v1/check", chunks, "Transfer-Encoding: chunked")
+    with connect(daemon.ports["http"]) as link:
+        link.sendall(plain + chunked + plain + b"GET /healthz HTTP/1.0\r\n\r\n")
+        replies = read_to_end(link).split(b'"verdict":"')
+    assert replies[0].startswith(b"HTTP/1.1 100 Continue\r\n\r\n")
     assert [reply.partition(b'"')[0] for reply in replies[1:]] == [b"ham", b"spam", b"ham"]
 
 
 @pytest.mark.parametrize(
     ("data", "status"),
-    [(b"\x16\x03\x01 not http", b"400"), (b"GET / HTTP/1.1\r\nX: " + b"x" * 900_000, b"413")],
+    [
+        (b"\x16\x03\x01 not http", b"400"),
+        (b"GET / HTTP/1.0\r\nX: " + b"x" * 900_000, b"413"),
+        (b"GET / HTTP/1.0\r\n" + b"X: %b\r\n" % (b"x" * 1000) * 70 + b"\r\n", b"413"),
+    ],
     ids=len,
 )
 def test_what_is_not_http_is_refused(daemon, data, status):
@@ -100,17 +105,6 @@ def test_a_recent_message_too_large_to_keep_is_still_taught_and_counted(start_da
 def test_a_backup_streams_whole(daemon, tmp_path):
     (tmp_path / "backup").write_bytes(daemon.request("GET", "/v1/backup")[1])
     assert backup.check(tmp_path / "backup") == daemon.call("/v1/verify")["lessons"] == 60
-
-
-def test_the_parser_gives_the_same_events_however_input_is_split():
-    data, dice = b"POST /a?b=c HTTP/1.1\r\nName: v\r\nContent-Length: 3\r\n\r\nxyz" * 2, random.Random(1)
-    request = http_wire.Request("POST", "/a", "b=c", {b"name": b"v", b"content-length": b"3"}, True)
-    for _ in range(50):
-        parser, cuts = http_wire.Parser(), sorted(dice.sample(range(len(data)), 20))
-        for start, end in zip([0, *cuts], [*cuts, None], strict=True):
-            parser.feed(data[start:end])
-        assert [event for event in parser.events if not isinstance(event, bytes)] == [request, http_wire.End] * 2
-        assert b"".join(event for event in parser.events if isinstance(event, bytes)) == b"xyzxyz"
 
 
 def test_undoing_the_sites_lessons_never_takes_the_users_too(start_daemon):
@@ -141,3 +135,9 @@ def test_bad_input_behind_a_request_under_way_does_not_take_its_reply(start_daem
     assert re.findall(rb"HTTP/1.1 (\d+)", replies) == [b"200", b"400"]
     assert b'"outcome":"learned"' in replies
     assert daemon.metric('spamd_errors_total{cause="internal"}') == 0
+
+
+def test_a_body_that_is_cut_short_teaches_nothing(daemon):
+    lessons = daemon.call("/v1/verify")
+    cut = post(daemon, "/v1/learn/spam", spam(7), f"Content-Length: {len(spam(7)) + 1}")
+    assert (exchange(daemon.ports["http"], cut), daemon.call("/v1/verify")) == (b"", lessons)

@@ -9,7 +9,7 @@ import pytest
 
 from spamd.filter.access.callers import Callers
 from spamd.filter.users.names import UserNames
-from spamd.protocols.connection_limits import ConnectionLimiter
+from spamd.protocols.connections import ConnectionLimiter
 from spamd.protocols.smtp import server as smtp
 from spamd.settings.schema import MailServers, Settings
 from tests.daemon_process import Daemon, free_port, wait_until
@@ -145,7 +145,6 @@ def test_only_the_next_hops_acceptance_is_a_250(sink, line, reply, code):
         (b"CONNECT", b"554 Go away", [451, 451, 503]),
         (b"MAIL FROM:<sender@example.org>", b"452 Later", [452, 452, 503]),
         (b"MAIL FROM:<sender@example.org>", b"550 Never", [550, 550, 503]),
-        (b"RCPT TO:<inbox@example.org>", b"", [451, 451, 503]),
     ],
 )
 def test_a_failed_start_leaves_the_session_usable(sink, client, line, reply, codes):
@@ -231,12 +230,13 @@ def test_xforward_names_the_client_for_one_message(sink, client):
 def session_from(address, networks, commands):
     """A test may not use the network, so the connection is a stand-in."""
     ends = {"peername": (address, 40000), "sockname": ("192.0.2.25", 25)}
-    transport = Mock(is_closing=bool, get_write_buffer_size=int, get_extra_info=ends.get)
+    transport = Mock(get_extra_info=ends.get)
+    transport.is_closing = lambda: transport.close.called
     settings = Settings(mail_servers=MailServers(networks=networks))
     service = Mock(settings=settings, callers=Callers(settings, UserNames(settings.users)))
 
     async def talk():
-        connection = smtp.listener(service, ConnectionLimiter(service, "smtp", 100), "smtp")()
+        connection = smtp.listener(ConnectionLimiter(service, "smtp", 100))()
         connection.connection_made(transport)
         connection.data_received(commands)
         await asyncio.sleep(0)
@@ -313,6 +313,8 @@ def test_bad_commands_are_refused_in_order_and_never_quoted(sink, client):
         b"XFORWARD secret=1": 501,
         b"MAIL secret": 501,
         b"MAIL FROM:<" + b"secret" * 1000 + b">": 500,
+        b"NOOP ".ljust(4096, b"x"): 250,
+        b"NOOP ".ljust(4097, b"x"): 500,
         b"MAIL FROM:<a@example.org>": 250,
         b"RCPT TO:<secret@example.org>\rRSET": 501,
         b"RCPT TO:<a@example.org>": 250,
@@ -320,6 +322,9 @@ def test_bad_commands_are_refused_in_order_and_never_quoted(sink, client):
         b"MAIL FROM:<secret@example.org>": 503,
         b"XFORWARD NAME=secret": 503,
         b"VRFY secret": 252,
+        b"VRFY " + b"(" * 2000: 252,
+        b"VRFY <": 252,
+        b"VRFY a@": 252,
         b"NOOP": 250,
         b"QUIT": 221,
     }
