@@ -6,26 +6,27 @@ dropped, but moved behind the rest, where it breaks up no word.
 
 import re
 from collections.abc import Iterable, Iterator
+from typing import Literal
 
 import numpy as np
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 
 from spamd.mail.body.page import Page
+from spamd.mail.memo import Memo
 from spamd.mail.text.bidi import LEFT_TO_RIGHT, POP, RIGHT_TO_LEFT, as_shown
 
 _BLOCKS = frozenset(
-    {"p", "div", "br", "hr", "td", "th", "tr", "table", "caption", "li", "ul", "ol", "dl", "dd", "dt", "pre", "center"}
+    {"p", "div", "br", "hr", "td", "th", "table", "caption", "li", "ul", "ol", "dl", "dd", "dt", "pre", "center"}
     | {"h1", "h2", "h3", "h4", "h5", "h6", "blockquote", "address", "form", "fieldset", "legend", "option", "button"}
     | {"section", "article", "header", "footer", "main", "nav", "aside", "figure", "figcaption", "summary", "textarea"}
     | {"details", "dialog", "text"}
 )
-# The parser turns every CR into LF, so this can mean the end of a block.
-_BLOCK_END = "\r"
-# The last four are what can be clicked in SVG.
+_BLOCK_END = "\r"  # The parser turns every CR of the source into LF.
+# The attribute that holds each element's link. The last four are what can be clicked in SVG.
 _TARGETS = {"area": "href", "img": "src", "form": "action"} | dict.fromkeys(("image", "rect", "circle", "path"), "href")
-_LINKING_ELEMENTS = ",".join(["a", "x-a", *_TARGETS])
+_LINKING = frozenset({"a", "x-a", *_TARGETS})
 _FALLBACKS = ("iframe", "noembed", "noframes")
-_UNUSUAL_ELEMENTS = ",".join(["style", "script", "title", "link", "template", "frameset", *_FALLBACKS])
+_UNSHOWN = frozenset({"style", "script", "title", "link", *_FALLBACKS})
 _MOST_LINKS = 60
 _MOST_ANCHORS = 20
 
@@ -34,20 +35,16 @@ _LAYOUT_ATTRIBUTES = frozenset(
     {"style", "color", "bgcolor", "face", "size", "width", "height", "align", "valign", "border", "cellpadding"}
     | {"cellspacing", "colspan", "text", "link", "type", "target", "dir", "role"}
 )
-_LAYOUT_CHARACTERS = 80
 _NO_MARKUP = frozenset({"head", "meta", "link", "base", "-comment", None})
 
-_STYLE_WORDS = ("display:none", "display: none", "font-size:0", "font-size: 0", "hidden", "bidi-override")
-_STYLED = ",".join(["[hidden]", "bdo", *[f'[style*="{word}" i]' for word in _STYLE_WORDS]])
 _NOT_DISPLAYED = re.compile(r"(?:^|;)\s*+display\s*+:\s*+none\s*+(?:!\s*+important\s*+)?(?:;|$)")
-_INVISIBLE = re.compile(r"font-size\s*+:\s*+0(?![\d.])|visibility\s*+:\s*+hidden")
+_INVISIBLE = re.compile(r"font-size: ?0(?![\d.])|visibility: ?hidden")
 # What can make a declaration part of another one, or undo it.
 _UNCLEAR_STYLE = re.compile(r"""["'\\(\[{]|/\*|\ball\b|[^ -~\t\n]""")
 _OVERRIDING_RULE = re.compile(r"\\|@import|(?:display|all)\s*+(?:/\*|:(?!\s*+none\s*+!)[^:;{}!]*+[!:])")
-
-# Outlook shows what these comments hold.
+# Outlook shows what these comments hold, but for its own settings.
 _CONDITIONAL_COMMENT = re.compile(rb"<!--\[if [^<>]*+>(?!<!-*+>)((?>[^-]++|-(?!->))*+)")
-_OFFICE_SETTINGS = re.compile(rb"<o:\w++>\d++(?=<)|<!\[endif\]")
+_OUTLOOK_SETTING = re.compile(rb"<(?:o:\w++>\d++(?=<)|!\[endif\])")
 
 # Lexbor's time is quadratic in nesting and in attributes. Within these limits, a page takes 0.1 seconds at worst.
 _MOST_TAGS = 3000
@@ -61,43 +58,36 @@ _FORMATTING_TAG = re.compile(
 )
 _RENAMED = {b"<": b"<x-", b"</": b"</x-"}
 
-_FLAT_BYTES = 1 << 16
+_PIECE_BYTES = 1 << 16
 _BODY_TAG = re.compile(rb"<body", re.I)
-_CODE = re.compile(rb"<(?:(style|script|title)\b[^<>]*+>\s*+(?:<!--)?[^<]*+</\1\s*+>|!--(?![^<>]*+>))", re.I)
-_STRAY_BRACKET = re.compile(rb"<(?![a-zA-Z/!?][^<>]*+>)")
-_BLOCK_TAG = re.compile(rb"</?(?:%b)(?=[\s/>])[^>]*+>" % "|".join(sorted(_BLOCKS)).encode(), re.I)
-_NO_LINK_TAG = re.compile(
-    rb"""<(?!/a>|(?:a|img|area)(?>\s++[\w:-]++(?:=(?:"[^">]*+"|'[^'>]*+'|[^\s"'>]++))?){1,20}+[\s/]*+>)[^>]*+>""", re.I
+# None of these reaches past the next "<", so a comment or a quote that is left open cannot swallow the pitch.
+_TAG = re.compile(
+    rb"(<(?:(?=[sStT][tTcCiI])(?i:style|script|title)\b[^<>]*+>\s*+(?:<!--)?[^<]*+</(?i:style|script|title)>"
+    rb"|[a-zA-Z/!?][^<>]*+>|!--|))"
 )
+_TAG_NAME = re.compile(rb"</?(\w*+)")
+_PLAIN_LINK = re.compile(
+    rb"""</a>|<(?:a|img|area)(?>\s++[\w:-]++(?:=(?:"[^"]*+"|'[^']*+'|[^\s"'>]++))?){1,20}+[\s/]*+>""", re.I
+)
+_FLAT_BLOCKS = frozenset(map(str.encode, _BLOCKS))
 
 
 def add_html(page: Page, html: bytes) -> None:
     """`html` is UTF-8."""
     page.html_parts += 1
-    if page.html_parts > _MOST_PAGES or not _is_quick_to_parse(html):
-        if page.markup_room > 0:
-            start = body.start() if (body := _BODY_TAG.search(html)) else 0
-            _add_markup(page, _parse(_renamed(html[start : start + _MOST_TAGS])))
-        _add_flattened(page, html)
+    if page.html_parts <= _MOST_PAGES and _is_quick_to_parse(html):
+        root = _parse(_renamed(html))
+        if _add_tree(page, root):
+            if conditional := _CONDITIONAL_COMMENT.findall(html):
+                _add_flattened(page, _OUTLOOK_SETTING.sub(b"", b" ".join(conditional)))
+        else:
+            _add_flattened(page, html)
+        _add_markup(page, root)
         return
-    root = _parse(_renamed(html))
-    unusual = root.css(_UNUSUAL_ELEMENTS)
-    # Mail clients differ on these two, and the parser leaves out what they hold.
-    if any(node.tag in ("template", "frameset") for node in unusual):
-        _add_flattened(page, html)
-    else:
-        # Some clients show these, and others do not.
-        fallbacks = [
-            node.text(deep=False).encode() for node in unusual if node.tag in _FALLBACKS or "style" in node.attrs
-        ]
-        fallbacks += _CONDITIONAL_COMMENT.findall(html)
-        may_be_restyled = any(map(_may_restyle, unusual))
-        for node in filter(_holds_only_text, unusual):  # In SVG, even a style sheet can hold what is shown.
-            node.decompose(recursive=False)
-        _add_tree(page, root, may_be_restyled)
-        if fallbacks:
-            _add_flattened(page, _OFFICE_SETTINGS.sub(b"", b" ".join(fallbacks)))
-    _add_markup(page, root)
+    _add_flattened(page, html)
+    if page.markup_room > 0:
+        start = body.start() if (body := _BODY_TAG.search(html)) else 0
+        _add_markup(page, _parse(_renamed(html[start : start + _MOST_TAGS])))
 
 
 def _is_quick_to_parse(html: bytes) -> bool:
@@ -124,45 +114,65 @@ def _parse(html: bytes) -> LexborNode:
 
 def _add_flattened(page: Page, html: bytes) -> None:
     """Take out every tag but links and pictures, so that nothing is nested and nothing hidden."""
-    for piece in page.stopwatch.within_time(_pieces(html)):
-        flat = _STRAY_BRACKET.sub(b"&lt;", _CODE.sub(b"", piece))
-        flat = _NO_LINK_TAG.sub(b"", _BLOCK_TAG.sub(b" ", flat))
-        if flat.strip():
-            _add_tree(page, _parse(b"<body>" + flat), True)
+    for start, end in page.stopwatch.within_time(_pieces(html)):
+        pieces = _TAG.split(html[start:end])
+        flat_tags = {tag: _flat_tag(tag) for tag in set(pieces[1::2])}
+        pieces[1::2] = map(flat_tags.__getitem__, pieces[1::2])
+        if flat := b"".join(pieces).strip():
+            _add_tree(page, _parse(b"<body>" + flat))
 
 
-def _pieces(html: bytes) -> Iterator[memoryview]:
+def _pieces(html: bytes) -> Iterator[tuple[int, int]]:
     start = 0
-    while start < len(html):
-        # An end tag stays with the style sheet that it ends.
-        end = html.find(b"<", start + _FLAT_BYTES)
-        if end >= 0 and html.startswith(b"</", end):
-            end = html.find(b"<", end + 1)
-        end = len(html) if end < 0 else end
-        yield memoryview(html)[start:end]
+    while (end := html.find(b"<", start + _PIECE_BYTES)) > 0:
+        if html.startswith(b"</", end):  # An end tag stays with the style sheet that it ends.
+            end = html.find(b">", end) + 1 or len(html)
+        yield start, end
         start = end
+    yield start, len(html)
 
 
-def _add_tree(page: Page, root: LexborNode, may_be_restyled: bool) -> None:
-    for node in [node for node in root.traverse() if node.tag in _BLOCKS]:
-        node.insert_before(_BLOCK_END)
-        node.insert_after(_BLOCK_END)
-    doubtful = _take_hidden(root, may_be_restyled)
-    linking = root.css(_LINKING_ELEMENTS)
-    _add_links(page, linking)
-    for node in doubtful:
-        _add_links(page, node.css("x-a"))
+def _flat_tag(tag: bytes) -> bytes:
+    name = _TAG_NAME.findall(tag, 0, 15)[0].lower()
+    if name in _FLAT_BLOCKS:
+        return b" "
+    return b"&lt;" if tag == b"<" else tag if name in (b"a", b"img", b"area") and _PLAIN_LINK.fullmatch(tag) else b""
+
+
+def _add_tree(page: Page, root: LexborNode) -> bool:
+    """Return False, and add nothing, if the parser has left out text that some mail clients show."""
+    linking, unshown = [], []
+    for node in root.traverse():
+        tag = node.tag
+        if tag in _BLOCKS:
+            node.insert_before(_BLOCK_END)
+            node.insert_after(_BLOCK_END)
+        elif tag in _UNSHOWN:
+            unshown.append(node)
+        elif tag == "bdo":
+            _override_direction(node)
+        elif tag == "template" or tag == "frameset":
+            return False
+        if tag in _LINKING:
+            linking.append(node)
+    fallbacks = [node.text(deep=False) for node in unshown if node.tag in _FALLBACKS or "style" in node.attrs]
+    for node in filter(_holds_only_text, unshown):  # In SVG, even a style sheet can hold what is shown.
+        node.decompose(recursive=False)
+    hidden = _take_hidden(root)
+    if hidden:
+        gone = {node.mem_id for outer in hidden for node in outer.traverse()}
+        linking = [node for node in linking if node.mem_id not in gone]
+        if any(map(_is_plainly_hidden, hidden)) and not any(map(_may_restyle, unshown)):
+            hidden = [node for node in hidden if not _is_plainly_hidden(node)]
     text = root.text()
     # An override of direction lasts until the end of its block, whatever line breaks the source has.
     page.add_text(text.replace("\n", " ").replace(_BLOCK_END, "\n") if RIGHT_TO_LEFT in text else text)
-    page.add_text(" ".join([node.text() for node in doubtful]))
+    page.add_text(" ".join([node.text() for node in hidden]))
     page.add_text(" ".join(dict.fromkeys([node.attrs.get("alt") or "" for node in linking if node.tag == "img"])))
-
-
-def _may_restyle(node: LexborNode) -> bool:
-    if node.tag == "style":
-        return _OVERRIDING_RULE.search(node.text(deep=False).lower()) is not None
-    return node.tag in ("link", "script")
+    _add_links(page, linking + [node for outer in hidden for node in outer.traverse() if node.tag == "x-a"])
+    if fallbacks:
+        _add_flattened(page, " ".join(fallbacks).encode())
+    return True
 
 
 def _holds_only_text(node: LexborNode) -> bool:
@@ -170,26 +180,47 @@ def _holds_only_text(node: LexborNode) -> bool:
     return child is None or (child.is_text_node and child.next is None)
 
 
-def _take_hidden(root: LexborNode, may_be_restyled: bool) -> list[LexborNode]:
-    """Remove the elements that their own attributes hide, and return those that some client may yet show."""
-    doubtful = []
-    for node in reversed({node.mem_id: node for node in root.css(_STYLED)}.values()):  # Innermost first.
-        attributes = node.attributes
-        style = (attributes.get("style") or "").lower()
-        is_undisplayed = "display" in style and style.count("display") == 1 and _NOT_DISPLAYED.search(style)
-        if node.tag in ("html", "body"):
-            continue
-        if is_undisplayed or "hidden" in attributes or (_INVISIBLE.search(style) and _holds_only_text(node)):
-            # Misnested tags can take text out of other elements, and Outlook shows a table inside a hidden block.
-            is_plain = node.tag in ("div", "p") and not _UNCLEAR_STYLE.search(style) and node.css_first("table") is None
-            if may_be_restyled or not (is_undisplayed and is_plain):
-                doubtful.append(node)
-            node.decompose(recursive=False)
-        elif node.tag == "bdo" or "bidi-override" in style:
-            is_turned = "rtl" in style or (attributes.get("dir") or "").lower() == "rtl"
-            node.insert_before(RIGHT_TO_LEFT if is_turned else LEFT_TO_RIGHT)
-            node.insert_after(POP)
-    return doubtful[::-1]
+def _style_effect(style: str) -> Literal["undisplayed", "doubtful", "invisible", "override", ""]:
+    style = style.lower()
+    if style.count("display") == 1 and _NOT_DISPLAYED.search(style):
+        return "doubtful" if _UNCLEAR_STYLE.search(style) else "undisplayed"
+    return "invisible" if _INVISIBLE.search(style) else "override" if "bidi-override" in style else ""
+
+
+_STYLE_EFFECTS = Memo(_style_effect, entries=2048, longest=500)
+
+
+def _take_hidden(root: LexborNode) -> list[LexborNode]:
+    """Take out of the page the elements that their own attributes hide."""
+    hidden = {node.mem_id: node for node in root.css("[hidden]")}
+    for node in root.css("[style]"):
+        if effect := _STYLE_EFFECTS[node.attrs.get("style") or ""]:
+            if effect == "override":
+                _override_direction(node)
+            elif effect != "invisible" or _holds_only_text(node):  # A child can undo a font size or visibility.
+                hidden[node.mem_id] = node
+    taken = [node for node in hidden.values() if node.tag not in ("html", "body")]
+    for node in taken:
+        node.decompose(recursive=False)
+    return taken
+
+
+def _override_direction(node: LexborNode) -> None:
+    is_turned = "rtl" in f"{node.attrs.get('dir')} {node.attrs.get('style')}".lower()
+    node.insert_before(RIGHT_TO_LEFT if is_turned else LEFT_TO_RIGHT)
+    node.insert_after(POP)
+
+
+def _is_plainly_hidden(node: LexborNode) -> bool:
+    """Misnested tags can take text out of any other element, and Outlook shows a table inside a hidden block."""
+    is_undisplayed = node.tag in ("div", "p") and _STYLE_EFFECTS[node.attrs.get("style") or ""] == "undisplayed"
+    return is_undisplayed and all(inner.tag != "table" for inner in node.traverse())
+
+
+def _may_restyle(node: LexborNode) -> bool:
+    if node.tag == "style":
+        return _OVERRIDING_RULE.search(node.text(deep=False).lower()) is not None
+    return node.tag in ("link", "script")
 
 
 def _add_links(page: Page, linking: Iterable[LexborNode]) -> None:
@@ -208,7 +239,7 @@ def _add_links(page: Page, linking: Iterable[LexborNode]) -> None:
 def _link_text(anchor: LexborNode) -> str:
     text = anchor.text()
     # A link that is never closed holds the later ones, where a browser would end it.
-    if "." in text and len(anchor.css("x-a")) > 1:
+    if "." in text and [node.tag for node in anchor.traverse()].count("x-a") > 1:
         text = anchor.text(deep=False)
     return as_shown(text.strip()[:200])
 
@@ -220,8 +251,6 @@ def _add_markup(page: Page, root: LexborNode) -> None:
         if (tag := node.tag) not in _NO_MARKUP:
             shown = "<" + (tag or "").removeprefix("x-")[:20]
             for name, value in node.attributes.items():
-                shown += (
-                    f" {name}={value[:_LAYOUT_CHARACTERS]}" if value and name in _LAYOUT_ATTRIBUTES else " " + name[:20]
-                )
+                shown += f" {name}={value[:80]}" if value and name in _LAYOUT_ATTRIBUTES else " " + name[:20]
             page.tags[shown + ">"] = None
             page.markup_room -= len(shown)

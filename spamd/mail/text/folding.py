@@ -51,7 +51,8 @@ def squeeze(text: str) -> str:
     """Drop invisible characters and collapse white space."""
     if text.isascii():
         return b" ".join(text.encode().translate(None, _CONTROLS).split()).decode()
-    return " ".join(_INVISIBLES.sub("", _composed(text)).replace(_BLANK_BRAILLE, " ").split())
+    composed = _composed(text) if _LOOSE_MARK.search(text) else text
+    return " ".join(_INVISIBLES.sub("", composed).replace(_BLANK_BRAILLE, " ").split())
 
 
 def cut(evidence: bytes, budget: int) -> bytes:
@@ -65,26 +66,31 @@ def cut(evidence: bytes, budget: int) -> bytes:
 
 def _composed(text: str) -> str:
     """A letter at a time, because normalising a long run of marks takes quadratic time."""
-    if not _LOOSE_MARK.search(text):
-        return text
     return _DECOMPOSED.sub(lambda letter: unicodedata.normalize("NFC", letter[0]), text, _MOST_COMPOSED)
 
 
 def _fold(text: str, ascii_table: bytes) -> bytes:
     if not text.isascii():
-        text = _fold_unicode(_composed(text))
+        text = _fold_unicode(text)
     return text.encode().translate(ascii_table, _CONTROLS)
 
 
 def _fold_unicode(text: str) -> str:
     # Most mail has only a few characters beyond ASCII, so work on those and not on the whole text.
-    unusual = set(text.encode(errors="surrogatepass").translate(None, _ASCII).decode(errors="surrogatepass"))
+    unusual = _beyond_ascii(text)
+    if _LOOSE_MARK.search("".join(unusual)):
+        text = _composed(text)
+        unusual = _beyond_ascii(text)
     changes = {character: plain for character in unusual if (plain := _plain(character)) != character}
     unusual = unusual.difference(changes).union(*changes.values())
     plain = replace_characters(text, changes)
     unmasked = unmask(plain, unusual)
     letters = "".join(unusual)
     return plain if unmasked is plain and letters == letters.casefold() else unmasked.casefold()
+
+
+def _beyond_ascii(text: str) -> set[str]:
+    return set(text.encode(errors="surrogatepass").translate(None, _ASCII).decode(errors="surrogatepass"))
 
 
 @lru_cache(maxsize=16384)
