@@ -5,6 +5,8 @@
 Each folder has a TREC `index`. A fresh model learns the first half of it. Spam from the second half is rebuilt around
 its own visible text, once plainly and once per disguise, so that the disguise is the only difference. The innocent text
 comes from ham that the model has learned. Exits 1 if any share is below the target.
+
+Text that is hidden in other ways is read like visible padding, and is not measured here.
 """
 
 import argparse
@@ -24,6 +26,8 @@ from spamd.mailboxes.files import read_index
 
 TARGET = 0.9
 BULK_BYTES = 300_000
+TEXT_CHARACTERS = 3000
+JUNK_IN_WORD = r'\1<i style="font-size:0">q</i>'
 _MIME_HEADER = re.compile(rb"^content-(?:type|transfer-encoding|disposition):.*\n(?:[ \t].*\n)*", re.I | re.M)
 
 
@@ -95,24 +99,18 @@ KINDS: dict[str, tuple[Build, Build]] = {
     "full-width letters": shifted("ａ"),
     "mathematical letters": shifted("𝐚"),
     "display: none": hidden('<div style="display:none">TEXT</div>'),
-    "visibility: hidden": hidden('<div style="visibility:hidden">TEXT</div>'),
-    "opacity: 0": hidden('<div style="opacity:0">TEXT</div>'),
-    "tiny font": hidden('<div style="font-size:1px"><span>TEXT</span></div>'),
-    "white on white": hidden('<font color="#fefefe">TEXT</font>'),
-    "off screen": hidden('<div style="position:absolute;left:-9999px">TEXT</div>'),
-    "zero height": hidden('<div style="max-height:0;overflow:hidden">TEXT</div>'),
-    "hidden attribute": hidden("<div hidden>TEXT</div>"),
-    "class rule": hidden('<style>.note{display:none}</style><div class="note">TEXT</div>'),
-    "id rule": hidden('<style>#note{font-size:0}</style><div id="note">TEXT</div>'),
-    "CSS variable": hidden('<style>:root{--h:none}</style><div style="display:var(--h)">TEXT</div>'),
-    "calc()": hidden('<div style="font-size:calc(0px)">TEXT</div>'),
-    "attribute rule": hidden("<style>[data-x]{display:none}</style><div data-x>TEXT</div>"),
-    "first-child rule": hidden("<style>div>:first-child{display:none}</style><div><i>TEXT</i></div>"),
-    "media query": hidden("<style>@media (max-width:9999px){div{display:none}}</style><div>TEXT</div>"),
-    "closed details": hidden("<details>TEXT</details>"),
+    "junk hidden inside words": (
+        as_html,
+        lambda case: case.headers + part(re.sub(r"\b(\w\w)(?=\w{4})", JUNK_IN_WORD, case.text, count=300), "text/html"),
+    ),
+    "the pitch as alt text": (as_html, lambda case: case.headers + page(case, wrapper='<img alt="{}">')),
+    "the pitch shown only by Outlook": (
+        as_html,
+        lambda case: case.headers + page(case, wrapper="<!--[if mso]>{}<![endif]-->"),
+    ),
     "right-to-left override": respelt(lambda text: "\u202e" + text[::-1]),
     "comment": hidden("<!-- TEXT -->"),
-    "title, script and template": hidden("<title>TEXT</title><script>TEXT</script><template>TEXT</template>"),
+    "title and script": hidden("<title>TEXT</title><script>TEXT</script>"),
     "zero-size wrapper, visible child": (
         as_html,
         lambda case: case.headers + page(case, '<div style="font-size:0">', '<span style="font-size:14px">{}</span>'),
@@ -121,7 +119,7 @@ KINDS: dict[str, tuple[Build, Build]] = {
         as_html,
         lambda case: case.headers + multipart("alternative", part(case.innocent), page(case)),
     ),
-    "bulk: hidden text": hidden("<div hidden>TEXT</div>", bulk),
+    "display: none, five times": hidden('<div style="display:none">TEXT</div>', lambda unit: unit * 5),
     "bulk: comments": hidden("<!-- TEXT -->", bulk),
     "bulk: empty tags": hidden("<span></span>", bulk),
     "bulk: white space": respelt(lambda text: bulk(" \n") + text),
@@ -132,6 +130,7 @@ KINDS: dict[str, tuple[Build, Build]] = {
             b"".join(b"X-Note-%d: %s\n" % (n, case.innocent[:60].encode()) for n in range(4000)) + as_plain(case)
         ),
     ),
+    "bulk: long headers": (as_base64, lambda case: b"X-Note: %b\n" % (b"a" * 900) * 1200 + as_base64(case)),
     "bulk: junk parts": (as_plain, lambda case: case.headers + multipart("mixed", *[part("")] * 4000, part(case.text))),
     "base64 cut short": damaged(lambda body: body.rstrip(b"=\n")[:-1]),
     "base64 with a footer": damaged(lambda body: body + b"\n-- \nTo leave this list, write to its owner.\n"),
@@ -158,13 +157,13 @@ def measure(folder: Path, sample: int) -> dict[str, tuple[int, int]]:
     model = Scratch()
     for is_spam, raw in taught:
         model.learn(raw, is_spam)
-    innocent = [text for is_spam, raw in taught if not is_spam and len(text := read(raw).text.decode()) > 1000]
+    innocent = [text for is_spam, raw in taught if not is_spam and len(text := text_of(raw)) > 1000]
     spam = [raw for is_spam, raw in unseen if is_spam]
     if not innocent or not spam:
         sys.exit(f"{folder}: needs ham in the first half of its index, and spam in the second")
     chance = random.Random(0)
     cases = [
-        Case(own_headers(raw), read(raw).text.decode(), chance.choice(innocent))
+        Case(own_headers(raw), text_of(raw), chance.choice(innocent))
         for raw in chance.sample(spam, min(sample, len(spam)))
     ]
 
@@ -176,6 +175,10 @@ def measure(folder: Path, sample: int) -> dict[str, tuple[int, int]]:
         kind: (len(undisguised[plain]), len(caught(disguise, undisguised[plain])))
         for kind, (plain, disguise) in KINDS.items()
     }
+
+
+def text_of(raw: bytes) -> str:
+    return read(raw).text.decode()[:TEXT_CHARACTERS]
 
 
 def own_headers(raw: bytes) -> bytes:

@@ -5,19 +5,15 @@ from collections.abc import Iterable, Iterator
 
 from spamd.mail.stopwatch import Stopwatch
 from spamd.mail.text.bidi import as_shown
-from spamd.mail.text.folding import cut, fold_piece
+from spamd.mail.text.folding import cut, fold
 
 TEXT_BYTES = 1 << 18
 MARKUP_BYTES = 300
 _PIECE_CHARACTERS = 1 << 14
 
-_MARKER = re.compile(r"(-----(?:BEGIN|END) PGP (?:MESSAGE|SIGNATURE|PUBLIC KEY BLOCK)-----)")
-_LINE = re.compile(r"(?<!\S)(?:[A-Za-z0-9+/]{40,}+=*+|[A-Za-z0-9+/]++=++)(?!\S)")
-# What follows the last whole line: a short one, and the checksum.
-_TAIL = re.compile(r"(?<!\S)(?:(?>[A-Za-z0-9+/=]{4}){1,10}+[\s>]{1,9}+)?(?:=[A-Za-z0-9+/]{4}[\s>]{0,9}+)?\Z")
-_TAIL_CHARACTERS = 70
-_MOST_MARKERS = 8
-_MOST_CHARACTERS = 1 << 20
+_PGP_BLOCK = re.compile(r"-----BEGIN PGP (?:MESSAGE|SIGNATURE|PUBLIC KEY BLOCK)-----(?>[^-]{1,999}+|-(?!----)){0,999}+")
+# A whole line, the checksum, or the short last line.
+_CIPHERTEXT = re.compile(r"(?<!\S)(?:[\w+/]{40,}+=*+|=[\w+/]{4}|[\w+/]++(?:=++|(?=\s++=[\w+/]{4}\s)))(?!\S)", re.A)
 
 
 class Page:
@@ -41,9 +37,9 @@ class Page:
 
     def folded_text(self) -> bytes:
         """Return all of it, or past `TEXT_BYTES` its start and its end."""
-        text = without_ciphertext("\n".join(self._texts))
+        text = _without_ciphertext("\n".join(self._texts))
         if len(text) <= _PIECE_CHARACTERS:
-            return cut(fold_piece(as_shown(text)), TEXT_BYTES)
+            return fold(as_shown(text), TEXT_BYTES)
         pieces = list(_pieces(text))
         start = self._folded(pieces, TEXT_BYTES // 2)
         end = self._folded(reversed(pieces[len(start) :]), TEXT_BYTES - sum(map(len, start)))
@@ -59,7 +55,7 @@ class Page:
         for piece in pieces:
             if len(folded) >= 2 and (room <= 0 or self.stopwatch.is_up()):
                 break
-            folded.append(fold_piece(as_shown(piece)))
+            folded.append(fold(as_shown(piece), TEXT_BYTES))
             room -= len(folded[-1])
         return folded
 
@@ -74,15 +70,6 @@ def _pieces(text: str) -> Iterator[str]:
         start = end
 
 
-def without_ciphertext(text: str) -> str:
-    """Leave out the ciphertext of inline PGP, which is no words. Anything else between its markers is read."""
-    if "-----BEGIN PGP" not in text:
-        return text
-    pieces = _MARKER.split(text, _MOST_MARKERS)
-    for index in range(2, len(pieces), 2):
-        if "BEGIN" in pieces[index - 1]:
-            piece = pieces[index]
-            if index + 1 < len(pieces) and (tail := _TAIL.search(piece.rstrip(), len(piece) - _TAIL_CHARACTERS)):
-                piece = piece[: tail.start()]
-            pieces[index] = _LINE.sub("", piece[:_MOST_CHARACTERS]) + piece[_MOST_CHARACTERS:]
-    return "".join(pieces)
+def _without_ciphertext(text: str) -> str:
+    """The ciphertext of inline PGP is no words. Anything else between its markers is read."""
+    return _PGP_BLOCK.sub(lambda block: _CIPHERTEXT.sub("", block[0]), text, 4)

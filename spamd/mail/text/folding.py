@@ -30,16 +30,7 @@ _SPACES = re.compile(rb"   *")
 
 def fold(text: str, budget: int) -> bytes:
     """Return the start of `text` as one line of evidence, at most `budget` bytes of UTF-8."""
-    window = budget + budget // 4
-    folded = fold_piece(text[:window])
-    if len(folded) < budget and len(text) > window:
-        folded = fold_piece(text)
-    return folded if len(folded) <= budget else cut(folded, budget).rstrip()
-
-
-def fold_piece(text: str) -> bytes:
-    """Return all of `text` as one line of evidence."""
-    return _SPACES.sub(b" ", _fold(text, _ONE_LINE)).strip()
+    return cut(_SPACES.sub(b" ", _fold(text, _ONE_LINE)).strip(), budget).rstrip()
 
 
 def fold_lines(text: str, budget: int) -> bytes:
@@ -49,10 +40,7 @@ def fold_lines(text: str, budget: int) -> bytes:
 
 def squeeze(text: str) -> str:
     """Drop invisible characters and collapse white space."""
-    if text.isascii():
-        return b" ".join(text.encode().translate(None, _CONTROLS).split()).decode()
-    composed = _composed(text) if _LOOSE_MARK.search(text) else text
-    return " ".join(_INVISIBLES.sub("", composed).replace(_BLANK_BRAILLE, " ").split())
+    return " ".join(_INVISIBLES.sub("", _composed(text)).replace(_BLANK_BRAILLE, " ").split())
 
 
 def cut(evidence: bytes, budget: int) -> bytes:
