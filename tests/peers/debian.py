@@ -38,6 +38,12 @@ ln -s {spamd} /usr/local/bin/spamd
 install /dev/stdin /usr/local/bin/systemctl <<'END'
 {systemctl}
 END
+install /dev/stdin /usr/local/sbin/postconf <<'END'
+#!/bin/sh -e
+# Postfix's tools wait for a second whenever its files are new.
+/usr/sbin/postconf "$@"
+touch -c -d yesterday /etc/postfix/main.cf /etc/postfix/master.cf
+END
 id vmail >/dev/null 2>&1 || useradd --system --user-group vmail
 install -d -o vmail -g vmail /var/vmail
 
@@ -74,7 +80,6 @@ touch -d yesterday main.cf master.cf
 postconf myhostname=mx.a.example mydestination= inet_protocols=ipv4 maillog_file=/var/log/postfix.log alias_maps= \\
     default_transport=error smtpd_peername_lookup=no smtpd_authorized_xclient_hosts=127.0.0.1 \\
     'virtual_mailbox_domains=a.example b.example' virtual_transport=lmtp:unix:private/dovecot-lmtp
-touch -d yesterday main.cf
 postfix check
 """
 
@@ -121,7 +126,6 @@ install -d -o spamass-milter /var/spool/postfix/spamass
 runuser -u spamass-milter -- spamass-milter -f -p /var/spool/postfix/spamass/spamass.sock >/dev/null 2>&1
 until chown postfix /var/spool/postfix/spamass/spamass.sock 2>/dev/null; do sleep 0.05; done
 postconf smtpd_milters=unix:/spamass/spamass.sock
-touch -d yesterday /etc/postfix/main.cf
 
 cd /etc/dovecot
 echo 'require ["fileinto", "mailbox"]; if header :is "X-Spam-Flag" "YES" { fileinto :create "Junk"; }' >junk.sieve

@@ -30,7 +30,7 @@ class Postgres:
         subprocess.run([*command, "--locale=C"], check=True, capture_output=True, cwd="/", **self.account)
 
     def start(self):
-        options = ["-D", self.data, "-p", str(self.port), "-k", self.home, "-h", "127.0.0.1"]
+        options = ["-D", self.data, "-p", str(self.port), "-k", self.home, "-h", "127.0.0.1", "-F"]  # No fsync.
         with (self.home / "log").open("ab") as log:
             self.process = subprocess.Popen([self.programs / "postgres", *options], stderr=log, cwd="/", **self.account)
         wait_until(self._is_up, 60)

@@ -42,7 +42,6 @@ def scraping(daemon):
         "config.file": config,
         "storage.tsdb.path": daemon.home / "tsdb",
         "web.listen-address": f"127.0.0.1:{server.port}",
-        "scrape.discovery-reload-interval": "100ms",
         "log.level": "error",
     }
     with subprocess.Popen([program, *(f"--{name}={value}" for name, value in options.items())]) as process:

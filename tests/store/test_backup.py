@@ -62,7 +62,8 @@ def test_a_backup_from_a_later_release_says_so(original):
         restore(original.settings, original.backup, replace=True)
 
 
-def test_restore_refuses_while_the_daemon_runs(original):
+def test_restore_refuses_while_the_daemon_runs(original, monkeypatch):
+    monkeypatch.setattr("spamd.store.state_dir._LOCK_WAIT_SECONDS", 0)
     lock = lock_state_dir(original.state)
     with pytest.raises(TryLater, match="already running"):
         restore(original.settings, original.backup, replace=True)
