@@ -12,7 +12,7 @@ from spamd.bayes.classifier import still_needed
 from spamd.filter.service import Filter
 from spamd.filter.verdict import UNSURE_SCORE
 from spamd.learning.requests import Status
-from spamd.telemetry import health, last_sweep, metrics, timeline
+from spamd.telemetry import last_sweep, metrics, timeline
 from spamd.wording import MAIL_KINDS, lessons_needed, listed, printable
 
 _SILENT_DAYS = 14
@@ -81,7 +81,7 @@ def overview(service: Filter, model: Status) -> dict[str, Any]:
         day=spans["day"],
         sweep=sweep,
         unswept_seconds=now - sweep.time if sweep else 0,
-        is_turning_mail_away=health.is_turning_mail_away(),
+        is_turning_mail_away=metrics.is_turning_mail_away(),
         unfamiliar_kinds=model.unfamiliar_kinds,
         sole_teachers=model.sole_teachers,
     )
@@ -144,7 +144,7 @@ def _faults(condition: Condition) -> Iterator[Advice]:
     if not condition.is_current:
         finding = "This node is still catching up with the shared journal, so its verdicts may differ."
         yield Advice("problem", finding, "Wait for it to finish.")
-    elif condition.lag_seconds > health.MOST_LAG_SECONDS:
+    elif condition.lag_seconds > metrics.MOST_LAG_SECONDS:
         lag = f"This node has not been level with the shared journal for {condition.lag_seconds:,.0f} seconds."
         yield Advice("problem", f"{lag} It still scans, but cannot learn.", "Check PostgreSQL.")
     if condition.is_turning_mail_away and not condition.hour.total("relay"):

@@ -12,7 +12,7 @@ from weakref import WeakValueDictionary
 from spamd.errors import BadInput, NotAllowed, SpamdError, TooLarge, TryLater
 from spamd.filter.service import Filter
 from spamd.protocols.peers import caller_of
-from spamd.telemetry import health, metrics
+from spamd.telemetry import metrics
 from spamd.telemetry.log import log_fault
 
 PIECE_BYTES = 64  # What Python spends on keeping one more piece, however short.
@@ -288,7 +288,7 @@ class ConnectionLimiter:
 def _note_turned_away(connection: Connection) -> None:
     # Any other caller is refused only for having the most, and must not get the node taken out of service.
     if connection.is_trusted:
-        health.note_turned_away()
+        metrics.note_turned_away()
 
 
 def too_large(service: Filter) -> TooLarge:

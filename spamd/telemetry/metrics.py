@@ -5,6 +5,7 @@ predecessor's row, so totals never fall. A series is the sum of its column.
 """
 
 import mmap
+import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,9 +13,12 @@ from itertools import product
 
 ROWS = 72
 COLUMNS = 512
+MOST_LAG_SECONDS = 30  # How far a healthy node may be behind the shared journal.
+_UNHEALTHY_SECONDS = 10  # After a worker has had to turn mail away.
 
 _table = memoryview(mmap.mmap(-1, ROWS * COLUMNS * 8)).cast("d")
 _row = _table[:COLUMNS]
+_unhealthy_until = memoryview(mmap.mmap(-1, 8)).cast("d")
 registry: list["Metric"] = []
 
 
@@ -22,6 +26,14 @@ def claim_row(index: int) -> None:
     """Make this process the only writer of a row. The supervisor keeps row 0."""
     global _row
     _row = _table[index * COLUMNS : (index + 1) * COLUMNS]
+
+
+def note_turned_away() -> None:
+    _unhealthy_until[0] = time.monotonic() + _UNHEALTHY_SECONDS
+
+
+def is_turning_mail_away() -> bool:
+    return time.monotonic() < _unhealthy_until[0]
 
 
 def _total(column: int) -> float:

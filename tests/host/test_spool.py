@@ -76,6 +76,11 @@ def test_reports_wait_in_private_for_as_long_as_spamd_is_down(site):
     assert site.daemon.lessons() == [("sales", "ham")]
 
 
+def test_a_report_that_spamd_takes_is_not_written_to_the_spool(site):
+    assert site.report(TRUSTED, "spam", "sales", spam(1)).returncode == 0
+    assert site.daemon.lessons() == [("sales", "spam")] and list(site.daemon.spool.iterdir()) == []
+
+
 def test_a_kept_report_has_only_its_accounts_rights_and_waits_until_it_is_trusted(site):
     site.report(ORDINARY, "spam", "sales", ham(2))
     site.report(ORDINARY, "spam", ORDINARY, spam(2))

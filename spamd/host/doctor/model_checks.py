@@ -13,7 +13,7 @@ from spamd.protocols.client import Client
 from spamd.settings.schema import Settings
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import journal_path
-from spamd.telemetry.health import MOST_LAG_SECONDS
+from spamd.telemetry.metrics import MOST_LAG_SECONDS
 from spamd.wording import count_of, moment
 
 

@@ -17,7 +17,7 @@ from spamd.errors import BadInput, SpamdError, TooLarge
 from spamd.filter.service import assemble
 from spamd.protocols.api.dispatch import Dispatch
 from spamd.protocols.connections import ConnectionLimiter, RequestConnection, too_large
-from spamd.telemetry import health
+from spamd.telemetry import metrics
 from spamd.telemetry.exposition import CONTENT_TYPE, exposition
 
 _LONGEST_HEAD = 65536
@@ -214,7 +214,7 @@ class _HttpConnection(RequestConnection, web.RequestHandler):
             await self.service.recent.settle(0.5)  # The recorder counts the corrections.
             return 200, {"Content-Type": CONTENT_TYPE}, exposition()
         if path == "/healthz":
-            if health.is_turning_mail_away():
+            if metrics.is_turning_mail_away():
                 return 503, _JSON, b'{"status":"turning mail away"}'
             if self.service.is_healthy:
                 return 200, _JSON, b'{"status":"ok"}'

@@ -14,7 +14,7 @@ from spamd.protocols.end_of_message import end_of_message, not_logged_in, report
 from spamd.protocols.smtp import wire
 from spamd.protocols.smtp.relay import NextHop, Relay, RelayError, is_lmtp
 from spamd.store.lesson import Label
-from spamd.telemetry import health, metrics
+from spamd.telemetry import metrics
 from spamd.telemetry.log import log
 
 _RELAY_FAILED = b"451 4.4.1 The spam filter's next hop is unavailable, try again later"
@@ -119,6 +119,6 @@ class Delivery:
         self._hop = None
         metrics.errors.add("relay")
         if not self._envelope.is_guest:  # A guest could provoke the next hop, to get this node taken out of service.
-            health.note_turned_away()
+            metrics.note_turned_away()
         log("relay_failed", relay=self._service.settings.relay, queue_id=self._envelope.queue_id or "-", cause=error)
         return _RELAY_FAILED

@@ -25,7 +25,7 @@ _FOLLOWING = re.compile(r"\$[{(]?smtpd_milters\b[})]?")
 
 def steps(host: Installation, config: PostfixConfig, hook: str | None, when_down: str | None) -> list[Step]:
     """A choice that is not given stays as it was."""
-    listen, hooks = host.settings.listen, _Hooks(host, config)
+    listen, hooks = host.settings.listen, _HookSteps(host, config)
     hook = hook or hooks.in_use() or ("content-filter" if listen.smtp or listen.lmtp else "milter")
     if hook == "milter":
         hooking = hooks.milter(when_down or hooks.when_down())
@@ -38,7 +38,7 @@ def steps(host: Installation, config: PostfixConfig, hook: str | None, when_down
     return [*hooking, *guarding, reloading, *host.trust_steps(servers)]
 
 
-class _Hooks:
+class _HookSteps:
     def __init__(self, host: Installation, config: PostfixConfig) -> None:
         self._host, self._config = host, config
 
