@@ -30,10 +30,10 @@ class _Queue:
 
     def add(self, transport: asyncio.WriteTransport, number: int, request: Request) -> None:
         if not self._waiting:
-            self._ended.get_loop().call_soon(self._take_turn)
+            self._ended.get_loop().call_soon(self._answer_next_batch)
         self._waiting.append((transport, number, request))
 
-    def _take_turn(self) -> None:
+    def _answer_next_batch(self) -> None:
         if self._ended.done():
             return
         try:
@@ -41,7 +41,7 @@ class _Queue:
         except Exception as fault:  # Its memory may now be wrong, so the learner is replaced.
             self._ended.set_exception(fault)
         if self._waiting:
-            self._ended.get_loop().call_soon(self._take_turn)
+            self._ended.get_loop().call_soon(self._answer_next_batch)
 
     def _answer(self) -> None:
         batch, lessons = [], 0
@@ -79,7 +79,7 @@ async def run(shared: Shared, slot: int) -> None:
     gc.freeze()
     gc.enable()
     os.nice(_NICENESS)
-    shared.beat(LEARNER)
+    shared.heartbeat(LEARNER)
 
     def reload() -> None:
         learner.writer.cap = shared.reload().feedback.lessons_per_class
@@ -96,7 +96,7 @@ async def run(shared: Shared, slot: int) -> None:
     server = await loop.create_unix_server(lambda: _WorkerConnection(queue), sock=shared.learner_socket)
     while not ended.done():
         learner.tick()
-        shared.beat(slot)
+        shared.heartbeat(slot)
         await asyncio.wait([ended], timeout=_TICK_SECONDS)
     ended.result()
     server.close()

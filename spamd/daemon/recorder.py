@@ -10,7 +10,7 @@ from spamd.daemon.shared import Shared
 from spamd.record.recorder import Recorder
 from spamd.telemetry import timeline
 
-_ROUND_SECONDS = 0.1  # A busy round's notes are most of this process's memory.
+_INTERVAL_SECONDS = 0.1  # One busy interval's notes are most of this process's memory.
 _SAVE_SECONDS = 5
 
 
@@ -19,7 +19,7 @@ async def run(shared: Shared, slot: int) -> None:
     recorder, trays = Recorder(shared.settings), shared.trays
     is_unsaved, saved_at = False, loop.time()
 
-    def answer_bell() -> None:
+    def on_wakeup() -> None:
         os.eventfd_read(trays.bell)
         wake.set()
 
@@ -31,20 +31,20 @@ async def run(shared: Shared, slot: int) -> None:
     loop.add_signal_handler(signal.SIGUSR1, stop)
     loop.add_signal_handler(signal.SIGHUP, lambda: recorder.configure(shared.reload()))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1, signal.SIGHUP])
-    loop.add_reader(trays.bell, answer_bell)
+    loop.add_reader(trays.bell, on_wakeup)
     while True:
         is_last, now = stopping.is_set(), time.time()
         with trays.emptying() as notes:
             recorder.write(notes, now)
             is_unsaved |= timeline.record(now) or bool(notes)
-        del notes  # Or they would still be held when the next round's are read.
+        del notes  # Or they would still be held when the next ones are read.
         if is_unsaved and (is_last or loop.time() - saved_at >= _SAVE_SECONDS):
             is_unsaved, saved_at = False, loop.time()
             with suppress(OSError):  # The record lies beside it, and says when the disk fails.
                 timeline.save(shared.settings.state_dir, now)
         if is_last:
             return recorder.close()
-        shared.beat(slot)
+        shared.heartbeat(slot)
         with suppress(TimeoutError):
-            await asyncio.wait_for(wake.wait(), _ROUND_SECONDS)
+            await asyncio.wait_for(wake.wait(), _INTERVAL_SECONDS)
         wake.clear()

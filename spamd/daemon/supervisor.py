@@ -7,7 +7,7 @@ import secrets
 import signal
 import socket
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -18,8 +18,7 @@ from msgspec.structs import asdict, replace
 from spamd import __version__
 from spamd.daemon import learner, recorder, worker
 from spamd.daemon.children import Child
-from spamd.daemon.shared import LEARNER, Shared
-from spamd.daemon.sockets import bind_all, close_all
+from spamd.daemon.shared import LEARNER, Shared, bind_all, close_all
 from spamd.errors import ConfigError
 from spamd.mail.body import pdf
 from spamd.private_files import refuse_links, replacing
@@ -55,10 +54,7 @@ def serve(config: str | None) -> int:
     shared = Shared(settings, _token(Path(settings.token_path)))
     sockets = bind_all(settings)
     try:
-        for interface in sockets:
-            worker.listener(interface)  # Imported before the fork, so the workers share the pages.
-        pdf.library()
-        gc.freeze()
+        _import_before_fork(sockets)
         workers = [
             Child("worker", slot, partial(worker.run, shared, slot, sockets))
             for slot in range(1, 1 + settings.worker_count)
@@ -66,6 +62,18 @@ def serve(config: str | None) -> int:
         return _Supervisor(config, shared, workers).run()
     finally:
         close_all(sockets)
+
+
+def _import_before_fork(interfaces: Iterable[str]) -> None:
+    """So that the workers share the pages."""
+    environment = dict(os.environ)
+    os.environ["SSL_CERT_FILE"] = os.devnull  # Or aiohttp loads 3 MB of certificates for its client, which is unused.
+    for interface in interfaces:
+        worker.listener(interface)
+    del os.environ["SSL_CERT_FILE"]
+    os.environ.update(environment)
+    pdf.library()
+    gc.freeze()
 
 
 def _token(path: Path) -> str:
@@ -87,7 +95,7 @@ class _Supervisor:
         last_slot = len(workers) + 1
         self._recorder = Child("recorder", last_slot, partial(recorder.run, shared, last_slot))
         self._children = [self._learner, *workers, self._recorder]
-        self._stopping, self._next_pat = False, 0.0
+        self._stopping, self._next_ping = False, 0.0
 
     def run(self) -> int:
         metrics.start_time.set(time.time())
@@ -98,7 +106,7 @@ class _Supervisor:
             while not self._stopping:
                 self._wait(_TICK_SECONDS)
                 if not self._stopping:
-                    self._tend()
+                    self._replace_failed()
             return os.EX_OK
         finally:
             self._stop()
@@ -107,7 +115,7 @@ class _Supervisor:
         """Return a child that could not start, if any."""
         shared = self._shared
         self._learner.start()
-        self._until(lambda: bool(shared.beats[LEARNER]) or not self._learner.is_running())
+        self._until(lambda: bool(shared.heartbeats[LEARNER]) or not self._learner.is_running())
         # A cluster's node that is only a little behind catches up before it scans.
         self._until(lambda: bool(shared.memory.is_current[0]) or not self._learner.is_running(), _CATCH_UP_SECONDS)
         if not self._learner.is_running():
@@ -115,7 +123,7 @@ class _Supervisor:
         timeline.load(shared.settings.state_dir)
         for child in (*self._workers, self._recorder):
             child.start()
-        self._until(lambda: all(shared.beats[child.slot] or not child.is_running() for child in self._workers))
+        self._until(lambda: all(shared.heartbeats[child.slot] or not child.is_running() for child in self._workers))
         if failed := next((child for child in self._workers if not child.is_running() and child.exit_code > 0), None):
             return failed
         listening = {name: address for name, address in asdict(shared.settings.listen).items() if address}
@@ -129,21 +137,21 @@ class _Supervisor:
             self._wait(0.01)
 
     def _wait(self, seconds: float) -> None:
-        if time.monotonic() >= self._next_pat:
-            _pat_watchdog()
+        if time.monotonic() >= self._next_ping:
+            _ping_watchdog()
             flush()
-            self._next_pat = time.monotonic() + _TICK_SECONDS / 2
+            self._next_ping = time.monotonic() + _TICK_SECONDS / 2
         if received := signal.sigtimedwait(_SIGNALS, seconds):
             if received.si_signo in _STOP:
                 self._stopping = True
             elif received.si_signo == signal.SIGHUP:
                 self._reload()
 
-    def _tend(self) -> None:
+    def _replace_failed(self) -> None:
         shared, now = self._shared, time.monotonic()
         for child in self._children:
             if child.is_running():
-                if now - max(child.started_at, shared.beats[child.slot]) > _HUNG_SECONDS[child.role]:
+                if now - max(child.started_at, shared.heartbeats[child.slot]) > _HUNG_SECONDS[child.role]:
                     log("hung", role=child.role, pid=child.pid)
                     child.send(signal.SIGKILL)
             elif now - child.started_at >= _LEAST_LIFE_SECONDS:
@@ -197,6 +205,6 @@ def _tell_systemd(*assignments: str) -> None:
             link.sendto("\n".join(assignments).encode(), "\0" + path[1:] if path[0] == "@" else path)
 
 
-def _pat_watchdog() -> None:
+def _ping_watchdog() -> None:
     if os.environ.get("WATCHDOG_USEC") and os.environ.get("WATCHDOG_PID") in (None, str(os.getpid())):
         _tell_systemd("WATCHDOG=1")

@@ -11,8 +11,7 @@ from contextlib import suppress
 from importlib import import_module
 from typing import Any, cast
 
-from spamd.daemon.shared import Shared
-from spamd.daemon.sockets import BACKLOG
+from spamd.daemon.shared import BACKLOG, Shared
 from spamd.filter.lookup.record import Recent
 from spamd.filter.lookup.user_changes import follow_other_nodes
 from spamd.filter.service import Filter
@@ -73,7 +72,7 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
         servers.append(await loop.create_server(factory, sock=sockets[interface], backlog=BACKLOG))
     following = loop.create_task(follow_other_nodes(service)) if slot == 1 and shared.settings.store else None
     while not stopping.is_set():
-        shared.beat(slot)
+        shared.heartbeat(slot)
         for limiter in limiters.values():
             limiter.dismiss_late()
         with suppress(TimeoutError):

@@ -19,6 +19,15 @@ _HEADER, _ENDS = struct.Struct("IHH8xBB2xi"), struct.Struct("!HH16s16s4xq")
 _ANY_STATE = _ANY_COOKIE = -1
 _ANSWER = struct.Struct("4xH10x6xH56xII")  # Its type, the far port (0 for a listener), the uid and the inode.
 _NO_ERROR = bytes(4)
+_caller = lru_cache(maxsize=256)(Caller)
+
+
+def _header(flags: int, family: int, states: int) -> bytes:
+    return _HEADER.pack(_HEADER.size + _ENDS.size, _BY_FAMILY, flags, family, socket.IPPROTO_TCP, states)
+
+
+# By the length of the address.
+_ASK_FOR_ONE = {4: _header(_ONE, socket.AF_INET, _ANY_STATE), 16: _header(_ONE, socket.AF_INET6, _ANY_STATE)}
 
 
 def peer_uid(transport: asyncio.BaseTransport) -> int:
@@ -30,30 +39,30 @@ def peer_uid(transport: asyncio.BaseTransport) -> int:
 
 def caller_of(transport: asyncio.BaseTransport) -> Caller:
     """A caller that has already hung up has no uid."""
-    with suppress(OSError):
+    try:
         theirs, ours = transport.get_extra_info("peername"), transport.get_extra_info("sockname")
         if isinstance(ours, str):
-            return Caller(peer_uid(transport), "", True)
+            return _caller(peer_uid(transport), "", True)
         if theirs and ours:
-            (source, is_loopback), (target, _) = _parsed(theirs[0]), _parsed(ours[0])
-            return Caller(_owner(theirs[1], ours[1], source, target) if is_loopback else None, theirs[0], is_loopback)
+            ends = _loopback_ends(theirs[0], ours[0])
+            return _caller(ends and _owner(theirs[1], ours[1], *ends), theirs[0], bool(ends))
+    except OSError:
+        pass
     return Caller(None, "unknown", False)
 
 
 @lru_cache(maxsize=256)
-def _parsed(text: str) -> tuple[bytes, bool]:
-    """The address in binary, and whether it is loopback."""
-    address = ip_address(text)
-    address = getattr(address, "ipv4_mapped", None) or address
-    return address.packed, address.is_loopback
+def _loopback_ends(theirs: str, ours: str) -> tuple[bytes, bytes] | None:
+    """Both addresses in binary, unless the caller is on another host."""
+    source, target = (getattr(end, "ipv4_mapped", None) or end for end in map(ip_address, (theirs, ours)))
+    return (source.packed, target.packed) if source.is_loopback else None
 
 
 def _owner(their_port: int, our_port: int, source: bytes, target: bytes) -> int | None:
     """A socket that its owner has closed shows as root's, but has no inode."""
     if not (kernel := netlink()):
         return _listed_owner(their_port, our_port, source, target)
-    family = socket.AF_INET if len(source) == 4 else socket.AF_INET6
-    kernel.send(_header(_ONE, family, _ANY_STATE) + _ENDS.pack(their_port, our_port, source, target, _ANY_COOKIE))
+    kernel.send(_ASK_FOR_ONE[len(source)] + _ENDS.pack(their_port, our_port, source, target, _ANY_COOKIE))
     kind, far_port, uid, inode = _ANSWER.unpack_from(kernel.recv(512).ljust(_ANSWER.size, b"\0"))
     return uid if kind == _BY_FAMILY and far_port and inode else None
 
@@ -67,11 +76,6 @@ def _listed_owner(their_port: int, our_port: int, source: bytes, target: bytes) 
             if found := row.search(Path("/proc/self/net", table).read_text()):
                 return int(found[1])
     return None
-
-
-@cache
-def _header(flags: int, family: int, states: int) -> bytes:
-    return _HEADER.pack(_HEADER.size + _ENDS.size, _BY_FAMILY, flags, family, socket.IPPROTO_TCP, states)
 
 
 @cache

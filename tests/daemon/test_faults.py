@@ -7,6 +7,7 @@ import signal
 import socket
 import struct
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
 from itertools import count, takewhile
@@ -64,11 +65,16 @@ def test_dead_processes_are_replaced_and_scans_do_not_need_the_learner(daemon):
     assert [daemon.metric(f'spamd_worker_restarts_total{{role="{role}"}}') for role in ("worker", "learner")] == [1, 1]
 
 
-def test_a_hung_worker_is_replaced(daemon):
-    [worker] = daemon.children("worker")
-    os.kill(worker, signal.SIGSTOP)
-    assert ask(daemon.socket, "CHECK", GTUBE) == SPAM_REPLY
-    assert f"hung role=worker pid={worker}" in daemon.log.read_text()
+def test_a_hung_worker_is_replaced(home):
+    hurried = "import spamd.cli, spamd.daemon.supervisor as s; s._HUNG_SECONDS['worker'] = 2; spamd.cli.main()"
+    daemon = Daemon(home / "hung").start([sys.executable, "-c", hurried])
+    try:
+        [worker] = daemon.children("worker")
+        os.kill(worker, signal.SIGSTOP)
+        assert ask(daemon.socket, "CHECK", GTUBE) == SPAM_REPLY
+        assert f"hung role=worker pid={worker}" in daemon.log.read_text()
+    finally:
+        daemon.stop()
 
 
 def test_a_full_disk_defers_feedback_and_loses_nothing(daemon):

@@ -3,9 +3,18 @@ import signal
 import subprocess
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from tests.daemon_process import SPAMD, Daemon, accepts, is_running, wait_until
 from tests.peers.spamc_client import ask, connect, read_to_end, request
 from tests.sample_mail import GTUBE, ham, spam, train
+
+
+@pytest.fixture(scope="module")
+def shared(shared_home):
+    """For tests that leave it running."""
+    with Daemon(shared_home) as daemon:
+        yield daemon
 
 
 def serve(daemon, *prefix):
@@ -40,12 +49,12 @@ def test_feedback_changes_the_very_next_verdict_on_every_worker(start_daemon):
         assert (answer["verdict"], answer["log_odds"]) == ("spam", receipt["after"])
 
 
-def test_a_second_daemon_on_the_same_state_or_port_is_refused(daemon, home):
-    refused = serve(Daemon(home / "second", state_dir=str(daemon.state)))
+def test_a_second_daemon_on_the_same_state_or_port_is_refused(shared, home):
+    refused = serve(Daemon(home / "second", state_dir=str(shared.state)))
     assert (refused.returncode, "already running" in refused.stderr) == (os.EX_TEMPFAIL, True)
-    refused = serve(Daemon(home / "third", listen=daemon.settings["listen"]))
+    refused = serve(Daemon(home / "third", listen=shared.settings["listen"]))
     assert (refused.returncode, "listen.spamc" in refused.stderr) == (os.EX_CONFIG, True)
-    assert b"Spam: True" in ask(daemon.socket, "CHECK", GTUBE)
+    assert b"Spam: True" in ask(shared.socket, "CHECK", GTUBE)
 
 
 def test_a_read_only_state_directory_or_damaged_journal_stops_start_up_with_the_cause(daemon):
@@ -102,11 +111,23 @@ def test_500_reports_at_once_are_each_applied_while_scans_go_on(start_daemon):
     assert daemon.call("/v1/status")["lessons"] == {"ham": 0, "spam": 500}
 
 
-def test_the_log_has_a_line_for_each_message_and_lesson_and_no_mail_text(daemon):
-    daemon.call("/v1/check", GTUBE)
-    daemon.call("/v1/learn/ham?user=a%20b=c", GTUBE)
-    scan, lesson = daemon.log.read_text().splitlines()[-2:]
+def test_the_log_has_a_line_for_each_message_and_lesson_and_no_mail_text(shared):
+    shared.call("/v1/check", GTUBE)
+    shared.call("/v1/learn/ham?user=a%20b=c", GTUBE)
+    scan, lesson = shared.log.read_text().splitlines()[-2:]
     assert scan.startswith("scan interface=http queue_id=- verdict=spam score=1000.0 rule=GTUBE action=deliver bytes=")
     assert lesson.startswith("lesson label=ham outcome=learned identity=")
     assert ' user="a b=c" source=http ' in lesson
-    assert "Filter test" not in daemon.log.read_text()
+    assert "Filter test" not in shared.log.read_text()
+
+
+def test_files_that_were_copied_in_become_private_and_strays_do_no_harm(daemon):
+    daemon.stop()
+    files = [daemon.state / "token", daemon.state / "journal.db"]
+    for file in files:
+        file.chmod(0o644)
+    (daemon.state / "journal.old").symlink_to("moved-away")
+    daemon.start()
+    assert daemon.call("/v1/learn/spam", spam(1))["outcome"] == "learned"
+    assert daemon.call("/v1/status")["store_bytes"] > 0
+    assert {file.stat().st_mode & 0o777 for file in [*files, daemon.state / "journal.db-wal"]} == {0o600}

@@ -7,12 +7,13 @@ from playwright.sync_api import sync_playwright
 from tests.peers import require
 
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+_QUICK = ["--disable-gpu", "--disable-software-rasterizer"]
 
 
 @contextmanager
 def chromium():
     program = require("chromium")
-    with sync_playwright() as driver, driver.chromium.launch(executable_path=program, args=_QUIET) as browser:
+    with sync_playwright() as driver, driver.chromium.launch(executable_path=program, args=_QUIET + _QUICK) as browser:
         yield browser
 
 

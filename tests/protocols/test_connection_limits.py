@@ -22,6 +22,8 @@ CONNECTIONS, MEMORY = 20, 4 << 20
 LISTENERS = ("spamc", "http", "milter", "smtp")
 LARGE = padded(GTUBE, 200_000)
 OFFER = packet(b"O", struct.pack(">III", 6, 0x1FF, 0x1FFFFF))
+# The kernel holds back a spamc or HTTP connection until it has sent something.
+FIRST_BYTE = {"spamc": b"C", "http": b"G", "milter": b"", "smtp": b""}
 MAIL = OFFER + packet(b"M", b"<>\0")
 
 
@@ -91,7 +93,7 @@ def peak_memory(daemon, *, reset=False):
 @pytest.mark.parametrize("greed", ["connections", "memory"])
 def test_another_accounts_greed_turns_no_mail_away(daemon, hog, interface, greed):
     if greed == "connections":
-        hog(interface, 3 * CONNECTIONS, OFFER if interface == "milter" else b"")
+        hog(interface, 3 * CONNECTIONS, OFFER if interface == "milter" else FIRST_BYTE[interface])
     else:
         hog(interface, 8, unfinished(daemon, interface, MEMORY // 4))
     assert [each for each in LISTENERS if not is_served(daemon, each)] == []
@@ -134,10 +136,12 @@ def test_a_strangers_queue_of_work_does_not_come_before_the_mail(daemon, hog, in
     with ExitStack() as stack, MilterClient(daemon.ports["milter"]) as server:
         with account(STRANGER):
             links = [stack.enter_context(connect(daemon.ports[interface])) for _ in range(CONNECTIONS - 2)]
+        for link in links:
+            link.sendall(scan[:1])
         assert is_served(daemon, interface, GTUBE)  # By now they have all been accepted.
         os.kill(worker, signal.SIGSTOP)
         for link in links:
-            link.sendall(scan)
+            link.sendall(scan[1:])
         server.play([*server.events(GTUBE, queue_id=mark), (b"E", b"")])
         os.kill(worker, signal.SIGCONT)
         wait_until(lambda: daemon.log.read_text().partition(mark)[2].count("scan interface") > len(links) // 2)
@@ -167,7 +171,7 @@ def test_a_milter_client_cannot_queue_up_work(daemon):
 @pytest.mark.parametrize("interface", LISTENERS)
 def test_a_callers_own_stalled_connections_give_way_to_its_next(daemon, hog, interface):
     hog(interface, 1, unfinished(daemon, interface, MEMORY - 1000), uid=0)
-    hog(interface, CONNECTIONS - 2, uid=0)
+    hog(interface, CONNECTIONS - 2, FIRST_BYTE[interface], uid=0)
     wait_until(lambda: is_served(daemon, interface))
 
 

@@ -4,6 +4,8 @@ import re
 import zlib
 from collections.abc import Iterator
 
+from msgspec import Struct
+
 from spamd.errors import BadInput, SpamdError
 from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Envelope, Explanation, Verdict
@@ -31,17 +33,14 @@ class ProtocolError(BadInput):
     exit_code = 76  # EX_PROTOCOL
 
 
-class SpamcRequest:
-    """The head of a request. `body_start` is where it ended."""
+class SpamcRequest(Struct, gc=False):
+    """The head of a request."""
 
-    __slots__ = ("body_start", "headers", "is_old", "length", "verb")
-
-    def __init__(self, verb: bytes, is_old: bool, headers: dict[bytes, bytes], body_start: int) -> None:
-        self.verb, self.is_old, self.headers, self.body_start = verb, is_old, headers, body_start
-        length = headers.get(b"content-length")
-        if length is not None and not (length.isdigit() and len(length) < 16):
-            raise ProtocolError("Content-length is not a number")
-        self.length = None if length is None else int(length)
+    verb: bytes
+    is_old: bool
+    headers: dict[bytes, bytes]
+    length: int | None  # Of the body, if it is declared.
+    body_start: int
 
     @property
     def mailbox(self) -> str | None:
@@ -67,7 +66,7 @@ def parse_head(data: bytes) -> SpamcRequest | None:
         if verb not in _BARE_VERBS:
             raise ProtocolError(f"Unknown verb {verb[:20].decode()}")
         if version < (1, 5):  # No blank line follows.
-            return SpamcRequest(verb, False, {}, line.end())
+            return SpamcRequest(verb, False, {}, None, line.end())
     end = _END_OF_HEAD.search(data, line.end() - 1, LONGEST_HEAD)
     if not end:
         if len(data) >= LONGEST_HEAD:
@@ -79,7 +78,10 @@ def parse_head(data: bytes) -> SpamcRequest | None:
         if not colon:
             raise ProtocolError("A request header has no colon")
         headers[name.strip().lower()] = value.strip()
-    return SpamcRequest(verb, version < (1, 3), headers, end.end())
+    length = headers.get(b"content-length")
+    if length is not None and not (length.isdigit() and len(length) < 16):
+        raise ProtocolError("Content-length is not a number")
+    return SpamcRequest(verb, version < (1, 3), headers, None if length is None else int(length), end.end())
 
 
 def inflated_pieces(request: SpamcRequest, body: bytes) -> Iterator[bytes]:
@@ -109,11 +111,9 @@ def envelope_of(interface: str, request: SpamcRequest, raw: bytes) -> Envelope:
 def scan_reply(
     request: SpamcRequest, raw: bytes, verdict: Verdict, explanation: Explanation | None, policy: Policy
 ) -> list[bytes | memoryview]:
-    # Clients act on the Spam line, and Exim on its score alone, so in shadow mode it must say nothing.
-    verb, told = (
-        request.verb,
-        Verdict("unsure", 0.0, 0.0, "", required_score=verdict.required_score) if policy.shadow else verdict,
-    )
+    verb, told = request.verb, verdict
+    if policy.shadow:  # Clients act on the Spam line, and Exim on its score alone, so it must say nothing.
+        told = Verdict("unsure", 0.0, 0.0, "", required_score=verdict.required_score)
     if verb == b"CHECK":
         return [_verdict_head(request, told, None)]
     body: list[bytes | memoryview] = []

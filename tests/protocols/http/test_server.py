@@ -120,8 +120,7 @@ def test_an_offer_of_http_2_is_passed_over(daemon):
     assert b'"rule":"GTUBE"' in exchange(daemon.ports["http"], post(daemon, "/v1/check", GTUBE, *offer))
 
 
-def test_bad_input_behind_a_request_under_way_does_not_take_its_reply(start_daemon):
-    daemon = start_daemon()
+def test_bad_input_behind_a_request_under_way_does_not_take_its_reply(daemon):
     [learner] = daemon.children("learner")
     with connect(daemon.ports["http"]) as link:
         os.kill(learner, signal.SIGSTOP)
@@ -133,7 +132,7 @@ def test_bad_input_behind_a_request_under_way_does_not_take_its_reply(start_daem
             os.kill(learner, signal.SIGCONT)
         replies = read_to_end(link)
     assert re.findall(rb"HTTP/1.1 (\d+)", replies) == [b"200", b"400"]
-    assert b'"outcome":"learned"' in replies
+    assert (b'"outcome":"learned"' in replies, daemon.call("/v1/forget", spam(1))["outcome"]) == (True, "forgotten")
     assert daemon.metric('spamd_errors_total{cause="internal"}') == 0
 
 

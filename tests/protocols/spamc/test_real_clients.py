@@ -96,10 +96,8 @@ def test_ipv6(start_daemon):
             probe.bind(("::1", 0))
         except OSError:
             pytest.skip("this host has no IPv6 loopback")
-    port, daemon = free_port(), start_daemon()
-    daemon.stop()
-    daemon.configure(listen=daemon.settings["listen"] | {"spamc": f"[::1]:{port}"})
-    daemon.start()
+    port = free_port()
+    start_daemon(listen={"spamc": f"[::1]:{port}", "milter": None, "http": None})
     assert spamc(["-d", "::1", "-p", port], "-x -6 -y", GTUBE) == (0, b"GTUBE")
 
 

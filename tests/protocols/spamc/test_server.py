@@ -1,4 +1,4 @@
-"""The protocol's bytes. Real clients are in tests/site."""
+"""The protocol's bytes. Real clients are in test_real_clients.py."""
 
 import socket
 

@@ -12,15 +12,34 @@ def browser():
         yield running
 
 
-@pytest.fixture
-def page(browser):
-    """A fresh tab, in which any script error or pop-up fails the test."""
+@pytest.fixture(scope="package")
+def window(browser):
+    """A tab is much cheaper than a window, and has its own session."""
     with browser.new_context() as context:
-        tab, mishaps = context.new_page(), []
+        context.new_page()  # Or the window would close with each test's tab.
+        yield context
+
+
+def watched_tab(context):
+    """Any script error or pop-up fails the test."""
+    with context.new_page() as tab:
+        mishaps = []
         tab.on("pageerror", lambda error: mishaps.append(error))
         tab.on("dialog", lambda dialog: (mishaps.append(dialog.message), dialog.dismiss()))
         yield tab
     assert mishaps == []
+
+
+@pytest.fixture
+def page(window):
+    yield from watched_tab(window)
+
+
+@pytest.fixture
+def page_with_own_clock(browser):
+    with browser.new_context() as context:
+        context.clock.install()
+        yield from watched_tab(context)
 
 
 @pytest.fixture(scope="module")

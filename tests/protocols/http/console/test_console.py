@@ -87,9 +87,9 @@ def test_the_console_says_when_recents_are_off_spamd_is_down_or_the_token_has_ch
 
 
 @pytest.mark.parametrize("mishap", ["stops", "hangs"])
-def test_the_overview_notices_a_lost_daemon_while_its_figures_are_open(page, daemon, mishap):
+def test_the_overview_notices_a_lost_daemon_while_its_figures_are_open(page_with_own_clock, daemon, mishap):
+    page = page_with_own_clock
     daemon.call("/v1/check", ham(1))
-    page.clock.install()
     sign_in(page, daemon)
     page.locator("summary").first.click()
     daemon.call("/v1/check", ham(2))
