@@ -52,6 +52,8 @@ policy:
   deny: []
   # Score and record mail, but act on nothing, and leave X-Spam-* headers alone.
   # shadow: false
+  # The filter that sees mail before spamd: spamassassin, rspamd, bogofilter or amavis.
+  other_filter: null
   # Policy for an address, a user or a domain, as NAME: {enabled: false}. It may also set
   # required_score, quarantine_score, reject_score, allow and deny. The most specific wins, key by
   # key.

@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Iterator
-from typing import Any, NamedTuple, TypeVar, get_args, get_origin
+from typing import Any, Literal, NamedTuple, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec.structs import fields
@@ -97,6 +97,8 @@ def _value(key: Key, value: Any, path: str) -> Any:
         return {str(name): build(section, entry, f"{path}.{name}") for name, entry in mapping_of(value, path).items()}
     if isinstance(value, list):
         value = [str(entry) if type(entry) is int else entry for entry in value]  # Such as an account's uid.
+    if isinstance(value, str) and any(get_origin(kind) is Literal for kind in get_args(key.kind)):
+        value = value.lower()
     try:
         result = msgspec.convert(value, key.annotation, strict=False)
     except msgspec.ValidationError:
@@ -117,6 +119,8 @@ def _expected(kind: msgspec.inspect.Type) -> str:
             limits = " and ".join(f"{word} {bound}" for word, bound in bounds.items() if bound is not None)
             noun = "a whole number" if isinstance(kind, msgspec.inspect.IntType) else "a number"
             return f"{noun} in digits" + (f", {limits}" if limits else "")
+        case msgspec.inspect.LiteralType():
+            return f"one of {', '.join(map(str, kind.values))}"
         case msgspec.inspect.BoolType():
             return "true or false"
         case msgspec.inspect.NoneType():

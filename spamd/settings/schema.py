@@ -1,7 +1,7 @@
 """Every setting, with its default and meaning. The example file and `spamd config` are made from these."""
 
 import os
-from typing import Annotated, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import UNSET, Meta, Struct, UnsetType, field
 
@@ -46,6 +46,10 @@ class Policy(Lists):
     shadow: Annotated[
         bool, Meta(description="Score and record mail, but act on nothing, and leave X-Spam-* headers alone.")
     ] = False
+    other_filter: Annotated[
+        Literal["spamassassin", "rspamd", "bogofilter", "amavis"] | None,
+        Meta(description="The filter that sees mail before spamd: spamassassin, rspamd, bogofilter or amavis."),
+    ] = None
     recipients: Annotated[
         dict[str, RecipientPolicy],
         Meta(
