@@ -1,8 +1,10 @@
 """One client, however greedy or slow, must not keep the others from being served."""
 
 import os
+import random
 import select
 import signal
+import socket
 import struct
 import time
 import zlib
@@ -223,3 +225,24 @@ def test_the_milter_waits_while_the_mail_server_hears_its_own_client(impatient):
         for session, cut in zip(sessions, cuts, strict=True):
             session.link.sendall(stream[cut:])
             assert added(session.outcome())["X-Spam-Flag"] == "YES"
+
+
+@pytest.mark.parametrize("interface", LISTENERS)
+def test_a_client_may_go_at_any_point_and_leaves_nothing_behind(daemon, interface):
+    session = {
+        "spamc": request("REPORT", GTUBE),
+        "http": b"GET /metrics HTTP/1.1\r\nHost: a\r\n\r\n"
+        b"POST /v1/check HTTP/1.1\r\nHost: a\r\nExpect: 100-continue\r\n"
+        b"Authorization: Bearer %b\r\nContent-Length: %d\r\n\r\n%b" % (daemon.token.encode(), len(GTUBE), GTUBE),
+        "milter": MAIL + packet(b"B", GTUBE) + packet(b"E"),
+        "smtp": unfinished(daemon, "smtp", 0) + GTUBE + b".\r\nQUIT\r\n",
+    }[interface]
+    descriptors, dice = Path(f"/proc/{daemon.children('worker')[0]}/fd"), random.Random(1)
+    before = len(os.listdir(descriptors))
+    for _ in range(100):
+        with connect(daemon.ports[interface]) as link, suppress(OSError):
+            link.sendall(session[: dice.randrange(1, 2 * len(session))])
+            link.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", dice.randrange(2), 0))
+    wait_until(lambda: is_served(daemon, interface))
+    wait_until(lambda: len(os.listdir(descriptors)) <= before + (interface == "smtp"))  # One is the next hop's.
+    assert daemon.metric('spamd_errors_total{cause="internal"}') == 0

@@ -152,6 +152,8 @@ class _HttpConnection(RequestConnection, web.RequestHandler):
         return web.Response()
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
+        if self.has_failed or self.link.is_closing():
+            return web.Response()  # It goes nowhere.
         self._request, self.task = request, request.task
         try:
             dispatch = self._check(request)

@@ -269,7 +269,9 @@ class _MilterConnection(Connection, asyncio.Protocol):
             mail.body.insert(0, mail.head(negotiation))
             raw = await assemble(mail.body)
         reports = list(mail.reports.values()) if mail.is_report else []
-        unscanned = "skipped" if mail.is_skipped and (mail.is_kept or not reports) else "too_large" * mail.is_too_large
+        unscanned = "skipped" if mail.is_skipped else ""
+        if mail.is_too_large and (reports or not mail.is_skipped):
+            unscanned = "too_large"
         refusal, marks, is_quarantined = await end_of_message(service, envelope, raw, reports, unscanned)
         if not marks:
             return wire.refusal(refusal) if refusal else wire.DISCARD

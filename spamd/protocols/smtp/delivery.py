@@ -69,7 +69,7 @@ class Delivery:
             self._reports.append(label)
             return b"250 2.1.5 Ok"
         try:
-            [reply] = await hop.ask([recipient.command(hop.extensions)])
+            reply = await hop.ask(recipient.command(hop.extensions))
         except RelayError as error:
             return self._failed(error)
         if reply.startswith(b"2"):
@@ -112,7 +112,7 @@ class Delivery:
         except RelayError as error:
             return replies + [self._failed(error)] * (count - len(replies))
         self._hop = None
-        hop.release()
+        self._relay.release(hop)
         return replies
 
     def _failed(self, error: RelayError) -> bytes:

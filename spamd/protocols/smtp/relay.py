@@ -1,7 +1,6 @@
 """The next hop of the SMTP and LMTP filters, and the reuse of connections to it.
 
-aiosmtplib cannot do this job: it discards all but one reply to each command, which rules out LMTP and pipelining,
-and it rewrites line endings.
+aiosmtplib cannot do this job: it keeps only one reply to each command, which rules out LMTP, and it rewrites line ends.
 """
 
 import asyncio
@@ -9,7 +8,8 @@ import re
 import socket
 import time
 from collections import deque
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from typing import cast
 
 from spamd.errors import TryLater
@@ -19,7 +19,6 @@ from spamd.settings.schema import Settings, parse_address
 HOST_NAME = socket.gethostname()
 _IDLE_SECONDS = 2  # An idle connection takes up one of the next hop's few processes.
 _REUSE_SECONDS = 300
-_TICK_SECONDS = 0.25
 _GREETING_SECONDS = 10
 _MOST_UNREAD_BYTES = 1 << 20
 _REPLY = re.compile(rb"(?>[2-5]\d\d-[^\n]*+\n)*+[2-5]\d\d(?: [^\n]*+|\r)?\n")
@@ -42,14 +41,13 @@ class NextHop(asyncio.Protocol):
     _is_paused = _is_in_data = False
     _failure = ""
 
-    def __init__(self, url: str, seconds: float, idle: list["NextHop"]) -> None:
-        self.url, self.seconds, self._idle = url, seconds, idle
-        self.is_lmtp = is_lmtp(url)
+    def __init__(self, url: str, seconds: float) -> None:
+        self.url, self.seconds, self.is_lmtp = url, seconds, is_lmtp(url)
         self.extensions: wire.Extensions = {}
         self._loop = asyncio.get_running_loop()
         self._replies: deque[bytes] = deque()
         self._unread = b""
-        self._opened_at = self._waiting_since = time.monotonic()
+        self.opened_at = time.monotonic()
 
     @property
     def is_in_step(self) -> bool:
@@ -57,12 +55,8 @@ class NextHop(asyncio.Protocol):
 
     def connection_made(self, transport: asyncio.BaseTransport) -> None:
         self._transport = cast(asyncio.Transport, transport)
-        self._timer = self._loop.call_later(_TICK_SECONDS, self._tick)
 
     def connection_lost(self, exc: Exception | None) -> None:
-        self._timer.cancel()
-        if self in self._idle:
-            self._idle.remove(self)
         self.abort("it closed the connection")
 
     def pause_writing(self) -> None:
@@ -95,23 +89,27 @@ class NextHop(asyncio.Protocol):
                     await self._loop.create_connection(lambda: self, *address)
         except OSError as error:
             raise RelayError(error.strerror or "connecting took too long") from None
-        try:
-            await self._greet()
-        except asyncio.CancelledError:
-            self.abort("the client left")
-            raise
+        await self.reply(b"2")
+        reply = await self.ask(f"{'LHLO' if self.is_lmtp else 'EHLO'} {HOST_NAME}\r\n".encode())
+        if reply.startswith(b"5") and not self.is_lmtp:
+            reply = await self.ask(f"HELO {HOST_NAME}\r\n".encode())
+        if not reply.startswith(b"2"):
+            raise self.abort(f"it replied {reply[:3].decode()} to our greeting")
+        self.extensions = wire.parse_extensions(reply)
 
-    async def ask(self, commands: Sequence[bytes]) -> list[bytes]:
-        if len(commands) > 1 and "PIPELINING" not in self.extensions:
-            return [(await self.ask([command]))[0] for command in commands]
-        self._speak(b"".join(commands))
-        return [await self.reply() for _ in commands]
+    async def ask(self, command: bytes, classes: bytes = b"245") -> bytes:
+        self._speak(command)
+        return await self.reply(classes)
+
+    async def send_sender(self, forwarded: Mapping[str, str], sender: wire.Path) -> bytes:
+        for command in wire.xforward_commands(forwarded, self.extensions):
+            await self.ask(command)  # A refusal costs only detail in the next hop's log.
+        return await self.ask(sender.command(self.extensions))
 
     async def send_data(self, pieces: Iterable[bytes | memoryview]) -> bytes | None:
         """Return the refusal of DATA. Otherwise the message is sent, and its replies are to be read."""
-        self._speak(b"DATA\r\n")
         self._is_in_data = True
-        if not (reply := await self.reply(b"345")).startswith(b"3"):
+        if not (reply := await self.ask(b"DATA\r\n", b"345")).startswith(b"3"):
             return reply
         unsent = []  # So that most messages take one write.
         for piece in pieces:
@@ -136,14 +134,6 @@ class NextHop(asyncio.Protocol):
             raise self.abort(f"it replied {reply[:3].decode()}")
         return reply
 
-    def release(self) -> None:
-        """Offer the connection for a message, when none is under way."""
-        self._waiting_since = time.monotonic()
-        if self.is_in_step and self._waiting_since - self._opened_at < _REUSE_SECONDS:
-            self._idle.append(self)
-        else:
-            self.quit()
-
     def quit(self) -> None:
         if self._is_in_data:  # QUIT would be part of the message.
             self.abort("the message was abandoned")
@@ -158,15 +148,6 @@ class NextHop(asyncio.Protocol):
         self._wake()
         return RelayError(self._failure)
 
-    async def _greet(self) -> None:
-        await self.reply(b"2")
-        [reply] = await self.ask([f"{'LHLO' if self.is_lmtp else 'EHLO'} {HOST_NAME}\r\n".encode()])
-        if reply.startswith(b"5") and not self.is_lmtp:
-            [reply] = await self.ask([f"HELO {HOST_NAME}\r\n".encode()])
-        if not reply.startswith(b"2"):
-            raise self.abort(f"it replied {reply[:3].decode()} to our greeting")
-        self.extensions = wire.parse_extensions(reply)
-
     def _speak(self, *pieces: bytes | memoryview) -> None:
         # A reply that came early would be taken for the answer to this, and a 250 would then lose the message.
         if not self.is_in_step:
@@ -174,75 +155,66 @@ class NextHop(asyncio.Protocol):
         self._transport.writelines(pieces)
 
     async def _wait(self) -> None:
-        self._waiter, self._waiting_since = self._loop.create_future(), time.monotonic()
-        await self._waiter
+        self._waiter = self._loop.create_future()
+        timer = self._loop.call_later(self.seconds, self.abort, "it took longer than limits.relay_seconds")
+        try:
+            await self._waiter
+        except asyncio.CancelledError:
+            self.abort("the client left")
+            raise
+        finally:
+            timer.cancel()
 
     def _wake(self) -> None:
         waiter, self._waiter = self._waiter, None
         if waiter and not waiter.done():
             waiter.set_result(None)
 
-    def _tick(self) -> None:
-        """One slow timer is far cheaper than one for each reply."""
-        self._timer = self._loop.call_later(_TICK_SECONDS, self._tick)
-        waited = time.monotonic() - self._waiting_since
-        if self._waiter:
-            if waited > self.seconds:
-                self.abort("it took longer than limits.relay_seconds")
-        elif waited > _IDLE_SECONDS and self in self._idle:
-            self._idle.remove(self)
-            self.quit()
-
 
 class Relay:
     """One listener's idle connections."""
 
     def __init__(self) -> None:
-        self._idle: list[NextHop] = []
+        self._idle: list[tuple[NextHop, asyncio.TimerHandle]] = []
 
     async def extensions(self, settings: Settings) -> wire.Extensions:
         """What the next hop offers now; nothing if it is down. The connection then waits for the client's MAIL."""
-        for hop in reversed(self._idle):
-            if hop.url == settings.relay and hop.is_in_step:
-                return hop.extensions
         try:
             async with asyncio.timeout(_GREETING_SECONDS):
-                hop = await self._open(settings)
+                hop = self._take_idle(settings) or await _open(settings)
         except (RelayError, TimeoutError):
             return {}
-        hop.release()
+        self.release(hop)
         return hop.extensions
 
     async def begin(self, settings: Settings, forwarded: Mapping[str, str], sender: wire.Path) -> tuple[NextHop, bytes]:
         """Send MAIL, and return its reply."""
-        while self._idle:
-            hop = self._idle.pop()
-            if hop.url == settings.relay and hop.is_in_step:
-                hop.seconds = settings.limits.relay_seconds
-                # No message has been sent yet, so whatever goes wrong can be tried afresh without a duplicate.
-                try:
-                    if (reply := await _send_sender(hop, forwarded, sender)).startswith(b"2"):
-                        return hop, reply
-                except RelayError:
-                    break
-                hop.quit()
-                break
+        if hop := self._take_idle(settings):
+            # No message has been sent yet, so whatever goes wrong can be tried afresh without a duplicate.
+            with suppress(RelayError):
+                if (reply := await hop.send_sender(forwarded, sender)).startswith(b"2"):
+                    return hop, reply
             hop.quit()
-        hop = await self._open(settings)
-        return hop, await _send_sender(hop, forwarded, sender)
+        hop = await _open(settings)
+        return hop, await hop.send_sender(forwarded, sender)
 
-    async def _open(self, settings: Settings) -> NextHop:
-        assert settings.relay, "no listener runs without one"
-        hop = NextHop(settings.relay, settings.limits.relay_seconds, self._idle)
-        await hop.open()
-        return hop
+    def release(self, hop: NextHop) -> None:
+        """Keep a connection that has no message under way for the next one."""
+        self._idle.append((hop, asyncio.get_running_loop().call_later(_IDLE_SECONDS, hop.quit)))
+
+    def _take_idle(self, settings: Settings) -> NextHop | None:
+        while self._idle:
+            hop, timer = self._idle.pop()
+            timer.cancel()
+            if hop.url == settings.relay and hop.is_in_step and time.monotonic() - hop.opened_at < _REUSE_SECONDS:
+                hop.seconds = settings.limits.relay_seconds
+                return hop
+            hop.quit()
+        return None
 
 
-async def _send_sender(hop: NextHop, forwarded: Mapping[str, str], sender: wire.Path) -> bytes:
-    preface = wire.xforward_commands(forwarded, hop.extensions) if forwarded else []
-    try:
-        replies = await hop.ask([*preface, sender.command(hop.extensions)])
-    except asyncio.CancelledError:
-        hop.abort("the client left")
-        raise
-    return replies[-1]  # A refused XFORWARD costs only detail in the next hop's log.
+async def _open(settings: Settings) -> NextHop:
+    assert settings.relay, "no listener runs without one"
+    hop = NextHop(settings.relay, settings.limits.relay_seconds)
+    await hop.open()
+    return hop
