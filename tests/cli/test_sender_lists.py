@@ -88,7 +88,7 @@ def test_import_carries_over_spamassassins_lists_and_names_every_other_line(daem
 
 @pytest.mark.parametrize(
     "entry",
-    ["*", "*@*.*", "word", "a b@c.example", "a@", "192.0.2.1", "a\x1b@b.example", "a@b@c.d", "Joe <a@b.example>"],
+    ["*", "*@*.*", "word", "a@", "192.0.2.1", "a\x1b@b.example", "a@b@c.d"],
 )
 def test_one_bad_entry_refuses_them_all(daemon, entry):
     status, reply = daemon.request("POST", "/v1/deny/add?user=careful", f"good.example\n{entry}".encode())

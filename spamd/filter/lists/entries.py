@@ -20,6 +20,7 @@ _LOCAL = r'[^\s@<>,;:"\\()\[\]]+'
 _ENTRY = re.compile(rf"(?:{_LOCAL}@)?(?![\d.]+\Z)[\w*?-]+(?:\.[\w*?-]+)*|(?=.*[*?]){_LOCAL}(?:@[\w*?.-]+)?")
 _WHOLE_DOMAIN = re.compile(r"\*?[@.](?!.*[*?@])")
 _COMMENT = re.compile(r"(?:^|\s)#.*")
+_NAME_OR_COMMENT = re.compile(r'(?:"[^"]*+"|\([^()]*+\))(?!\s*@)')
 _DIRECTIVE = re.compile(r"(un)?(?:(welcome|white)|block|black)list[_-](?:from|auth)", re.I)
 
 
@@ -57,6 +58,22 @@ def checked_entry(text: str) -> str:
     return entry
 
 
+def new_entry(text: str) -> str:
+    """Also refuse a pattern that cannot match what it seems to. One that is stored already can still be removed."""
+    entry = checked_entry(text)
+    if re.fullmatch(r"[\d*?]+(?:\.[\d*?]+)+", entry):
+        raise BadInput(f"{entry!r} is an IP address, but the lists match the sender's mail address.")
+    if re.fullmatch(r"(?!\*)(?=.*[*?])(?:[^@]*\.[^@]*|[^@*]*)", entry):
+        raise BadInput(f"A pattern must fit the whole address. For the domain {entry}, write *@{entry}.")
+    return entry
+
+
+def typed_entries(text: str) -> list[str]:
+    """Of `Name <address>` only the address counts, since a forger's name is often the real sender's domain."""
+    mailboxes = re.split(r"(?<=>)\s*+[,;]|(?<=>)\n|\n(?!<)", _NAME_OR_COMMENT.sub(" ", text.replace("\r", "")))
+    return [word for mailbox in mailboxes for word in re.findall(r"[^\s,>]+", mailbox.rpartition("<")[2])]
+
+
 def read_entries(content: bytes, list_name: SenderList) -> tuple[list[str], list[Skipped]]:
     """Return a file's entries for one list, and each line that could not be carried over whole."""
     if b"\0" in content:
@@ -84,7 +101,7 @@ def _take_line(text: str, list_name: SenderList, entries: dict[str, None]) -> li
     problems = []
     for word in words:
         try:
-            entry = checked_entry(word)
+            entry = new_entry(word)
         except BadInput as error:
             problems.append(str(error))
             continue

@@ -1,8 +1,10 @@
 """Operations that edit and show the allow and deny lists."""
 
 import asyncio
+import re
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
+from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any
 
@@ -16,10 +18,12 @@ from spamd.filter.lists.entries import (
     SenderList,
     can_vouch,
     checked_entry,
+    new_entry,
     read_entries,
+    typed_entries,
 )
 from spamd.filter.lists.matching import owners_of
-from spamd.mail.headers.addresses import ascii_domain
+from spamd.mail.headers.addresses import ascii_address, ascii_domain, domain_of, with_parents
 from spamd.protocols.api.call import Call, Operation
 from spamd.wording import readable_domains
 
@@ -39,6 +43,12 @@ def _owner(call: Call) -> str:
     return user
 
 
+def _new_owner(call: Call) -> str:
+    if re.search(r"[\s,;]|@.*@|^(everyone|everybody|all|[*@.]+)$", call.parameters.get("user", "").strip().lower()):
+        raise BadInput("Name one user, by their login or whole address. For everyone, name no user.")
+    return _owner(call)
+
+
 def _spellings(owner: str) -> Collection[str]:
     """All the names whose entries apply to the same mail. One such as first.last may be a login or a domain."""
     return (owner,) if "@" in owner[1:] or "." not in owner else owners_of(f"@{owner.lstrip('@')}")
@@ -49,22 +59,22 @@ def _warning(list_name: SenderList, call: Call) -> str | None:
     return f"{NOTHING_VOUCHES} {HOW_TO_VOUCH}" if is_idle else None
 
 
-async def _given(call: Call) -> list[str]:
+async def _given(call: Call, checked: Callable[[str], str]) -> list[str]:
     """One bad entry refuses them all."""
-    lines = call.body.decode("utf-8-sig", "replace").splitlines()
-    if entries := await asyncio.to_thread(lambda: list(dict.fromkeys(map(checked_entry, filter(str.strip, lines))))):
+    text = call.body.decode("utf-8-sig", "replace")
+    if entries := await asyncio.to_thread(lambda: list(dict.fromkeys(map(checked, typed_entries(text))))):
         return entries
     raise BadInput("Give an address or a domain. Over HTTP, send them as the body, one on each line.")
 
 
 async def _add(list_name: SenderList, call: Call) -> Any:
-    owner, entries = _owner(call), await _given(call)
+    owner, entries = _new_owner(call), await _given(call, new_entry)
     outcomes = await call.service.listings.add(list_name, owner, entries)
     return {"user": owner, "outcomes": dict(zip(entries, outcomes, strict=True)), "warning": _warning(list_name, call)}
 
 
 async def _remove(list_name: SenderList, call: Call) -> Any:
-    owner, entries = _owner(call), await _given(call)
+    owner, entries = _owner(call), await _given(call, checked_entry)
     outcomes, in_settings = dict.fromkeys(entries, "absent"), call.service.judge.lists.in_settings(list_name)
     for name in _spellings(owner):
         done = zip(entries, await call.service.listings.remove(list_name, name, entries), strict=True)
@@ -74,16 +84,24 @@ async def _remove(list_name: SenderList, call: Call) -> Any:
 
 
 async def _import(list_name: SenderList, call: Call) -> Any:
-    owner = _owner(call)
+    owner = _new_owner(call)
     entries, skipped = await asyncio.to_thread(read_entries, call.body, list_name)
     outcomes = Counter(await call.service.listings.add(list_name, owner, entries))
     counts = {outcome: outcomes[outcome] for outcome in ("added", "present")}
     return {"user": owner, **counts, "skipped": skipped, "warning": _warning(list_name, call)}
 
 
-def _shows(text: str, search: str) -> bool:
-    """An international domain is found by either of its forms."""
-    return search in text or search in readable_domains(text)
+def _finder(search: str) -> Callable[[str, str], bool]:
+    """Find an entry by part of it or of its user, with a domain in either form, or by an address that it covers."""
+    address = ascii_address("".join(typed_entries(search)[-1:]))
+    covering = {address, *with_parents(domain_of(address))}
+
+    def is_found(entry: str, user: str) -> bool:
+        if search in (text := f"{entry} {user}") or search in readable_domains(text) or entry in covering:
+            return True
+        return ("*" in entry or "?" in entry) and fnmatchcase(address, entry)
+
+    return is_found
 
 
 async def _list(list_name: SenderList, call: Call) -> Any:
@@ -93,13 +111,14 @@ async def _list(list_name: SenderList, call: Call) -> Any:
     owner = None if is_all else _owner(call)
     names = (None,) if owner is None else _spellings(owner)
     stored = [listing for name in names for listing in await call.service.listings.entries(name)]
-    in_settings, search = call.service.judge.lists.in_settings(list_name), call.parameters.get("search", "").lower()
+    in_settings = call.service.judge.lists.in_settings(list_name)
+    is_found = _finder(call.parameters.get("search", "").lower())
 
     def rows() -> list[_Row]:
         found = {(owner or each.owner, each.value, False) for each in stored if each.list_name == list_name}
         scopes = [scope for scope in in_settings if is_all or scope in names]
         found |= {(owner or scope, entry, True) for scope in scopes for entry in in_settings[scope]}
-        return [_Row(entry, user, fixed) for user, entry, fixed in sorted(found) if _shows(f"{entry} {user}", search)]
+        return [_Row(entry, user, fixed) for user, entry, fixed in sorted(found) if is_found(entry, user)]
 
     entries = await asyncio.to_thread(rows)
     shown = entries[: call.number("limit", len(entries))]
