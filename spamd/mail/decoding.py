@@ -42,9 +42,8 @@ def decode_header(value: bytes, convert: Converter = as_utf8) -> str:
         if plain:
             pieces.append((b"", plain))
     runs = groupby(pieces, key=lambda piece: piece[0])
-    return b"".join([convert(b"".join([content for _, content in run]), charset) for charset, run in runs]).decode(
-        errors="replace"
-    )
+    converted = [convert(b"".join([content for _, content in run]), charset) for charset, run in runs]
+    return b"".join(converted).decode(errors="replace")
 
 
 def decode_parameter(header: bytes, wanted: bytes, convert: Converter = as_utf8) -> str:

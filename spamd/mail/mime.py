@@ -109,10 +109,10 @@ class Part(msgspec.Struct):
 class Tree:
     """A message's leaves, in order. `is_complete` is false if a limit left some of them out."""
 
-    __slots__ = ("_allowance", "_file_names", "_raw", "_unread", "is_complete", "parts")
+    __slots__ = ("_allowance", "_file_names", "_opens_messages", "_raw", "_unread", "is_complete", "parts")
 
-    def __init__(self, raw: bytes, head: Head) -> None:
-        self._raw = raw
+    def __init__(self, raw: bytes, head: Head, *, opens_messages: bool = True) -> None:
+        self._raw, self._opens_messages = raw, opens_messages
         self._allowance = MAX_SEARCHED_BYTES
         self._file_names = 0
         self._unread = len(raw)
@@ -154,8 +154,8 @@ class Tree:
             # Clients show a multipart whose boundary never appears.
             content_type = b"text/plain"
         part = _part(self._raw, head, end, content_type, parameters)
-        if content_type in EMBEDDED_MESSAGES and not part.encoding:
-            return self._children(content_type, [(head.body_start, end)], depth + 1)
+        if content_type in EMBEDDED_MESSAGES and not part.encoding and self._opens_messages:
+            return self._children(content_type, [(head.body_start, end)], depth + 1, parameters)
         part.overlong_head = head.overlong_from
         disposition = head.value(b"content-disposition")
         part.is_attachment = disposition[:10].lower() == b"attachment"
@@ -165,9 +165,7 @@ class Tree:
             part.file_name = part.name(as_utf8)
         return [part]
 
-    def _children(
-        self, content_type: bytes, spans: list[tuple[int, int]], depth: int, parameters: bytes = b""
-    ) -> list[Part]:
+    def _children(self, content_type: bytes, spans: list[tuple[int, int]], depth: int, parameters: bytes) -> list[Part]:
         root = _START.search(parameters) if content_type == b"multipart/related" else None
         default_type = EMBEDDED_MESSAGES[0] if content_type == b"multipart/digest" else b"text/plain"
         children: list[list[Part]] = []

@@ -12,10 +12,6 @@ READING_SECONDS = 0.4
 _Step = TypeVar("_Step")
 
 
-class OutOfTime(BaseException):
-    """Not an Exception, which a library might take for damage and read on."""
-
-
 class Stopwatch:
     __slots__ = ("_cpu", "_wall")
 

@@ -4,8 +4,7 @@ import re
 
 from spamd.errors import BadInput
 from spamd.mail.headers.parsing import BLANK_LINE, header_end, header_values, message_head
-from spamd.mail.mime import EMBEDDED_MESSAGES, Part, Tree
-from spamd.mail.parsed import Parsed
+from spamd.mail.mime import EMBEDDED_MESSAGES, Tree
 from spamd.mail.recognising import why_not_mail
 from spamd.mail.text.charsets import codec_for
 
@@ -55,28 +54,19 @@ def _is_within_the_host(hop: bytes) -> bool:
     return all(map(_LOOPBACK.fullmatch, addresses))
 
 
-class _Unopened(Tree):
-    """An attached message is one leaf, so what it has attached in turn stays inside it."""
-
-    def _children(
-        self, content_type: bytes, spans: list[tuple[int, int]], depth: int, parameters: bytes = b""
-    ) -> list[Part]:
-        if content_type in EMBEDDED_MESSAGES:
-            return [Part(self._raw, *spans[0], content_type, b"", b"")]
-        return super()._children(content_type, spans, depth, parameters)
-
-
 def attached_messages(raw: bytes) -> list[bytes]:
+    """Each is whole, so what it has attached in turn stays inside it."""
     return [
         part.content(part.size)
-        for part in _Unopened(raw, message_head(raw)).parts
+        for part in Tree(raw, message_head(raw), opens_messages=False).parts
         if part.content_type in EMBEDDED_MESSAGES or part.file_name.lower().endswith(_FILE_ENDINGS)
     ]
 
 
 def as_sent(pasted: bytes) -> bytes:
     """A paste is UTF-8, whatever charset its headers declare. Read by those, it would be another message."""
-    eight_bit = [part for part in Parsed(pasted, "").tree.parts if not pasted[part.start : part.end].isascii()]
+    parts = Tree(pasted, message_head(pasted)).parts
+    eight_bit = [part for part in parts if not pasted[part.start : part.end].isascii()]
     codecs = {codec_for(part.charset) or "utf-8" for part in eight_bit}
     if codecs <= {"utf-8"}:
         return pasted
