@@ -1,10 +1,16 @@
 """Write the files that are both generated and committed. `make generated` runs this, and a test checks them."""
 
+import gzip
 from pathlib import Path
 
+import msgspec
+
+from scripts import good_mail
 from spamd.host.installation import ACCOUNT, Installation
 from spamd.host.setup import dovecot, systemd
 from spamd.host.setup.steps import File
+from spamd.learning import prior
+from spamd.mail.reading import read
 from spamd.settings.describing import example
 from spamd.settings.loading import SYSTEM_FILE
 from spamd.settings.schema import Settings
@@ -27,6 +33,12 @@ def generated_files() -> list[File]:
     return [File(str(ROOT / path), _with_notice(file.content), file.mode) for path, file in copies.items()]
 
 
+def prior_readings() -> bytes:
+    """What the reader finds in the model-written good mail."""
+    readings = map(read, good_mail.messages())
+    return msgspec.msgpack.encode([{name: getattr(x, name) for name in prior.FIELDS_KEPT} for x in readings])
+
+
 def _with_notice(content: str) -> str:
     return content.replace("\n", f"\n{NOTICE}", 1) if content.startswith("#!") else NOTICE + content
 
@@ -35,3 +47,4 @@ if __name__ == "__main__":
     for file in generated_files():
         Path(file.path).write_text(file.content)
         Path(file.path).chmod(int(file.mode, 8))
+    Path(str(prior.FILE)).write_bytes(gzip.compress(prior_readings(), mtime=0))

@@ -8,11 +8,6 @@ from contextlib import suppress
 
 _TERM = re.compile(r'["“”„]([^"“”„]*)["“”„]|([^\s"“”„]+)')
 _PUNYCODE = re.compile(r"xn--([a-z0-9-]{1,59})")
-MAIL_KINDS = {
-    "plain": "plain-text mail",
-    "html": "HTML mail, such as newsletters and receipts",
-    "notice": "short notices, such as sign-in codes and password resets",
-}
 
 
 def printable(text: str) -> str:

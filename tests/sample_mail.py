@@ -64,13 +64,6 @@ def mbox(messages):
     return b"".join(b"From sender@example.org Mon Jan  6 09:00:00 2025\n" + message + b"\n" for message in messages)
 
 
-def teach_good_notices(daemon):
-    """With these as well as `train`'s plain mail, the model lacks no kind of good mail."""
-    page = "From: no-reply@example.org\nSubject: Sign-in code {0}\nContent-Type: text/html\n\n<p>Your code is {0}.</p>"
-    batch = [page.format(481_500 + n).encode() for n in range(10)]
-    daemon.call(f"/v1/bulk/learn/ham?sizes={','.join(str(len(raw)) for raw in batch)}", b"".join(batch))
-
-
 def train(daemon, each=30):
     """Make the daemon ready. It is taught messages from 1,000,000 up, so any lower number is new to it."""
     for n in range(1_000_000, 1_000_000 + each):

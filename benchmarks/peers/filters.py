@@ -25,6 +25,11 @@ def free_port() -> int:
         return probe.getsockname()[1]
 
 
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 def spamc(address: int | Path, verb: str, raw: bytes, *headers: str) -> bytes:
     """Send one spamc request to a loopback port or a Unix socket; return the whole reply."""
     local = isinstance(address, Path)
@@ -68,16 +73,15 @@ class Filter:
             process.wait()
         shutil.rmtree(self.home, ignore_errors=True)
 
-    def spawn(self, command: list[str], port: int) -> None:
-        log = self.home / f"{port}.log"
+    def spawn(self, command: list[str], *ports: int) -> None:
+        log = self.home / f"{ports[0]}.log"
         with log.open("ab") as out:
             process = subprocess.Popen(command, stdout=out, stderr=out, start_new_session=True)
         self.processes.append(process)
         deadline = time.monotonic() + 90
         while process.poll() is None and time.monotonic() < deadline:
-            with socket.socket() as probe:
-                if probe.connect_ex(("127.0.0.1", port)) == 0:
-                    return
+            if all(map(is_listening, ports)):
+                return
             time.sleep(0.05)
         raise RuntimeError(f"{command[0]} did not start: {log.read_text()[-300:]}")
 
@@ -92,7 +96,7 @@ class Filter:
 
 
 class Spamd(Filter):
-    """This project, through its HTTP API."""
+    """This project, through its listeners and commands."""
 
     def __init__(self, workers: int | None = None, **settings: object) -> None:
         super().__init__(workers)
@@ -138,7 +142,7 @@ class Bogofilter(Filter):
 
 
 class Rspamd(Filter):
-    """Its Bayes classifier alone: no rules, no modules, and no 200-message limiter."""
+    """Its Bayes classifier alone: no rules, no modules, and no 200-message gate."""
 
     def start(self) -> None:
         self.port, self.controller, redis = free_port(), free_port(), free_port()
@@ -159,7 +163,7 @@ worker "controller" {{ bind_socket = "127.0.0.1:{self.controller}"; count = 1; s
 """)
         self.spawn(["redis-server", "--bind", "127.0.0.1", "--port", str(redis), "--dir", str(self.home)], redis)
         user = ["-u", "_rspamd", "-g", "_rspamd"] if os.geteuid() == 0 else []
-        self.spawn(["rspamd", "-f", "-c", str(self.home / "rspamd.conf"), *user], self.controller)
+        self.spawn(["rspamd", "-f", "-c", str(self.home / "rspamd.conf"), *user], self.controller, self.port)
 
     def score(self, raw: bytes) -> tuple[float, bool]:
         symbols = json.loads(post(self.port, "/checkv2", raw)[1].decode(errors="replace")).get("symbols", {})

@@ -7,6 +7,8 @@ read and keep 60% of the rest. Reports reach the filter each evening.
 new      the mailboxes start empty, and are swept each night
 switch   they already hold the first fifth, well sorted, and are swept before the first day and each night
 reports  an administrator teaches the first fifth, and after that only reports come
+narrow   an administrator teaches only the spam and people's mail of that fifth. The mailboxes are swept each night,
+         and users rescue just 10%. Only for corpora whose index gives each message's kind
 
 spamd is swept with `spamd sweep ROOT`. Other filters, and spamd under --cron, get what the usual nightly script gives:
 read mail in the inbox as ham, and all of Junk as spam. lost is good mail sent to Junk and missed is spam delivered,
@@ -24,9 +26,9 @@ from collections import Counter
 from pathlib import Path
 
 from benchmarks.peers import corpus
-from benchmarks.peers.filters import FILTERS, Filter, Spamd
+from benchmarks.peers.filters import FILTERS, Filter, Spamd, spamc
 
-WAYS = ("new", "switch", "reports")
+WAYS = ("new", "switch", "reports", "narrow")
 USERS = [f"user{number}" for number in range(20)]
 DAYS = 20
 
@@ -54,10 +56,14 @@ class Site:
                 for part in ("cur", "new", "tmp"):
                     (self.root / user / "Maildir" / folder / part).mkdir(parents=True, exist_ok=True)
 
-    def is_junk(self, raw: bytes, user: str) -> bool:
+    def deliver(self, raw: bytes, user: str) -> tuple[bool, bytes]:
+        """Return whether it goes to Junk, and the copy that the user gets."""
         if self.is_spamd:
-            return self.running.call(f"/v1/check?user={user}", raw)["verdict"] == "spam"
-        return self.running.score(raw)[1]
+            head, _, marked = spamc(self.running.port, "PROCESS", raw, f"User: {user}").partition(b"\r\n\r\n")
+            if b"Spam: " not in head:
+                raise RuntimeError(f"no verdict: {head[:200]!r}")
+            return b"Spam: True" in head, marked
+        return self.running.score(raw)[1], raw
 
     def report(self, raw: bytes, user: str, is_spam: bool) -> None:
         if self.is_spamd:
@@ -86,36 +92,39 @@ class Site:
 
 
 def measure(name: str, corpus_name: str, way: str, cron: bool = False) -> dict[str, float]:
-    messages, dice = evenly_mixed(corpus.load(corpus_name)), random.Random(1)
+    with FILTERS[name]() as running:
+        return live_through(Site(running, cron), evenly_mixed(corpus.load_modernised(corpus_name)), way)
+
+
+def live_through(site: Site, messages: list[corpus.Message], way: str, seed: int = 1) -> dict[str, float]:
+    dice = random.Random(seed)
     owners = dice.choices(USERS, [1 / rank for rank in range(1, len(USERS) + 1)], k=len(messages))
     first, mistakes = len(messages) // 5, Counter()
-    with FILTERS[name]() as running:
-        site = Site(running, cron)
-        for message, user in zip(messages[:first], owners, strict=False):
-            if way == "reports":
-                running.learn(message.raw, message.is_spam)
-            elif way == "switch":
-                site.keep(message.raw, user, ".Junk" * message.is_spam, read=not message.is_spam)
-        if way == "switch":
+    for message, user in zip(messages[:first], owners, strict=False):
+        if way == "reports" or (way == "narrow" and (message.is_spam or message.kind == "people")):
+            site.running.learn(message.raw, message.is_spam)
+        elif way == "switch":
+            site.keep(message.raw, user, ".Junk" * message.is_spam, read=not message.is_spam)
+    if way == "switch":
+        site.sweep()
+    each_day = -(-(len(messages) - first) // DAYS)
+    for start in range(first, len(messages), each_day):
+        today = list(zip(messages, owners, strict=False))[start : start + each_day]
+        for message, user, junked, copy in [(m, user, *site.deliver(m.raw, user)) for m, user in today]:
+            acts, reads = dice.random(), dice.random()
+            mistakes[message.is_spam] += junked != message.is_spam
+            reports = 0.8 * (USERS.index(user) % 2 == 0) if message.is_spam else 0.1 if way == "narrow" else 0.6
+            if junked != message.is_spam and acts < reports:
+                site.report(copy, user, message.is_spam)
+                site.keep(copy, user, ".Junk" * message.is_spam, read=True, reported=True)
+            elif junked:
+                site.keep(copy, user, ".Junk", read=False)
+            elif reads < (0.05 if message.is_spam else 0.6):
+                site.keep(copy, user, "", read=True)
+            else:
+                site.keep(copy, user, dice.choice(["", ".Trash"]), read=False)
+        if way != "reports":
             site.sweep()
-        each_day = -(-(len(messages) - first) // DAYS)
-        for start in range(first, len(messages), each_day):
-            today = list(zip(messages, owners, strict=True))[start : start + each_day]
-            for message, user, junked in [(m, user, site.is_junk(m.raw, user)) for m, user in today]:
-                acts, reads = dice.random(), dice.random()
-                mistakes[message.is_spam] += junked != message.is_spam
-                reports = 0.8 * (USERS.index(user) % 2 == 0) if message.is_spam else 0.6
-                if junked != message.is_spam and acts < reports:
-                    site.report(message.raw, user, message.is_spam)
-                    site.keep(message.raw, user, ".Junk" * message.is_spam, read=True, reported=True)
-                elif junked:
-                    site.keep(message.raw, user, ".Junk", read=False)
-                elif reads < (0.05 if message.is_spam else 0.6):
-                    site.keep(message.raw, user, "", read=True)
-                else:
-                    site.keep(message.raw, user, dice.choice(["", ".Trash"]), read=False)
-            if way != "reports":
-                site.sweep()
     arrived = Counter(message.is_spam for message in messages[first:])
     return {
         "lost": round(100 * mistakes[False] / arrived[False], 2),
@@ -126,10 +135,12 @@ def measure(name: str, corpus_name: str, way: str, cron: bool = False) -> dict[s
 def compare(name: str, corpora: list[str], ways: list[str], cron: bool = False) -> dict[str, dict[str, float]]:
     means = {}
     for way in ways:
-        rows = [measure(name, corpus_name, way, cron) for corpus_name in corpora]
-        for corpus_name, row in zip(corpora, rows, strict=True):
+        usable = [each for each in corpora if way != "narrow" or corpus.load(each)[0].kind]
+        rows = [measure(name, corpus_name, way, cron) for corpus_name in usable]
+        for corpus_name, row in zip(usable, rows, strict=False):
             print(name, way, Path(corpus_name).name, json.dumps(row), flush=True)
-        means[way] = {key: round(statistics.mean(row[key] for row in rows), 2) for key in ("lost", "missed")}
+        if rows:
+            means[way] = {key: round(statistics.mean(row[key] for row in rows), 2) for key in ("lost", "missed")}
     return means
 
 

@@ -28,8 +28,8 @@ def fold(message: corpus.Message) -> int:
     return zlib.crc32(b"fold " + (domain[1].lower() if domain else b"")) // 2 % FOLDS
 
 
-def measure(name: str, corpus_name: str, way: str) -> dict[str, object]:
-    messages = corpus.load(corpus_name)
+def divided(messages: list[corpus.Message]) -> tuple[list[corpus.Message], ...]:
+    """Return what is always taught, the strangers' good mail, and the later spam."""
     taught = [m for m in messages if m.kind == "people"]
     strangers = [m for m in messages if not m.is_spam and m.kind != "people"]
     later = []
@@ -37,6 +37,11 @@ def measure(name: str, corpus_name: str, way: str) -> dict[str, object]:
         spam = [m for m in messages if m.kind == kind]
         taught += spam[: len(spam) * 2 // 3]
         later += spam[len(spam) * 2 // 3 :]
+    return taught, strangers, later
+
+
+def measure(name: str, corpus_name: str, way: str) -> dict[str, object]:
+    taught, strangers, later = divided(corpus.load_modernised(corpus_name))
     rounds = [([], strangers)]
     if way == "new-sender":
         rounds = [

@@ -22,6 +22,6 @@ class Scratch:
         return self.judge.verdict(self.judge.read(raw), Envelope("scratch", user))
 
     def learn(self, raw: bytes, is_spam: bool, user: str | None = None) -> str:
-        sample = self.judge.read(raw).sample(personal=user is not None)
+        sample = self.judge.read(raw).sample()
         with self.writer.changing():
             return self.writer.learn(sample, int(is_spam), self.judge.names.administrators_teacher(user), "scratch")

@@ -7,16 +7,17 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from spamd.bayes.classifier import FORGED_LOG_ODDS, THRESHOLD, Assessment, is_ready
-from spamd.bayes.traits import FORGED, SHAPE
-from spamd.bayes.weighting import SPAM
+from spamd.bayes import tuning
+from spamd.bayes.classifier import SPAM, Assessment, is_ready
+from spamd.bayes.traits import FORGED
 from spamd.filter.lists.matching import SenderLists
+from spamd.filter.scoring import Scored, score
+from spamd.filter.sender_traits import sender_traits
 from spamd.filter.users.correspondence import Claim, Correspondence
 from spamd.filter.users.names import UserNames
 from spamd.filter.users.personal_layer import personal_log_odds
 from spamd.filter.users.recipients import Recipient, Recipients, shared_verdict, within_time
 from spamd.filter.verdict import UNSURE_SCORE, Envelope, SiteScore, Verdict, VerdictLabel
-from spamd.learning.sender_traits import sender_traits
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.mail.identity import Identity, identify
 from spamd.mail.parsed import Parsed
@@ -26,17 +27,17 @@ from spamd.store.lesson import SHOWN_CHARACTERS, SITE, Sample
 from spamd.telemetry.faults import attempt
 from spamd.tokens import tokenizer as packing
 from spamd.tokens.sketch import sketch
-from spamd.tokens.tokenizer import Tokenizer, Tokens
+from spamd.tokens.tokenizer import Tokenizer
 
 _FIXED_SCORES = {"GTUBE": 1000.0, "DENIED": 100.0, "ALLOWED": -100.0}
 _ALWAYS_SPAM = {"GTUBE", "DENIED", "REPORTED_SPAM"}  # However high the required score is.
-_FORGED_POINTS = round(SPAM_SCORE * FORGED_LOG_ODDS / THRESHOLD, 1)  # They count before there are any lessons.
 _SITE_OWNER = owner_code(SITE)
 
 
 class Message:
     """A message that has been read. What few scans need is worked out only when asked for."""
 
+    scored: Scored  # As the judge last found it. A lesson teaches the tokens that were scored.
     _identity: Identity | None = None
     _sketch = b""
 
@@ -51,8 +52,7 @@ class Message:
         self.raw, self._subject_tag, self._key, self.tokenizer = raw, subject_tag, key, tokenizer
         self.parsed = Parsed(raw, subject_tag)
         self.reading: Reading = read(raw, subject_tag, self.parsed, authserv_ids)
-        values, bounds, traits = tokens = tokenizer.tokenize(self.reading)
-        self.tokens = Tokens(values, bounds, traits | attempt(sender_traits, self.reading, tokens, key, otherwise=0))
+        self.tokens = tokenizer.tokenize(self.reading, attempt(sender_traits, self.reading, key, otherwise=0))
 
     # Not cached_property, whose one lock for all instances would make small messages wait for a large one.
     @property
@@ -65,10 +65,9 @@ class Message:
         self._sketch = self._sketch or sketch(self.reading, self.tokens)
         return self._sketch
 
-    def sample(self, *, personal: bool = True) -> Sample:
-        identity, sketched = self.identity, self.sketch if personal else b""
-        values, bounds, traits = self.tokens
-        heading, tokens = self.reading.heading, packing.pack(Tokens(values, bounds, traits & SHAPE))
+    def sample(self, *, with_sketch: bool = True) -> Sample:
+        identity, sketched = self.identity, self.sketch if with_sketch else b""
+        heading, tokens = self.reading.heading, packing.pack(self.scored.tokens)
         message_id = self.parsed.head.value(b"message-id").decode(errors="replace")
         return Sample(
             self._key,
@@ -80,7 +79,7 @@ class Message:
             self.reading.sender[:SHOWN_CHARACTERS],
             self.reading.subject[:SHOWN_CHARACTERS],
             message_id[:SHOWN_CHARACTERS],
-            traits & ~SHAPE,
+            self.scored.tokens.traits,
         )
 
 
@@ -113,7 +112,13 @@ class Judge:
         key = self.memory.key[:]
         if key != self._keyed[0]:  # A cluster's store can be replaced under a running node.
             self._keyed = key, Tokenizer(key)
-        return Message(raw, self.policy.subject_tag, *self._keyed, self._authserv_ids)
+        message = Message(raw, self.policy.subject_tag, *self._keyed, self._authserv_ids)
+        self.score(message)
+        return message
+
+    def score(self, message: Message) -> None:
+        """`read` does this. Do it again for a message that is judged after the model has changed."""
+        message.scored = score(message.reading, message.tokens, self._keyed[1], self.memory)
 
     def is_ready(self, user: str | None = None) -> bool:
         """A model that rests on one user's word judges no other user's mail."""
@@ -123,9 +128,9 @@ class Judge:
         return is_ready(*self.memory.taught)
 
     def verdict(self, message: Message, envelope: Envelope) -> Verdict:
-        site = self.memory.classifier.assess(*message.tokens)
-        parts, rate = [*site.fields, site.shape, site.sender, site.prior], SPAM_SCORE / site.threshold
-        site_score = SiteScore(_rounded(rate * site.log_odds), parts, rate, site.unfamiliar or "")
+        site = message.scored.site
+        rate = SPAM_SCORE / site.threshold
+        site_score = SiteScore(_rounded(rate * site.log_odds), [*site.fields, site.sender, site.starting_point], rate)
         namesakes = self.memory.index.with_heading(message.reading.heading)
         scan = _Scan(message, site, site_score, namesakes, envelope.is_guest)
         if self.correspondence.is_used:
@@ -143,7 +148,8 @@ class Judge:
             return Verdict("unsure", 0.0, 0.0, "SWITCHED_OFF", "deliver", required, recipient.user)
         site = scan.site_score
         if not self.is_ready(recipient.user):
-            site = SiteScore(_FORGED_POINTS if scan.message.tokens.traits & FORGED else 0.0, site.parts, 0.0)
+            forged = tuning.FORGED_LOG_ODDS if scan.message.tokens.traits & FORGED else 0.0  # It needs no lessons.
+            site = SiteScore(_rounded(SPAM_SCORE * forged / tuning.THRESHOLD), site.parts, 0.0)
         score, log_odds, rule = self._score(scan, site, recipient, listed)
         score = _rounded(score)
         if rule in _ALWAYS_SPAM:
@@ -157,8 +163,7 @@ class Judge:
         rows = self.memory.index.of_owner(owner_code(user))
         if rows is None:
             return 0.0
-        is_vouched = bool(message.reading.origin.vouched)
-        return personal_log_odds(self.memory.index, rows, message.sketch, site, is_vouched=is_vouched)
+        return personal_log_odds(self.memory, rows, message.sketch, message.tokens, site)
 
     def _score(
         self, scan: _Scan, site: SiteScore, recipient: Recipient, listed: str | None

@@ -13,7 +13,7 @@ from spamd.filter.service import Filter
 from spamd.filter.verdict import UNSURE_SCORE
 from spamd.learning.requests import Status
 from spamd.telemetry import last_sweep, metrics, timeline
-from spamd.wording import MAIL_KINDS, lessons_needed, listed, printable
+from spamd.wording import lessons_needed, listed, printable
 
 _SILENT_DAYS = 14
 _UNSWEPT_DAYS = 3
@@ -61,7 +61,6 @@ class Condition(Struct, frozen=True):
     sweep: last_sweep.LastSweep | None = None
     unswept_seconds: float = 0
     is_turning_mail_away: bool = False
-    unfamiliar_kinds: Sequence[str] = ()
     sole_teachers: Sequence[str] = ()
 
 
@@ -82,7 +81,6 @@ def overview(service: Filter, model: Status) -> dict[str, Any]:
         sweep=sweep,
         unswept_seconds=now - sweep.time if sweep else 0,
         is_turning_mail_away=metrics.is_turning_mail_away(),
-        unfamiliar_kinds=model.unfamiliar_kinds,
         sole_teachers=model.sole_teachers,
     )
     return asdict(model) | {
@@ -191,17 +189,13 @@ def _training(condition: Condition) -> Iterator[Advice]:
 
 
 def _gaps(condition: Condition) -> Iterator[Advice]:
-    """The mail that a ready model still judges weakly, or not at all."""
+    """The mail that a ready model still does not judge."""
     is_one_person = condition.sweep and condition.sweep.mailboxes + condition.sweep.failed == 1
     if condition.sole_teachers and not is_one_person:
         names = printable(listed(condition.sole_teachers))
         finding = f"Nearly all that the model knows came from {names}, so it judges no other user's mail."
         remedy = "If others get mail here, sweep their mailboxes, or teach it from a folder."
         yield Advice("todo", finding, remedy, ("spamd sweep", _learn("ham"), _learn("spam")))
-    if condition.unfamiliar_kinds:
-        kinds = "; ".join(MAIL_KINDS[kind] for kind in condition.unfamiliar_kinds)
-        finding = f"The model has few good examples of some kinds of mail, so it may miss spam like them: {kinds}."
-        yield Advice("todo", finding, "Teach it some good mail of each kind.", (_learn("ham"),))
 
 
 def _learn(label: str) -> str:

@@ -19,6 +19,7 @@ from spamd.filter.judge import Judge, Message
 from spamd.filter.lists.matching import StoredLists
 from spamd.filter.lookup.recalled_message import Recalled
 from spamd.filter.lookup.record import Recent
+from spamd.filter.teaching.own_catches import is_doubtful_catch
 from spamd.filter.teaching.sent_mail import SentMail
 from spamd.filter.teaching.traps import Traps
 from spamd.filter.verdict import Envelope, Explanation, Verdict
@@ -159,30 +160,42 @@ class Filter:
         entry = await self.recent.entry(recent_id)
         if entry.sample.key != self.memory.key[:]:
             raise BadInput("The store has been replaced since that message came. Teach it from the mailbox instead.")
-        return await self._report(Recalled.of(entry), label, teacher, "console", entry.id)
+        return await self._report(Recalled.of(entry, self.judge), label, teacher, "console", entry.id)
 
     async def _report(
         self, message: Message, label: Label, teacher: str, source: str, entry_id: int | None = None
     ) -> Receipt:
         envelope = Envelope(source, teacher or None)
-        sample = await _off_loop_if_large(lambda _: message.sample(personal=bool(teacher)), message.raw)
+        sample = await _off_loop_if_large(lambda _: message.sample(), message.raw)
         before = self.judge.verdict(message, envelope)
         [learned] = await self._learn_samples([sample], label, teacher, source)
         if learned.outcome != "duplicate":
             self.recent.note_report(sample.identity, teacher, label, before, entry_id)
+        self.judge.score(message)
         after = self.judge.verdict(message, envelope)
         return Receipt(learned.outcome, before.log_odds, after.log_odds, before.score, after.score, learned.personal)
 
-    async def learn_batch(
-        self, raws: Sequence[bytes], label: Label, teacher: str, source: str, *, observed: bool = False
-    ) -> list[Learned]:
+    async def learn_batch(self, raws: Sequence[bytes], label: Label, teacher: str, source: str) -> list[Learned]:
         """Teach part of a bulk import in one commit. None of it counts as a correction."""
         for number, raw in enumerate(raws, 1):
             require_mail(raw, f"Message {number}")
-        personal = bool(teacher)
         with self._pending(len(raws)):
-            samples = await self._each(lambda raw: self._read_lesson(raw).sample(personal=personal), raws)
-            return await self._learn_samples(samples, label, teacher, source, observed=observed)
+            samples = await self._each(lambda raw: self._read_lesson(raw).sample(), raws)
+            return await self._learn_samples(samples, label, teacher, source)
+
+    async def observe(self, raws: Sequence[bytes], label: Label, user: str) -> list[str]:
+        """Teach how a user has filed some mail. Return the outcome of each, which is "unjudged" if it says nothing."""
+
+        def sample(raw: bytes) -> Sample | None:
+            message = self._read_lesson(raw)
+            status = message.parsed.head.value(b"x-spam-status")
+            return None if label == "spam" and is_doubtful_catch(status, message.scored.site) else message.sample()
+
+        with self._pending(len(raws)):
+            samples = await self._each(sample, raws)
+            wanted = [each for each in samples if each]
+            learned = iter(await self._learn_samples(wanted, label, user, "sweep", observed=True) if wanted else ())
+        return [next(learned).outcome if each else "unjudged" for each in samples]
 
     async def _observe_trapped(self, sample: Sample, teacher: str) -> None:
         await self._learn_samples([sample], "spam", teacher, "trap", observed=True)
@@ -241,8 +254,8 @@ class Filter:
     def _judge_for(self, envelope: Envelope) -> Judge:
         return self._guests_judge if envelope.is_guest else self.judge
 
-    def _read(self, raw: bytes) -> Message:
-        message = self.judge.read(raw)
+    def _read(self, raw: bytes, envelope: Envelope) -> Message:
+        message = self._judge_for(envelope).read(raw)
         if len(raw) > INLINE_BYTES and self.settings.recent_verdicts:
             # The record needs this, which reads every byte. So it is done here, on the thread.
             attempt(lambda: message.identity, otherwise=None)
@@ -252,7 +265,7 @@ class Filter:
         return self.judge.read(unwrapped(raw))
 
     def _judged(self, envelope: Envelope, raw: bytes) -> tuple[Message, Verdict]:
-        message = self._read(raw)
+        message = self._read(raw, envelope)
         verdict = self._judge_for(envelope).verdict(message, envelope)
         if envelope.client_address in self._allowed_clients:
             stamp = delivery.client_stamp(envelope.client_address, message, self.memory.key[:])
@@ -262,7 +275,7 @@ class Filter:
     def _judged_at_delivery(self, envelope: Envelope, raw: bytes) -> tuple[Message, Verdict] | None:
         if (status := delivery.hooks_status(raw, self.settings.policy)) is None:
             return None
-        message = self._read(raw)
+        message = self._read(raw, envelope)
         envelope = delivery.as_at_hook(envelope, status, message, self.memory.key[:])
         verdict = self._judge_for(envelope).verdict(message, envelope)
         # A guest is scored on less than the hook was, so where both only scored the message, the hook's score stands.

@@ -29,9 +29,8 @@ class SiteScore(Struct, frozen=True, gc=False):
     """What the shared model made of a message, before any user's own lessons and any rule."""
 
     score: float
-    parts: list[float]  # Log-odds of each of the tokenizer's fields, then of the shape, the sender and the prior.
+    parts: list[float]  # Log-odds of each of the tokenizer's fields, then of the sender and the starting point.
     points_per_log_odds: float  # 0 until the model is ready.
-    unfamiliar: str = ""  # Its kind, if the model is wary for want of good mail of that kind.
 
 
 class Verdict(Struct, frozen=True, gc=False):

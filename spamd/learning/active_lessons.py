@@ -3,8 +3,8 @@
 from bisect import bisect_left, insort
 from collections import Counter
 
-from spamd.bayes.classifier import LESSONS_TO_BE_READY
-from spamd.bayes.weighting import SPAM, UNIT
+from spamd.bayes.classifier import SPAM, UNIT
+from spamd.bayes.tuning import LESSONS_TO_BE_READY
 from spamd.learning.held_lesson import Held, is_trapped
 from spamd.learning.rounds import Rounds
 from spamd.store.lesson import SITE, Lesson, unpack_numbers
@@ -42,7 +42,7 @@ class ActiveLessons:
         self.reports: tuple[dict[str, list[int]], dict[str, list[int]]] = ({}, {})  # By user, the site included.
         self.teaching: tuple[list[int], list[int]] = ([], [])
         self.personal: tuple[dict[str, list[int]], dict[str, list[int]]] = ({}, {})
-        self.unseconded: list[int] = []  # Spam that the site takes for ham, on one user's word.
+        self.disputed: tuple[list[int], list[int]] = ([], [])  # Rescues, and spam that waits for a second user.
         self.rounds = Rounds()
         self.changed: dict[int, Held] = {}  # Whose activity or weight may differ; the model empties this.
         self._newest = 0
@@ -178,8 +178,8 @@ class ActiveLessons:
             update(self.observations[lesson.label], lesson.id)
         else:
             _file(self.reports[lesson.label], lesson, active)
-        if lesson.disputed and not lesson.weight and lesson.label == SPAM and lesson.sketch:
-            update(self.unseconded, lesson.id)
+        if lesson.disputed and lesson.sketch and not (lesson.label == SPAM and lesson.weight):
+            update(self.disputed[lesson.label], lesson.id)
         # Each lesson is personal first and last, and teaches in between if its round has room.
         if active:
             self._set_personal(lesson, True)

@@ -2,7 +2,7 @@
 
 import random
 
-from spamd.bayes.weighting import UNIT
+from spamd.bayes.classifier import UNIT
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.store.lesson import SITE, Lesson, unpack_numbers
 

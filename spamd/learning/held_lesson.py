@@ -6,6 +6,8 @@ from typing import cast
 
 import msgspec
 
+from spamd.bayes.classifier import HAM
+from spamd.learning.known_names import NameSlots, name_slots
 from spamd.store.lesson import Kind, Lesson
 from spamd.store.tables import checksum
 
@@ -32,6 +34,7 @@ class Held(msgspec.Struct, frozen=True, gc=False):
     round: int
     cost: int
     bounded: int
+    sender_name: NameSlots  # Of good mail only.
     checksum: int  # Of the whole row, which can thus be removed even when it is damaged.
 
 
@@ -62,6 +65,7 @@ def hold(lesson: Lesson) -> Held:
         _shared(lesson.round),
         _shared(lesson.cost),
         lesson.bounded,
+        name_slots(lesson.sender) if lesson.label == HAM else (),
         checksum(lesson),
     )
 

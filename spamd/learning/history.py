@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
-from spamd.bayes.weighting import UNIT
+from spamd.bayes.classifier import UNIT
 from spamd.errors import BadInput
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.learning.held_lesson import Held

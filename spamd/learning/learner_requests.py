@@ -221,7 +221,6 @@ class Learner:
             lessons=dict(zip(LABELS, self.writer.lessons.sizes, strict=True)),
             needs=needs,
             sole_teachers=sorted(filter(None, {self.writer.lessons.sole_teacher(label) for label in (0, 1)})),
-            unfamiliar_kinds=[*self._memory.classifier.unfamiliar_kinds()],
             digest=self.writer.model.digest(),
             users=len(self.writer.lessons.reporters()),
             last_feedback=last_taught(self.writer.lessons) or None,

@@ -6,8 +6,8 @@ from collections.abc import Callable
 import msgspec
 import numpy as np
 
-from spamd.bayes.classifier import Classifier
-from spamd.bayes.weighting import HAM, SPAM
+from spamd.bayes.classifier import HAM, SPAM, Classifier
+from spamd.learning import prior
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.learning.held_lesson import Held
 from spamd.learning.shared_memory import Memory, owner_code
@@ -18,8 +18,7 @@ from spamd.tokens.tokenizer import Tokens, unpack
 
 
 def tokens_of(lesson: Lesson | Held, packed: bytes) -> Tokens:
-    values, bounds, traits = unpack(packed)
-    return Tokens(values, bounds, traits | lesson.sender_traits)
+    return unpack(packed, lesson.sender_traits)
 
 
 class Model:
@@ -43,9 +42,11 @@ class Model:
         self._digest = ""
         lessons.changed.clear()
 
-        aside = Classifier(counts, totals)
+        aside = Classifier(counts, totals, memory.prior)
         for lesson in lessons.by_id.values():
             self._reweigh(lesson, aside)
+        prior.fill(memory.prior, key)
+        memory.names.replace_all(lessons.by_id[i].sender_name for i in self._weights)
         memory.key[:] = key
         memory.counts[:], memory.totals[:] = counts, totals
         # Reports must hold while a learner is replaced, so their rows stay where they are.
@@ -59,7 +60,7 @@ class Model:
         """Apply the changes to the lessons. The tokens of removed lessons must still be readable."""
         lessons, memory = self.lessons, self.memory
         for lesson in lessons.changed.values():
-            self._reweigh(lesson, memory.classifier)
+            memory.names.add(lesson.sender_name, self._reweigh(lesson, memory.classifier))
             if lesson.id in self._rows:
                 if not lessons.is_active(lesson.id):
                     memory.index.drop(row := self._rows.pop(lesson.id))
@@ -102,14 +103,17 @@ class Model:
             self._rows[lesson.id] = self._free_rows.pop() if self._free_rows else len(self._rows)
         self.memory.index.put(self._rows[lesson.id], lesson, owner_code(lesson.teacher))
 
-    def _reweigh(self, lesson: Held, classifier: Classifier) -> None:
-        weight = self.lessons.weight(lesson.id)
-        if change := weight - self._weights.get(lesson.id, 0):
-            tokens = tokens_of(lesson, self._tokens(lesson))
-            classifier.add(tokens.values, lesson.label, change, tokens.traits)
-            if weight in (0, change):  # Traits count once for each lesson that has any weight.
-                classifier.add_traits(tokens.traits, lesson.label, 1 if weight else -1)
-            if weight:
-                self._weights[lesson.id] = weight
-            else:
-                del self._weights[lesson.id]
+    def _reweigh(self, lesson: Held, classifier: Classifier) -> int:
+        """Return 1 if the lesson has begun to have weight, -1 if it has ceased to, and otherwise 0."""
+        old, new = self._weights.get(lesson.id, 0), self.lessons.weight(lesson.id)
+        if new == old:
+            return 0
+        tokens = tokens_of(lesson, self._tokens(lesson))
+        classifier.add(tokens.values, lesson.label, new - old, tokens.traits)
+        if joined := bool(new) - bool(old):
+            classifier.add_traits(tokens.traits, lesson.label, joined)
+        if new:
+            self._weights[lesson.id] = new
+        else:
+            del self._weights[lesson.id]
+        return joined

@@ -29,7 +29,6 @@ class Status(Struct, frozen=True):
     lessons: dict[str, int]  # By label.
     needs: dict[str, int]  # Lessons of each label still needed to be ready.
     sole_teachers: list[str]  # If there are any, mail for every other user is not judged yet.
-    unfamiliar_kinds: list[str]  # Kinds of mail of which it has next to no good examples.
     digest: str
     users: int  # With a personal layer.
     last_feedback: float | None

@@ -5,11 +5,11 @@ So however much one user teaches, the site moves no further until other people h
 
 from bisect import bisect_left, insort
 
-from spamd.bayes.weighting import UNIT
+from spamd.bayes import tuning
+from spamd.bayes.classifier import UNIT
 from spamd.learning.held_lesson import Held
 
-HALF_A_ROUND = 3 * UNIT
-LEAST_COST = UNIT // 10  # A lesson that the model agrees with still counts in its traits and threshold.
+HALF_A_ROUND = tuning.HALF_A_ROUND * UNIT
 _LONGEST_MICROSECONDS = 86_400_000_000  # So that a site where few people teach goes on learning.
 
 

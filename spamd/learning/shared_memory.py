@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from spamd.bayes.classifier import TOTALS_SHAPE, Classifier
+from spamd.learning import known_names
 from spamd.learning.held_lesson import Held
 from spamd.learning.listing_index import ListingIndex
 from spamd.store.sqlite import KEY_BYTES
@@ -113,7 +114,9 @@ class Memory:
     def __init__(self, slot_bits: int = SLOT_BITS) -> None:
         self.counts: NDArray[np.uint32] = shared_array((1 << slot_bits, 2), np.uint32)
         self.totals: NDArray[np.int64] = shared_array(TOTALS_SHAPE, np.int64)
-        self.classifier = Classifier(self.counts, self.totals)
+        self.prior: NDArray[np.uint8] = shared_array(1 << slot_bits, np.uint8)
+        self.classifier = Classifier(self.counts, self.totals, self.prior)
+        self.names = known_names.KnownNames(shared_array(known_names.SLOTS, np.uint16))
         self.taught = shared_array(2, np.int64).data  # Lessons that teach the site, by label.
         self.sole_teachers = shared_array(2, np.int64).data  # Whose word alone that is, by label, or 0.
         self.index = LessonIndex()

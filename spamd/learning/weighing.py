@@ -1,88 +1,91 @@
 """Decide what a new lesson adds to the site's model, and the top-ups that it gives to older ones."""
 
+import math
 import zlib
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
 
 import numpy as np
 from msgspec.structs import replace
 
-from spamd.bayes import weighting
-from spamd.bayes.classifier import is_ready, still_needed
-from spamd.bayes.traits import OWN_LINKS
-from spamd.bayes.weighting import HAM, LEAST_WEIGHT, SPAM, UNIT
+from spamd.bayes import tuning
+from spamd.bayes.classifier import HAM, SPAM, UNIT, Classifier, Supposition, is_ready, still_needed
+from spamd.bayes.traits import BULK, OWN_LINKS
 from spamd.learning.held_lesson import Held, is_trapped
 from spamd.learning.model import Model, tokens_of
-from spamd.learning.rounds import HALF_A_ROUND, LEAST_COST
-from spamd.store.lesson import Kind, Lesson, pack_numbers
-from spamd.tokens.sketch import SKETCH, nearness, similarity
-from spamd.tokens.tokenizer import Tokens
+from spamd.store.lesson import Lesson, Record, pack_numbers
+from spamd.tokens.sketch import SKETCH, nearness
+from spamd.tokens.tokenizer import Tokens, only, pack
 
-# The more a lesson moves the model, the more of the older ones are checked.
-_LEAST_REHEARSALS, _REHEARSALS_PER_UNIT = 2, 8
-_LEAST_TOP_UP = UNIT // 50
-
-_SAME_CAMPAIGN = 0.55
-_NEWEST_UNSECONDED = 2000
-_CLEARLY_CAUGHT = 1.5  # Past the threshold, so that the campaign's other copies are too.
-
-
-def _standing(kind: Kind, bounded: int) -> weighting.Standing:
-    return "observed" if kind == "observation" else "reported" if bounded else "taught"
+_NEWEST_DISPUTED = 2000  # Bounds the time that comparing adds to a lesson.
 
 
 class Weighing:
     def __init__(self, model: Model, tokens: Callable[[Held], bytes]) -> None:
         self._lessons, self._classifier, self._tokens = model.lessons, model.memory.classifier, tokens
 
-    def weigh(self, lesson: Lesson, packed: bytes) -> Lesson:
-        """Return the lesson with its weight and its place in a round."""
-        if not (replaced := self._lessons.replaced_by(lesson)):
-            return self._weighed(lesson, tokens_of(lesson, packed))
-        with ExitStack() as without:  # A message's old label must not make the model doubt its new one.
-            for old in replaced:
-                if held := self._lessons.weight(old.id):
-                    without.enter_context(self._supposing(tokens_of(old, self._tokens(old)), old.label, -held))
-            return self._weighed(lesson, tokens_of(lesson, packed))
+    def weigh(self, lesson: Lesson, packed: bytes) -> Record:
+        """Return the lesson with its weight, its place in a round and what it takes back; and the tokens it teaches."""
+        lessons, tokens = self._lessons, tokens_of(lesson, packed)
+        # A message's old label must not make the model doubt its new one.
+        replaced = lessons.replaced_by(lesson)
+        model = self._without(replaced)
+        evidence = model.evidence(*tokens)
+        taken_back = []
+        if is_rescue := _is_rescue(lesson, evidence, replaced):
+            taken_back = [x for x in self._similar(lesson, lessons.observations[SPAM]) if x not in replaced]
+            evidence = self._without(replaced + taken_back).evidence(*tokens)
 
-    def rehearse(self, cause: Lesson) -> bytes:
-        """Top up older lessons that the model, having learned `cause`, no longer gets right."""
-        lessons = self._lessons
+        bounded = self._is_bounded(lesson)
+        lesson = replace(lesson, bounded=int(bounded))
+        # A model that doubted labels before it knew both classes could talk itself out of learning one.
+        trust = _trust(lesson, evidence) if is_ready(*map(len, lessons.teaching)) else 1.0
+        trust += (1 - trust) * (tuning.DOUBTED_SPAM_TRUST if lesson.label == SPAM else tuning.DOUBTED_HAM_TRUST)
+        need = _need(lesson, evidence)
+        weight = int(UNIT * max(tuning.LEAST_WEIGHT, _most(lesson) * need * trust))
+        if bounded and lesson.label == SPAM:
+            weight, taught = self._seconded(lesson, tokens, weight, model)
+            packed = packed if taught is tokens else pack(taught)
+        is_compared = lesson.kind == "report" or is_rescue or (lesson.kind == "observation" and lesson.label == SPAM)
+        return replace(
+            lesson,
+            sketch=lesson.sketch if is_compared else b"",
+            weight=weight,
+            disputed=int(is_rescue or not weight),
+            evicts=pack_numbers(x.id for x in taken_back),
+            tokens_crc=zlib.crc32(packed),
+            round=lessons.rounds.next_round(lesson.label, lesson.time),
+            # By its need, so that a doubted lesson takes as much room as one that is believed.
+            cost=max(int(UNIT * max(tuning.LEAST_COST, need)), weight),
+        ), packed
+
+    def top_ups(self, cause: Lesson) -> bytes:
+        """Add weight to older lessons that the model, having learned `cause`, no longer gets right by their margin."""
+        lessons, least = self._lessons, UNIT * tuning.LEAST_WEIGHT
         top_ups: dict[int, int] = {}
         if not all(lessons.teaching):
             return b""
-        for turn in range(1, 1 + _LEAST_REHEARSALS + _REHEARSALS_PER_UNIT * min(cause.weight, UNIT) // UNIT):
-            pool = lessons.teaching[label := (cause.label + turn) % 2]
+        for turn in range(1, 1 + round(tuning.TOP_UPS)):
+            pool = lessons.teaching[(cause.label + turn) % 2]
             lesson = lessons.by_id[pool[zlib.crc32(cause.identity * turn) % len(pool)]]
-            rule = weighting.AGAIN[_standing(lesson.kind, lesson.bounded)][label]
-            headroom = rule.most - lessons.weight(lesson.id)
-            if lesson.id == cause.id or lesson.id in top_ups or headroom < _LEAST_TOP_UP:
+            room = UNIT * _most(lesson) - lessons.weight(lesson.id)
+            if lesson.id == cause.id or lesson.id in top_ups or room < least:
                 continue
-            agreement = self._agreement(tokens_of(lesson, self._tokens(lesson)), label)
-            if (weight := min(int(UNIT * rule.need(agreement) * rule.trust(agreement)), headroom)) >= _LEAST_TOP_UP:
-                top_ups[lesson.id] = weight
+            evidence = self._classifier.evidence(*tokens_of(lesson, self._tokens(lesson)))
+            if (weight := min(UNIT * _need(lesson, evidence) * _trust(lesson, evidence), room)) >= least:
+                top_ups[lesson.id] = int(weight)
         return pack_numbers(number for pair in top_ups.items() for number in pair)
 
-    def _weighed(self, lesson: Lesson, tokens: Tokens) -> Lesson:
-        lessons, label = self._lessons, lesson.label
-        bounded = self._is_bounded(lesson)
-        rule = weighting.FIRST[_standing(lesson.kind, bounded)][label]
-        need = rule.need(agreement := self._agreement(tokens, label))
-        # A model that doubted labels before it knew both classes could talk itself out of learning one.
-        trust = rule.trust(agreement) if is_ready(*map(len, lessons.teaching)) else 1.0
-        weight = max(LEAST_WEIGHT, int(rule.most * need * trust))
-        if bounded and label == SPAM:
-            weight = self._seconded(lesson, tokens, weight)
-        return replace(
-            lesson,
-            sketch=lesson.sketch if lesson.kind == "report" or not (weight or is_trapped(lesson)) else b"",
-            weight=weight,
-            disputed=int(not weight),
-            round=lessons.rounds.next_round(label, lesson.time),
-            # By its need, so that a doubted lesson takes as much room as one that is believed.
-            cost=max(LEAST_COST, int(UNIT * need), weight),
-            bounded=int(bounded),
-        )
+    def was_rescued(self, lesson: Lesson) -> bool:
+        """Whether someone has rescued mail like this."""
+        return bool(self._similar(lesson, self._lessons.disputed[HAM][-_NEWEST_DISPUTED:]))
+
+    def _without(self, lessons: list[Held]) -> Classifier:
+        changes = [
+            Supposition(tokens_of(x, self._tokens(x)).values, x.label, -weight)
+            for x in lessons
+            if (weight := self._lessons.weight(x.id))
+        ]
+        return self._classifier.supposing(changes) if changes else self._classifier
 
     def _is_bounded(self, lesson: Lesson) -> bool:
         """The bound protects other people's mail, so it begins when the site can judge that."""
@@ -93,43 +96,60 @@ class Weighing:
             return False
         return not any(lessons.stands_alone(lesson.teacher, label) for label in (HAM, SPAM))
 
-    def _seconded(self, lesson: Lesson, tokens: Tokens, weight: int) -> int:
+    def _seconded(self, lesson: Lesson, tokens: Tokens, weight: int, model: Classifier) -> tuple[int, Tokens]:
         """It takes two users to make spam of what others may want.
 
         That is mail that the site takes for ham, or that links to its sender's own domain as a newsletter does.
         """
-        site, is_open = self._classifier.assess(*tokens), tokens.traits & OWN_LINKS
-        if site.log_odds >= site.threshold + (_CLEARLY_CAUGHT if is_open else 0):
-            return weight
-        alike = self._unseconded_like(lesson)
+        site, may_be_newsletter = model.assess(*tokens), tokens.traits & OWN_LINKS
+        if site.is_sure_spam if may_be_newsletter else site.is_spam:
+            return weight, tokens
+        alike = self._similar(lesson, self._lessons.disputed[SPAM][-_NEWEST_DISPUTED:])
         if not (others := [x for x in alike if x.teacher != lesson.teacher and not is_trapped(lesson)]):
-            return 0 if alike or is_open or site.log_odds < 0 else weight
-        if lesson.kind == "report" and any(x.kind == "report" for x in others):
-            for weight in range(UNIT, HALF_A_ROUND + 1, UNIT):
-                with self._supposing(tokens, SPAM, weight):
-                    site = self._classifier.assess(*tokens)
-                if site.log_odds >= site.threshold + _CLEARLY_CAUGHT:
-                    break
-        return weight
+            return 0 if alike or may_be_newsletter or site.log_odds < 0 else weight, tokens
+        if lesson.kind != "report" or not any(x.kind == "report" for x in others):
+            return weight, tokens
+        # Unless it is a newsletter, it may be a scam inside a template, so what good mail has is left out.
+        taught = tokens if tokens.traits & BULK else only(tokens, ~model.seen_in_ham(tokens.values))
+        for weight in range(UNIT, UNIT * tuning.HALF_A_ROUND + 1, UNIT):
+            if model.supposing([Supposition(taught.values, SPAM, weight)]).assess(*tokens).is_sure_spam:
+                break
+        return weight, taught
 
-    def _unseconded_like(self, lesson: Lesson) -> list[Held]:
-        waiting = [self._lessons.by_id[i] for i in self._lessons.unseconded[-_NEWEST_UNSECONDED:]]
-        if not (waiting and lesson.sketch):
+    def _similar(self, lesson: Lesson, ids: list[int]) -> list[Held]:
+        others = [x for x in map(self._lessons.by_id.__getitem__, ids) if x.sketch]
+        if not (others and lesson.sketch):
             return []
-        theirs = np.frombuffer(b"".join([x.sketch for x in waiting]), SKETCH)
-        [own] = np.frombuffer(lesson.sketch, SKETCH)
-        same_sender = (theirs["sender"] == own["sender"]) & bool(own["sender"])
-        near = nearness(similarity(theirs["sample"], own["sample"]), same_sender)
-        return [waiting[i] for i in (near > _SAME_CAMPAIGN).nonzero()[0].tolist()]
+        sketches = np.frombuffer(b"".join([x.sketch for x in others]), SKETCH)
+        near = nearness(sketches, np.frombuffer(lesson.sketch, SKETCH)[0])
+        return [others[i] for i in (near > tuning.SIMILAR).nonzero()[0].tolist()]
 
-    def _agreement(self, tokens: Tokens, label: int) -> float:
-        evidence = self._classifier.evidence(*tokens)
-        return evidence if label == SPAM else -evidence
 
-    @contextmanager
-    def _supposing(self, tokens: Tokens, label: int, weight: int) -> Iterator[None]:
-        self._classifier.add(tokens.values, label, weight, tokens.traits)
-        try:
-            yield
-        finally:
-            self._classifier.add(tokens.values, label, -weight, tokens.traits)
+def _is_rescue(lesson: Lesson, evidence: float, replaced: list[Held]) -> bool:
+    """A person says that this is good mail, and the site's lessons say that it is spam."""
+    if lesson.label != HAM or lesson.kind == "observation":
+        return False
+    return evidence + tuning.STARTING_POINT >= tuning.THRESHOLD or any(x.label == SPAM for x in replaced)
+
+
+def _most(lesson: Lesson | Held) -> float:
+    return tuning.USERS_HAM_WEIGHT if lesson.label == HAM and (lesson.bounded or lesson.kind == "observation") else 1.0
+
+
+def _need(lesson: Lesson | Held, evidence: float) -> float:
+    """From 1 to 0, as the model comes to be rightly sure."""
+    if lesson.label == SPAM:
+        return _logistic(tuning.MARGIN - evidence)
+    return _logistic((tuning.KEPT_MARGIN if lesson.kind == "observation" else tuning.MARGIN) + evidence)
+
+
+def _trust(lesson: Lesson | Held, evidence: float) -> float:
+    """From 1 to 0, as the model comes to contradict the label, which is then more often wrong than the model is."""
+    if lesson.label == SPAM:
+        return _logistic(tuning.DOUBT + evidence)
+    # People keep some spam, so mail that was only kept is doubted if it leans to spam at all.
+    return _logistic(-evidence if lesson.kind == "observation" else tuning.DOUBT - evidence)
+
+
+def _logistic(log_odds: float) -> float:
+    return 0.5 + 0.5 * math.tanh(log_odds / 2)

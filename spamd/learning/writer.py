@@ -2,7 +2,6 @@
 
 import random
 import time
-import zlib
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -10,6 +9,7 @@ from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
+from spamd.bayes.classifier import SPAM
 from spamd.errors import StoreDamaged
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.learning.eviction import to_evict
@@ -121,7 +121,7 @@ class Writer:
             disputed=0,
             top_ups=b"",
             evicts=b"",
-            tokens_crc=zlib.crc32(sample.tokens),
+            tokens_crc=0,
             time=time.time_ns() // 1000,
             kind=kind_of(teacher, observed=observed),
             sender=sample.sender,
@@ -129,14 +129,16 @@ class Writer:
             message_id=sample.message_id,
             sender_traits=sample.sender_traits,
         )
-        lesson = self._weighing.weigh(lesson, sample.tokens)
+        if observed and label == SPAM and self._weighing.was_rescued(lesson):
+            return "duplicate"
+        lesson, tokens = self._weighing.weigh(lesson, sample.tokens)
         if not (earlier and earlier.label == label) and (evicted := to_evict(self.lessons, lesson, self.cap)):
-            lesson = replace(lesson, evicts=pack_numbers(evicted))
+            lesson = replace(lesson, evicts=lesson.evicts + pack_numbers(evicted))
             self.evictions += len(evicted)
-        self.apply([(lesson, sample.tokens)], [])
-        if self.lessons.weight(lesson.id) and (top_ups := self._weighing.rehearse(lesson)):
+        self.apply([(lesson, tokens)], [])
+        if self.lessons.weight(lesson.id) and (top_ups := self._weighing.top_ups(lesson)):
             lesson = replace(lesson, top_ups=top_ups)
-            self._change.added[lesson.id] = lesson, sample.tokens
+            self._change.added[lesson.id] = lesson, tokens
             self.lessons.add_top_ups(hold(lesson))
             self.model.settle()
         if len(self.lessons.by_id) > self.cap * _ROWS_PER_CAP:

@@ -39,18 +39,18 @@ class Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
     label: int
     fingerprint: int
     heading: int
-    sketch: bytes  # Empty for the site's lessons, and for most observations.
+    sketch: bytes  # Empty for kept mail, and for the site's lessons apart from rescues.
     weight: int  # Its own, before any top-up.
     disputed: int  # 1 if the site gave the other label. Spam then has no weight until a second user agrees.
-    top_ups: bytes  # Numbers, in pairs: a rehearsed lesson's id and the weight added to it.
-    evicts: bytes  # Numbers: the ids of lessons that made room for this one.
+    top_ups: bytes  # Numbers, in pairs: an older lesson's id and the weight added to it.
+    evicts: bytes  # Numbers: the ids of lessons that made room for this one, or that this rescue took back.
     tokens_crc: int
     time: int  # When it was taught, in microseconds, by the clock of the node that took it.
     kind: Kind
     sender: str = ""
     subject: str = ""
     message_id: str = ""
-    sender_traits: int = 0  # The traits that its tokens do not hold.
+    sender_traits: int = 0  # See bayes/traits.py.
     round: int = 0  # See learning/rounds.py. With none, it always teaches the site.
     cost: int = 0  # How much of its round it fills.
     bounded: int = 0  # 1 if it counts against its user's half of the round.

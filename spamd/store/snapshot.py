@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from spamd.bayes.classifier import TOTALS_SHAPE
 from spamd.private_files import refuse_links, replacing
 
-_MAGIC = b"spamd counts 2\n\0"  # Change this whenever lessons add up to other counts; they are then rebuilt.
+_MAGIC = b"spamd counts 3\n\0"  # Change this whenever lessons add up to other counts; they are then rebuilt.
 _HEADER = struct.Struct("<16s16sqq")  # Magic, hash key, cells, lessons.
 _TOTALS = TOTALS_SHAPE[0] * TOTALS_SHAPE[1]
 _STRIDE = 1 << 20

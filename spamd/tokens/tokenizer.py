@@ -6,7 +6,7 @@ Stores keep these hashes for ever: a change to anything here is a change of the 
 import hashlib
 import struct
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -15,8 +15,6 @@ from numpy.typing import NDArray
 
 from spamd.mail.reading import Reading
 from spamd.mail.text.folding import cut
-from spamd.telemetry.faults import attempt
-from spamd.tokens.traits import traits_of
 
 # The first four hold words and pairs of words. The last two hold byte n-grams, which need no word segmenter.
 FIELDS = ("headers", "links", "structure", "text", "spelling", "title")
@@ -37,7 +35,7 @@ _FIELD_STARTS = np.arange(len(FIELDS) + 1, dtype=np.uint32) << HASH_BITS
 _SHIFT = np.array(64 - HASH_BITS, np.uint64)
 _HALF = np.array(1 << 63, np.uint64)
 
-_HEAD = struct.Struct(f"<{len(FIELDS) + 1}HB")
+_HEAD = struct.Struct(f"<{len(FIELDS) + 1}Hx")  # Older lessons have traits in the last byte, which are not read.
 
 
 class Tokens(NamedTuple):
@@ -56,6 +54,13 @@ class Occurrences(NamedTuple):
     values: NDArray[np.uint32]  # The field's number is above the hash.
     starts: NDArray[np.intp]
     ends: NDArray[np.intp]
+
+
+class TextWords(NamedTuple):
+    """A text's words in their order."""
+
+    hashes: NDArray[np.uint32]  # Each word, then the pair that it starts.
+    starts: NDArray[np.intp]
 
 
 class _Hashed(Struct, gc=False):
@@ -80,12 +85,21 @@ class Tokenizer:
         tags = (secrets[5 : 5 + len(FIELDS)] >> _SHIFT).astype(np.uint32) | _FIELD_STARTS[:-1]
         # In the order of `_hash`: words, pairs, n-grams, and one more value that sorts after all the fields.
         self._tags = np.concatenate([tags[:4], tags, _FIELD_STARTS[-1:]])
+        self._text_tag = np.array(tags[FIELDS.index("text")])
 
-    def tokenize(self, reading: Reading) -> Tokens:
+    def tokenize(self, reading: Reading, traits: int = 0) -> Tokens:
         values = self._hash(reading).values
         values.sort()
         values = values.take(_run_ends(values))
-        return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist(), attempt(traits_of, reading, otherwise=0))
+        return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist(), traits)
+
+    def words(self, text: bytes) -> TextWords:
+        """Hash all of a text, where `tokenize` takes only its start."""
+        _, _, _, starts, words, pairs = self._split(b"\0%b\0\0\0\0\0\0\0\0" % text, len(text) + 2)
+        hashes = np.empty(len(words) + len(pairs), np.uint64)
+        hashes[::2], hashes[1::2] = words, pairs
+        hashes >>= _SHIFT
+        return TextWords(hashes.astype(np.uint32) ^ self._text_tag, starts - 1)
 
     def locate(self, reading: Reading) -> Occurrences:
         source, values, edges, words, sections, spelling, title = astuple(self._hash(reading))
@@ -115,19 +129,7 @@ class Tokenizer:
         structure_start = links_start + len(reading.links) + 1
         text_start = structure_start + len(reading.attachments) + len(reading.markup) + 2
         title_start = text_start + len(body) + 1
-        windows = np.ndarray(len(source) - 7, "<u8", source, 0, (1,)).copy()
-
-        # Moved along by one, so that the end of a run of classes is the start of the next run of bytes.
-        classes = np.ndarray(title_start + 1, np.uint8, b"\0" + source.translate(_BYTE_CLASSES))
-        edges = _run_ends(classes)
-        chosen = classes[1:].take(edges).astype(np.bool_).nonzero()[0]
-        starts = edges.take(chosen)
-        words = windows.take(starts)
-        words &= _WORD_MASKS.take(edges[1:].take(chosen) - starts, mode="clip")
-        words *= self._word
-        pairs = words[:-1] >> _SHIFT
-        pairs *= self._pair
-        pairs += words[1:]
+        windows, edges, chosen, starts, words, pairs = self._split(source, title_start)
 
         # Half of all n-grams, always the same half, tell as much as all of them.
         grams = windows[text_start : text_start + max(0, min(len(body), SPELLING_BYTES) - GRAM_BYTES + 1)]
@@ -150,6 +152,23 @@ class Tokenizer:
         sections = (1, links_start, structure_start, text_start, title_start, len(source) - 7)
         return _Hashed(source, values, edges, chosen, sections, sampled, title)
 
+    def _split(self, source: bytes, end: int) -> tuple[NDArray[Any], ...]:
+        """Find and hash the words of `source[:end]`, which begins and ends with a NUL. Seven more bytes follow it."""
+        windows = np.ndarray(len(source) - 7, "<u8", source, 0, (1,)).copy()
+
+        # Moved along by one, so that the end of a run of classes is the start of the next run of bytes.
+        classes = np.ndarray(end + 1, np.uint8, b"\0" + source.translate(_BYTE_CLASSES))
+        edges = _run_ends(classes)
+        chosen = classes[1:].take(edges).astype(np.bool_).nonzero()[0]
+        starts = edges.take(chosen)
+        words = windows.take(starts)
+        words &= _WORD_MASKS.take(edges[1:].take(chosen) - starts, mode="clip")
+        words *= self._word
+        pairs = words[:-1] >> _SHIFT
+        pairs *= self._pair
+        pairs += words[1:]
+        return windows, edges, chosen, starts, words, pairs
+
 
 def _run_ends(items: NDArray[np.unsignedinteger]) -> NDArray[np.intp]:
     """Where an item differs from the next."""
@@ -157,14 +176,19 @@ def _run_ends(items: NDArray[np.unsignedinteger]) -> NDArray[np.intp]:
     return ends
 
 
+def only(tokens: Tokens, wanted: NDArray[np.bool_]) -> Tokens:
+    places = wanted.nonzero()[0]
+    return Tokens(tokens.values.take(places), places.searchsorted(tokens.bounds).tolist(), tokens.traits)
+
+
 def pack(tokens: Tokens) -> bytes:
     whole, hashes = tokens.values.astype("<u4", copy=False).tobytes(), bytearray(3 * len(tokens.values) + 1)
     for place in range(3):
         hashes[place:-1:3] = whole[place::4]
-    return _HEAD.pack(*tokens.bounds, tokens.traits) + hashes
+    return _HEAD.pack(*tokens.bounds) + hashes
 
 
-def unpack(packed: bytes) -> Tokens:
+def unpack(packed: bytes, traits: int = 0) -> Tokens:
     """A view, with no copy: above each hash lies a byte of the next one, or the closing NUL."""
-    *bounds, traits = _HEAD.unpack_from(packed)
+    bounds = list(_HEAD.unpack_from(packed))
     return Tokens(np.ndarray(bounds[-1], "<u4", packed, _HEAD.size, (3,)), bounds, traits)

@@ -7,9 +7,8 @@ from scipy import sparse
 from sklearn.naive_bayes import MultinomialNB
 
 from spamd.bayes import Multinomial
-from spamd.bayes.classifier import log_ratios
+from spamd.bayes.classifier import HAM, SPAM, log_ratios
 from spamd.bayes.table import CountTable
-from spamd.bayes.weighting import HAM, SPAM
 from spamd.learning.shared_memory import Memory
 from spamd.mail.reading import read
 from spamd.tokens.tokenizer import Tokenizer

@@ -22,7 +22,7 @@ RAW = spam(1).replace(b"\n\n", b"\nReply-To: a@b.example\n\n", 1) + GTUBE.encode
         "spamd.mail.sender.registered_domain",
         "spamd.mail.parsed.decode_header",
         "spamd.mail.reading.evidence_headers",
-        "spamd.tokens.traits.parse_mailboxes",
+        "spamd.filter.judge.sender_traits",
         "spamd.mail.mime.Tree._leaves",
         "spamd.mail.body.page.Page.add_text",
         "spamd.filter.lists.matching.with_parents",

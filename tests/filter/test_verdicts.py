@@ -2,7 +2,6 @@ import re
 
 import pytest
 
-from spamd.bayes.traits import SHAPE
 from spamd.filter.explaining.clues import explain
 from spamd.filter.marking import marks_for
 from spamd.filter.verdict import Verdict
@@ -109,16 +108,6 @@ def test_clues_in_japanese_are_phrases_between_punctuation(make_filter):
     trained.learn(raw, True)
     explanation = explain(trained.judge, trained.judge.read(raw), trained.score(raw))
     assert [text for text, _ in explanation.passages][:2] == ["今すぐ無料で登録。", "現金を受け取る、"]
-
-
-def test_a_shape_that_only_spam_has_counts_against_a_message(make_filter):
-    trained, redirected = make_filter(each=0), b"Reply-To: x@other.example\nTo: "
-    for n in range(60):
-        trained.learn(spam(n).replace(b"To: ", redirected, n % 4 // 2) if n % 2 else ham(n), n % 2)
-    usual, odd = (trained.judge.read(ham(99).replace(b"To: ", redirected, times)).tokens for times in (0, 1))
-    assert (usual.traits ^ odd.traits, odd.traits & SHAPE) == (0b1000, 0b1111)
-    assess = trained.judge.memory.classifier.assess
-    assert assess(*odd).shape > 0.3 > 0 > assess(*usual).shape
 
 
 def test_reporting_a_forged_copy_spares_the_genuine_mail(make_filter):

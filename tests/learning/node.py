@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
+from spamd.bayes.classifier import UNIT
 from spamd.bayes.traits import VOUCHER_SHIFT
-from spamd.bayes.weighting import UNIT
 from spamd.errors import SpamdError
 from spamd.filter.judge import Judge
 from spamd.filter.verdict import Envelope

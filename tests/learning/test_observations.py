@@ -67,3 +67,25 @@ def test_at_the_cap_observations_go_first(tmp_path):
     assert sorted(active(node)) == [("administrator", "spam")] * 10 + [("report", "spam")] * 10
     observe(node, spam(200), "spam", "support")
     assert (len(active(node)), active(node, kind="observation")) == (20, [])
+
+
+def issue(n):
+    return (
+        f"From: Garden Weekly <news@garden.example>\nSubject: Garden Weekly {n}\nMessage-ID: <{n}@garden.example>\n\n"
+        f"Exclusive offer: FREE bulbs with every trellis. Issue {n} is all about mulch, ferns and pruning.\n"
+    ).encode()
+
+
+@pytest.mark.parametrize("rescuer", ["", "sales"])
+def test_a_rescue_takes_back_everyones_observations_of_similar_mail(node, rescuer):
+    for n in range(12):
+        observe(node, issue(n), "spam", f"user{n % 4}")
+    observe(node, spam(1), "spam", "user1")
+    digest = node.digest
+    assert node.verdict(issue(50), "colleague").label == "spam"
+    node.learn(issue(40), "ham", rescuer)
+    assert node.verdict(issue(50), "colleague").label != "spam"
+    assert observe(node, issue(13), "spam", "user1") == "duplicate"
+    assert active(node, kind="observation") == [("observation", "spam")]
+    node.undo(last=1)
+    assert node.digest == digest

@@ -11,7 +11,7 @@ import pytest
 
 from tests.daemon_process import wait_until
 from tests.peers.milter import MilterClient
-from tests.sample_mail import GTUBE, ham, spam, teach_good_notices, train
+from tests.sample_mail import GTUBE, ham, spam, train
 
 INVOICE = (
     b"From: =?utf-8?q?B=C3=BCro_Stra=C3=9Fe?= <billing@vendor.example>\nMessage-ID: <AB12@vendor.example>\n"
@@ -111,7 +111,6 @@ def test_a_slip_that_is_put_right_is_no_mistake_of_either_kind(site, remedy):
 def test_verdicts_traffic_and_corrections_survive_a_restart(start_daemon):
     daemon = start_daemon()
     train(daemon, 20)
-    teach_good_notices(daemon)
     for message in (ham(1), ham(2), spam(1)):
         daemon.call("/v1/check", message)
     daemon.call("/v1/learn/spam", ham(1))

@@ -29,7 +29,7 @@ def test_a_record_can_be_searched_explained_and_changed(version, tmp_path):
     assert facts(rig.path) == json.loads((pinned / "expected.json").read_text())
     with visiting(rig.path) as db:
         [entry] = load(db, matching(db, Query(), ["rechnung"]))
-        case = Case(rig.judge, Recalled.of(entry), as_verdict(entry.decision), envelope_of(entry, "sales"))
+        case = Case(rig.judge, Recalled.of(entry, rig.judge), as_verdict(entry.decision), envelope_of(entry, "sales"))
         told = " ".join(reasons(case))
         assert all(words in told for words in ("DKIM vouches", "leads to pay.example", "points come from"))
         assert tally(db, Query(), None).marks == {"SpamAssassin": 1}

@@ -11,6 +11,7 @@ import pytest
 from spamd.learning.restore import restore
 from spamd.learning.shared_memory import SLOT_BITS
 from spamd.settings.schema import Settings
+from spamd.tokens.tokenizer import unpack
 from tests.learning.node import Node
 from tests.store.pin_format import correspondents, described, pin, sample
 
@@ -33,7 +34,8 @@ def assert_hashes_are_todays(node):
         today = node.judge.read(raw).sample()
         lesson = node.writer.lessons.current(today.identity, "")
         assert (lesson.fingerprint, lesson.heading) == (today.fingerprint, today.heading)
-        assert node.writer.journal.tokens(lesson) == today.tokens
+        stored, fresh = unpack(node.writer.journal.tokens(lesson)), unpack(today.tokens)
+        assert stored.bounds == fresh.bounds and np.array_equal(stored.values, fresh.values)
 
 
 @each_file
@@ -50,12 +52,17 @@ def test_format_1_opens_whole_and_judges_as_before(file, tmp_path):
 
 @each_file
 @pytest.mark.parametrize("folder", [*LATER_FORMATS, None], ids=lambda folder: folder.name if folder else "pinned now")
-def test_a_later_format_opens_whole_and_scores_as_before(folder, file, tmp_path):
+def test_a_later_format_opens_whole_and_judges_as_before(folder, file, tmp_path):
     if not folder:
         pin(folder := tmp_path / "pinned")
     node, expected = opened(folder / file, tmp_path / "state"), json.loads((folder / "expected.json").read_text())
     assert expected["rules"]["sales"][-4:] == ["REPORTED_SPAM", "REPLY", "DENIED", "DENIED"]
-    log_odds = {user: pytest.approx(scores, abs=1e-3) for user, scores in expected["log_odds"].items()}
-    assert described(node) == expected | {"log_odds": log_odds}
+    today = described(node)
+    assert [today[name] for name in ("lessons", "listings")] == [expected[name] for name in ("lessons", "listings")]
+    assert np.array_equal(node.memory.counts, node.journal_sum())
+    # The scale of the scores changes with the classifier, so only the verdicts on the sample and the rules are held.
+    for user, rules in expected["rules"].items():
+        assert today["rules"][user][:3] == rules[:3]
+        assert [x for x in today["rules"][user] if "LOOKS" not in x] == [x for x in rules if "LOOKS" not in x]
     assert [node.memory.listings.holds(x.list_name, x.owner, x.value) for x in correspondents(node)] == [True] * 3
     assert_hashes_are_todays(node)

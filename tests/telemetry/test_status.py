@@ -35,8 +35,6 @@ HEALTHY = {
         ({}, "fine", "Nothing needs attention"),
         ({"taught": {"ham": 500, "spam": 8}}, "todo", "needs 12 more spam before"),
         ({"taught": {"ham": 30, "spam": 300}}, "todo", "10 spam lessons for each of ham"),
-        ({"unfamiliar_kinds": ["html"]}, "todo", "such as newsletters"),
-        ({"unfamiliar_kinds": ["html"], "taught": {"ham": 0, "spam": 0}}, "todo", "needs 20 more ham"),
         ({"sole_teachers": ["sales"]}, "todo", "came from sales, so it judges no other user's mail"),
         ({"sole_teachers": ["sales"], "sweep": LastSweep(1, 0, 0, 0, 0, 0)}, "fine", "Nothing"),
         ({"scanned": 0}, "todo", "No mail has been scanned"),

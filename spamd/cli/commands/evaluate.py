@@ -8,7 +8,7 @@ from importlib.util import find_spec
 
 import click
 
-from spamd.bayes.classifier import LESSONS_TO_BE_READY
+from spamd.bayes.tuning import LESSONS_TO_BE_READY
 from spamd.cli.messages import say_what_is_left_out
 from spamd.cli.options import config_and_json
 from spamd.cli.output import print_json, progress

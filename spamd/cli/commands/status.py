@@ -12,7 +12,7 @@ from spamd.cli.output import print_json
 from spamd.errors import TryLater
 from spamd.protocols.client import Client
 from spamd.settings.loading import load
-from spamd.wording import MAIL_KINDS, count_of, lessons_needed, listed, moment, printable
+from spamd.wording import count_of, lessons_needed, listed, moment, printable
 
 _WIDTH, _BAR_WIDTH = 80, 30
 _SERIES = {"ham": "Ham", "unsure": "Unsure", "spam": "Spam", "lost_ham": "Lost ham", "missed_spam": "Missed spam"}
@@ -43,7 +43,6 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
     facts = {
         "Model": f"ready{only}" if status["ready"] else f"not ready: needs {needs}",
         "Trial": status["shadow"] and "spamd only watches, until you apply `spamd setup live`",
-        "Lacks good": status["ready"] and "; ".join(MAIL_KINDS[kind] for kind in status["unfamiliar_kinds"]),
         "Lessons": f"{lessons['ham']:,} ham, {lessons['spam']:,} spam; {count_of(status['users'], 'user')} teaching",
         "Last lesson": status["last_feedback"] and moment(status["last_feedback"]),
         "Last sweep": _sweep(status["sweep"]) if status["sweep"] else "never",

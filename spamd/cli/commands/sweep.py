@@ -91,6 +91,7 @@ def _summary(outcome: SweepOutcome, dry_run: bool) -> str:
     notes = {
         "Moved since the last sweep": outcome.moved,
         "Known already": outcome.duplicate,
+        "In Junk only because spamd put it there": outcome.unjudged,
         "Waiting to be three days old": outcome.too_young,
         "Unreadable": outcome.unreadable,
         "Users switched off": outcome.switched_off,

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.bayes.classifier import UNIT
 from spamd.bayes.table import CountTable
-from spamd.bayes.weighting import UNIT
 from spamd.filter.judge import Judge
 
 

@@ -3,10 +3,11 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 import numpy as np
 
-from spamd.bayes.classifier import THRESHOLD
+from spamd.bayes.tuning import THRESHOLD
 from spamd.filter.judge import Judge, Message
 from spamd.filter.verdict import Clue, Explanation, Verdict
 from spamd.settings.schema import SPAM_SCORE
@@ -26,23 +27,36 @@ _PLAIN_WORD = re.compile(r"(?=.*[^\W\d_])[^\s\0/@=<>_|{}&#*~.\[\]()\ufffd]{1,60}
 
 def explain(judge: Judge, message: Message, verdict: Verdict, *, brief: bool = False) -> Explanation:
     """A brief one has fewer clues and no passages."""
-    reading, (values, bounds, _) = message.reading, message.tokens
+    reading, (values, bounds, _) = message.reading, message.scored.tokens
     weights = judge.memory.classifier.token_log_odds(values, bounds)
-    words = weigh_words(message.tokenizer.locate(reading), values, weights)
-    shown = [] if brief else (words.sections == SECTIONS.index("text")).nonzero()[0].tolist()
-    passages = [
-        (words.text(i, i + 1), weight) for i, weight in zip(shown, words.weights[shown].round(4).tolist(), strict=True)
-    ]
+    words = weigh_words(message.tokenizer.locate(message.scored.reading), values, weights)
+    passages = [] if brief else _passages(message, words)
     rate = verdict.site.points_per_log_odds if verdict.site else 0
     clues = _clues(words, _BRIEF_CLUES if brief else _CLUES, rate or _USUAL_RATE)
     return Explanation(verdict, shares(verdict), clues, reading.subject, reading.sender, passages)
+
+
+def _passages(message: Message, words: Words) -> list[tuple[str, float]]:
+    """All the text: a piece for each word that was scored, and one with no weight for what lies on either side."""
+    text, scored = message.reading.text, (words.sections == SECTIONS.index("text")).nonzero()[0]
+    if not scored.size:
+        return [(text.decode(), 0.0)] if text else []
+    # The words' places are taken back to the message's own text, where a borrowed name is not blanked.
+    origin = words.source.rindex(b"\0", 0, words.edges[scored[0]]) + 1
+    end = words.source.index(b"\0", origin)
+    edges = np.append(words.edges[scored], end) - origin + message.scored.text_start
+    pieces = [text[start:stop].decode(errors="replace") for start, stop in pairwise([0, *edges.tolist(), len(text)])]
+    weights = [0.0, *words.weights[scored].round(4).tolist(), 0.0]
+    return [(piece, weight) for piece, weight in zip(pieces, weights, strict=True) if piece]
 
 
 def shares(verdict: Verdict) -> dict[str, float]:
     """Points by field or rule. They add up to the score."""
     points: dict[str, float] = defaultdict(float)
     if site := verdict.site:
-        for field, log_odds in zip([*FIELDS, "structure", "sender", "prior"], site.parts, strict=True):
+        # A verdict in an older record has one more part, for the message's shape.
+        names = [*FIELDS, "structure"][: len(site.parts) - 2]
+        for field, log_odds in zip([*names, "sender", "prior"], site.parts, strict=True):
             points["text" if field == "spelling" else field] += site.points_per_log_odds * log_odds
         if abs(personal := site.points_per_log_odds * (verdict.log_odds - sum(site.parts))) >= 0.005:
             points["personal"] = personal
@@ -58,13 +72,14 @@ def shares(verdict: Verdict) -> dict[str, float]:
 
 def typical_phrases(judge: Judge, message: Message, leaning: int) -> list[str]:
     """The runs of plain words that lean furthest to spam (1) or to ham (-1). No two share a telling word."""
-    (values, bounds, _), found = message.tokens, message.tokenizer.locate(message.reading)
+    reading, (values, bounds, _) = message.scored.reading, message.scored.tokens
+    found = message.tokenizer.locate(reading)
     weights = judge.memory.classifier.token_log_odds(values, bounds) * leaning
     words = weigh_words(found, values, weights)
     # A word that was never seen gets a weight too, from a stray few of its letters. So most of its tokens must agree.
     agreement = weigh_words(found, values, (weights > _NEUTRAL).astype(np.float64) - _LEAST_AGREEMENT).weights
     points = (words.weights * (agreement > 0) * _USUAL_RATE).tolist()
-    plain = {i: text for i, text in _prose(words, message.reading.title) if points[i] > _FAINTEST}
+    plain = {i: text for i, text in _prose(words, reading.title) if points[i] > _FAINTEST}
     runs = []
     for first in plain:
         end = first + 1

@@ -9,12 +9,12 @@ from itertools import chain
 
 from msgspec import Struct
 
-from spamd.bayes.traits import FORGED
+from spamd.bayes.traits import BORROWED_NAME, FORGED, PASSAGE
 from spamd.filter.explaining.clues import shares, typical_phrases
 from spamd.filter.judge import Judge, Message
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.learning.history import Entry as Lesson
-from spamd.wording import MAIL_KINDS, count_of, listed
+from spamd.wording import count_of, listed
 
 RULES = {
     "NOT_READY": "spamd had too few lessons, or only one other user's, to judge it. `spamd status` says what it needs.",
@@ -137,13 +137,13 @@ def _site(case: Case) -> Iterator[str]:
         yield f"The site's shared model {'gave' if case.is_past else 'gives'} it the same score."
 
 
-def _unfamiliar(case: Case) -> Iterator[str]:
-    if case.verdict.site and (kind := case.verdict.site.unfamiliar):
-        yield (
-            f"spamd {'had' if case.is_past else 'has'} seen next to no good mail of this kind ({MAIL_KINDS[kind]}), "
-            "so such mail is spam only if it closely resembles known spam."
-        )
-    if case.knows_origin and case.message.tokens.traits & FORGED:
+def _traits(case: Case) -> Iterator[str]:
+    traits = case.message.scored.tokens.traits
+    if traits & PASSAGE:
+        yield "One passage of its text is clearly spam, so the rest of the text was left out of the score."
+    if traits & BORROWED_NAME:
+        yield "Its sender's name belongs to another address in the good mail here, so the name earned it no trust."
+    if case.knows_origin and traits & FORGED:
         yield "Its sender's domain asks for mail that fails DMARC to be refused or held, which counts against it."
 
 
@@ -212,4 +212,4 @@ def _some(names: Sequence[str]) -> str:
     return listed([*names[:_MOST_NAMED], count_of(more, "other")] if more > 0 else names)
 
 
-_TELLERS = (_verdict, _rule, _lists, _reports, _personal, _site, _unfamiliar, _sender, _links, _phrases, _parts)
+_TELLERS = (_verdict, _rule, _lists, _reports, _personal, _site, _traits, _sender, _links, _phrases, _parts)

@@ -38,7 +38,7 @@ async def about_message(service: Filter, raw: bytes, envelope: Envelope, *, for_
 async def about_entry(service: Filter, entry: Entry, user: str | None) -> dict[str, Any]:
     """`next_copy` is what the same message would get now, by user, with "" for the site."""
     [row] = await described(service, [entry], user)
-    message, next_copy = Recalled.of(entry), {}
+    message, next_copy = Recalled.of(entry, service.judge), {}
     if entry.sample.key == service.memory.key[:]:  # Or else the store has been replaced since.
         for name in dict.fromkeys([SITE, user or SITE, *row["users"][:_MOST_USERS]]):
             envelope = envelope_of(entry, name) if name else Envelope(entry.interface, sender=entry.envelope_sender)
@@ -53,7 +53,9 @@ async def about_lesson(service: Filter, lesson_id: int) -> dict[str, Any]:
     lesson, sample = found[0], await asyncio.to_thread(_sample, service, lesson_id)
     scans = await service.recent.ask(lambda db: copies(db, sample.identity))
     entry, envelope = delivered_copy(scans, lesson.user), Envelope("history", lesson.user or None)
-    message = Recalled.of(entry) if entry else Recalled(sample, sample.sender, sample.subject)
+    message = (
+        Recalled.of(entry, service.judge) if entry else Recalled(sample, sample.sender, sample.subject, service.judge)
+    )
     verdict = service.judge.verdict(message, envelope)
     today = reasons(Case(service.judge, message, verdict, envelope, knows_origin=bool(entry)))
     return verdict_fields(verdict) | {

@@ -94,7 +94,7 @@ class Recent:
             self._settings.policy.shadow,
             reading.origin,
             link_hosts(reading),
-            message.sample(personal=False),
+            message.sample(with_sketch=False),
         )
 
     def note_report(

@@ -83,7 +83,9 @@ async def described(service: Filter, entries: list[Entry], user: str | None = No
         own = entry.mailboxes.get(user or "") or max(entry.decisions(), key=lambda each: each.label == "spam")
         envelope = envelope_of(entry, own.user if entry.mailboxes else entry.user)
         lessons = taught.of(entry.sample.identity, entry.sample.fingerprint)
-        case = Case(service.judge, Recalled.of(entry), as_verdict(own), envelope, lessons, True, entry.shadow)
+        case = Case(
+            service.judge, Recalled.of(entry, service.judge), as_verdict(own), envelope, lessons, True, entry.shadow
+        )
         why = {"explained": verdict_fields(case.verdict), "reasons": reasons(case), "gist": gist(case)}
         rows.append(_row(entry) | why | {"lessons": taught.of(entry.sample.identity)})
         await asyncio.sleep(0)  # Scans go in between.

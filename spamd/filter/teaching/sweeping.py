@@ -42,8 +42,7 @@ async def observe(
         raws = await _observed_otherwise(service, raws, label, user)
     outcomes: dict[bytes, str] = {}
     if raws and label:
-        learned = await service.learn_batch(raws, label, user, "sweep", observed=True)
-        outcomes = {raw: each.outcome for raw, each in zip(raws, learned, strict=True)}
+        outcomes = dict(zip(raws, await service.observe(raws, label, user), strict=True))
     elif raws:
         outcomes = dict(zip(raws, await service.sent.remember(raws, user), strict=True))
     return [raw if isinstance(raw, Observed) else Observed(outcomes.pop(raw, "duplicate")) for raw in opened]

@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from spamd.bayes.weighting import SPAM
+from spamd.bayes.classifier import SPAM
 from spamd.filter.users.names import UserNames
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.mail.domains import registered_domain

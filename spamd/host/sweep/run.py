@@ -33,6 +33,7 @@ class SweepOutcome(Struct):
     spam: int = 0
     moved: int = 0  # Of those, how many replaced an observation.
     duplicate: int = 0
+    unjudged: int = 0  # In Junk only because spamd put it there.
     sent: int = 0
     unreadable: int = 0
 
@@ -101,8 +102,8 @@ class Sweep:
                         self._fail_once(batch.mailbox, f"{batch.mailbox.origin} has mail {ENCRYPTED}.", os.EX_DATAERR)
                     elif observed.problem:
                         self._unreadable(item.origin, observed.problem)
-                    elif observed.outcome == "duplicate":
-                        self.outcome.duplicate += not batch.teaching.moves_only
+                    elif observed.outcome in ("duplicate", "unjudged"):
+                        self._count(observed.outcome, not batch.teaching.moves_only)
                     else:
                         self._count(batch.teaching.kind, 1)
                         self.outcome.moved += observed.outcome == "relabelled"

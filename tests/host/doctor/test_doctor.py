@@ -11,7 +11,7 @@ from aiosmtpd.controller import Controller
 from spamd.filter.doctor_probe import probe_text
 from tests.daemon_process import Daemon, free_port
 from tests.peers import require
-from tests.sample_mail import ham, spam, teach_good_notices, train
+from tests.sample_mail import ham, spam, train
 
 
 def nowhere(daemon):
@@ -54,7 +54,6 @@ def test_it_tries_every_listener_without_delivering_or_teaching(start_daemon):
         policy={"reject_score": 50, "authserv_ids": ["mx"]},
     )
     train(daemon)
-    teach_good_notices(daemon)
     daemon.call("/v1/check", ham(1))
     digest = daemon.call("/v1/status")["digest"]
     next_hop.start()

@@ -1,0 +1,43 @@
+"""Every tuned number between a token and a verdict or a weight. docs/classifier.md explains the ideas behind them.
+
+`python -m benchmarks.fit` fits those of the first three groups. Read them as `tuning.NAME`, so that it can vary them.
+"""
+
+# Scoring. Evidence is in log-odds, and counts are in full lessons.
+HEADER_GAIN = 0.82  # For the headers and the title.
+MARKUP_GAIN = 0.18  # For the links and the structure.
+TEXT_GAIN = 1.35
+SPELLING_GAIN = 0.4
+SHORT_FIELD = 30  # Tokens that are added to each field's length, so that a few words cannot decide.
+LENGTH_POWER = 0.62  # A field's evidence is divided by its length to this power,
+FILLED_POWER = 0.8  # and the whole by the share of the fields that are filled, to this one.
+TOKEN_SMOOTHING = 0.25
+TOTAL_SMOOTHING = 200
+PRIOR_SHARE = 1e-5  # What a built-in good message counts for, as a share of the site's total of ham.
+SENDER_GAIN = 0.17
+
+# The verdict.
+STARTING_POINT = 2.7  # The log-odds of a message with no evidence either way.
+THRESHOLD = 3.8  # The log-odds at which mail is spam, once there is plenty of ham.
+FEW_HAM_CAUTION = 55  # How much higher the threshold is until then.
+SURE_MARGIN = 1.7  # This far past the threshold, the model is sure.
+PASSAGE_WORDS = 90
+
+# Learning.
+MARGIN = 6.8  # The evidence for its label past which a lesson needs no more weight.
+KEPT_MARGIN = 4.7  # The same for ham that was only observed, of which there is far more than of spam.
+DOUBT = 3.0  # The evidence against its label past which a lesson is doubted.
+LEAST_WEIGHT = 0.008
+TOP_UPS = 3  # Older lessons that are scored again after each new one.
+
+# These are chosen for safety, and benchmarks/influence.py checks them.
+LESSONS_TO_BE_READY = 20
+FORGED_LOG_ODDS = 1.0  # Not enough for spam by itself, since mailing lists break DMARC too.
+DOUBTED_HAM_TRUST = 0.25  # A new lesson is believed this far, however sure the model was of the opposite.
+DOUBTED_SPAM_TRUST = 0.05
+USERS_HAM_WEIGHT = 0.5  # It takes only a few false rescues to let a campaign through.
+HALF_A_ROUND = 3  # The weight that one user can teach before others have taught as much,
+LEAST_COST = 0.1  # of which even a lesson that the model agrees with uses this much.
+SIMILAR = 0.55  # The share of their tokens that makes two messages similar. Unrelated mail shares up to 0.48.
+SAME_SENDER = 0.3  # What a common sender adds to that share.
+NEAR_COPY_TOKENS = 24  # A message that differs from another by fewer tokens of text is a near copy.

@@ -1,0 +1,71 @@
+"""Score a message by the worst that it has to show, so that what its sender borrows from good mail does not help it."""
+
+import re
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from spamd.bayes import tuning
+from spamd.bayes.classifier import SPELLING, TEXT, Assessment, Classifier
+from spamd.bayes.traits import BORROWED_NAME, PASSAGE
+from spamd.learning.known_names import name_words
+from spamd.learning.shared_memory import Memory
+from spamd.mail.reading import Reading
+from spamd.tokens.tokenizer import Tokenizer, Tokens
+
+_SHORTEST_NAME_WORD = 3  # In bytes. Initials and particles are ordinary words too.
+
+
+class Scored(Struct, frozen=True, gc=False):
+    reading: Reading  # Without what was left out.
+    tokens: Tokens
+    site: Assessment
+    text_start: int = 0  # Where its text begins in the message's.
+
+
+def score(reading: Reading, tokens: Tokens, tokenizer: Tokenizer, memory: Memory) -> Scored:
+    """`tokens` are those of the whole reading, which stand for the start of its text."""
+    classifier = memory.classifier
+
+    def rescored(part: Reading, traits: int, text_start: int = 0) -> Scored:
+        its_tokens = tokenizer.tokenize(part, traits)
+        return Scored(part, its_tokens, classifier.assess(*its_tokens), text_start)
+
+    if reading.title and memory.names.is_borrowed(reading.sender):
+        tokens = tokens._replace(traits=tokens.traits | BORROWED_NAME)
+    worst = Scored(reading, tokens, classifier.assess(*tokens))
+    if reading.title and tokens.traits & BORROWED_NAME:
+        nameless = rescored(_without_name(reading), tokens.traits)
+        worst = max(worst, nameless, key=lambda scored: scored.site.log_odds)
+    if not worst.site.is_spam and (span := _worst_passage(worst, tokenizer, classifier)):
+        start, end = span
+        passage = rescored(replace(worst.reading, text=worst.reading.text[start:end]), tokens.traits | PASSAGE, start)
+        if passage.site.is_spam:
+            return passage
+    return worst
+
+
+def _without_name(reading: Reading) -> Reading:
+    """Each word of the name gives way to spaces, so the rest of the text keeps its place."""
+    words = [re.escape(word) for word in name_words(reading.sender) if len(word) >= _SHORTEST_NAME_WORD]
+    name = re.compile(rb"(?<![a-z])(?:%b)(?![a-z])" % b"|".join(words))
+
+    def blanked(evidence: bytes) -> bytes:
+        return name.sub(lambda found: b" " * len(found[0]), evidence)
+
+    title = b"\n".join(b" ".join(line.split()) for line in blanked(reading.title).split(b"\n"))
+    return replace(reading, title=title, headers=blanked(reading.headers), text=blanked(reading.text))
+
+
+def _worst_passage(whole: Scored, tokenizer: Tokenizer, classifier: Classifier) -> tuple[int, int] | None:
+    """Find the run of words that leans furthest to spam, unless it could not make the message spam."""
+    text, length = whole.reading.text, round(tuning.PASSAGE_WORDS)
+    if len(text) <= length or len((words := tokenizer.words(text)).starts) <= length:
+        return None
+    running = classifier.leanings(words.hashes).cumsum(dtype=float)[::2]
+    sums = running[length:] - running[:-length]
+    first = int(sums.argmax())
+    without_text = whole.site.log_odds - whole.site.fields[TEXT] - whole.site.fields[SPELLING]
+    if sums[first] <= 0 and without_text < whole.site.threshold + tuning.SURE_MARGIN:
+        return None
+    return int(words.starts[first]), int(words.starts[first + length])

@@ -1,0 +1,109 @@
+"""What a sender borrows from good mail earns no trust, and what good mail shares with a scam is not held against it."""
+
+import random
+
+import pytest
+
+from spamd.filter.explaining.clues import explain
+from spamd.filter.explaining.reasons import Case, reasons
+from spamd.filter.verdict import Envelope
+from tests.sample_mail import ham, spam
+
+_SCAMS = [
+    "Your card has been charged for a bitcoin purchase. If you did not authorise this, call our fraud desk at once.",
+    "Your card has been charged for an antivirus plan. If you did not authorise this, call our fraud desk today.",
+]
+_NOTES = ["Shelves for the hall, as quoted.", "Windows, inside and out.", "Birthday cake.", "Piano lessons in May."]
+
+
+def body(raw):
+    return raw.partition(b"\n\n")[2]
+
+
+def padded(raw, before, after):
+    def padding(size):
+        return b"".join(body(ham(n)) for n in range(size // 150))[:size] + b"\n"
+
+    head, _, pitch = raw.partition(b"\n\n")
+    return head + b"\n\n" + padding(before) + pitch * 2 + padding(after)
+
+
+def told(site, raw):
+    message, envelope = site.judge.read(raw), Envelope("test")
+    return " ".join(reasons(Case(site.judge, message, site.judge.verdict(message, envelope), envelope)))
+
+
+@pytest.mark.parametrize(("before", "after"), [(0, 3500), (3500, 0), (20_000, 20_000), (100_000, 100_000)])
+def test_padding_does_not_hide_the_pitch(make_filter, before, after):
+    site = make_filter(each=100)
+    assert {site.score(padded(spam(n), before, after)).label for n in range(10)} == {"spam"}
+    assert {site.score(padded(ham(n), before, after)).label for n in range(10)} == {"ham"}
+
+
+def test_a_passage_is_explained_among_all_the_text_and_is_what_a_report_teaches(make_filter):
+    site, raw = make_filter(each=100), padded(spam(1), 5000, 5000)
+    message, verdict = site.judge.read(raw), site.score(raw)
+    explanation = explain(site.judge, message, verdict)
+    assert "".join(text for text, _ in explanation.passages).encode() == message.reading.text
+    assert sum(explanation.shares.values()) == pytest.approx(verdict.score)
+    assert explanation.passages[0][1] == explanation.passages[-1][1] == 0 < explanation.shares["text"]
+    assert "One passage of its text" in told(site, raw)
+    assert message.sample().tokens == site.judge.read(padded(spam(1), 5000, 9000)).sample().tokens
+
+
+def test_headers_that_claim_a_thread_are_no_sign_of_good_mail(make_filter):
+    site, claim = make_filter(each=0), b"In-Reply-To: <1@example.org>\nReferences: <1@example.org>\n"
+    for n in range(30):
+        site.learn(claim + ham(n), False)
+        site.learn(spam(n), True)
+    assert site.score(claim + spam(99)).log_odds == site.score(spam(99)).log_odds
+
+
+def test_a_colleagues_name_on_another_address_scores_like_a_strangers(make_filter):
+    def letter(name, address, text):
+        return f"From: {name} <{address}>\nTo: office@example.org\nSubject: Today\n\n{text}\n\n{name}\n".encode()
+
+    site, colleague = make_filter(each=0), "Marguerite Oyelaran"
+    for n in range(40):
+        site.learn(letter(colleague, "director@example.org", body(ham(n)).decode()) if n % 2 else ham(n), False)
+        site.learn(spam(n), True)
+    request = "I have changed banks. Please send my next salary to a new account."
+    borrowed, strangers = (letter(name, "exec41@postbox.example", request) for name in (colleague, "Walter Brandvold"))
+    genuine = letter(colleague, "Director@example.org", request)
+    assert site.score(borrowed).score > site.score(strangers).score - 0.5 > site.score(genuine).score + 1
+    assert ["belongs to another address" in told(site, raw) for raw in (borrowed, strangers, genuine)] == [
+        True,
+        False,
+        False,
+    ]
+    site.learn(borrowed, False)
+    assert "belongs to another address" not in told(site, borrowed.replace(b"Today", b"Tomorrow"))
+
+
+def invoice(n, note, bulk=""):
+    return (
+        f"From: Paywell <service@paywell.example>\nTo: sales@example.org\nSubject: Invoice {n}\n{bulk}\n"
+        f"Hello, a seller has sent you an invoice, which is due on receipt. Note from the seller: {note}\n"
+        f"View the invoice at https://paywell.example/invoice/{random.Random(n).getrandbits(30)}\n"
+        "Paywell never asks for a password by mail. Nobody reads this mailbox.\n"
+    ).encode()
+
+
+@pytest.mark.parametrize("reporters", [["sales"], ["sales", "sales"], ["sales", "support"]])
+def test_reporting_a_scam_does_not_condemn_its_template(make_filter, reporters):
+    site = make_filter(each=100)
+    for n, note in enumerate(_NOTES[:2] * 3):
+        site.learn(invoice(n, note), False)
+    for n, user in enumerate(reporters):
+        site.learn(invoice(100 + n, _SCAMS[n]), True, user)
+    for user in ("sales", "support", "accounts"):
+        assert {site.score(invoice(200, note), user).label for note in _NOTES} == {"ham"}
+    assert site.score(invoice(300, _SCAMS[0]), "sales").label == "spam"
+
+
+def test_reporting_a_newsletter_condemns_its_next_issue_for_that_user_though_others_keep_it(make_filter):
+    site, bulk = make_filter(each=100), "List-Unsubscribe: <https://paywell.example/leave>\n"
+    for n, note in enumerate(_NOTES[:2] * 3):
+        site.learn(invoice(n, note, bulk), False)
+    site.learn(invoice(100, _SCAMS[0], bulk), True, "sales")
+    assert [site.score(invoice(200, _NOTES[3], bulk), user).label for user in ("sales", "support")] == ["spam", "ham"]
