@@ -10,6 +10,7 @@ import subprocess
 import sys
 from collections.abc import Collection
 from contextlib import suppress
+from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -82,8 +83,9 @@ class Installation(NamedTuple):
         changes = " ".join(f"--set {shlex.quote(f'{key}={json.dumps(value)}')}" for key, value in wanted.items())
         nested: dict[str, Any] = {}
         for key, value in wanted.items():
-            section, _, name = key.rpartition(".")
-            (nested.setdefault(section, {}) if section else nested)[name] = value
+            # A recipient's name may hold dots.
+            *sections, name = re.findall(r"(?<=^policy[.]recipients[.]).+(?=[.])|[^.]+", key)
+            reduce(lambda outer, section: outer.setdefault(section, {}), sections, nested)[name] = value
         file, commands = self.config or SYSTEM_FILE, [self.command(f"config {changes}")]
         if self.has_password:  # The copy holds the password too, and is easily forgotten.
             commands.insert(0, f"chmod go= {shlex.quote(file + COPY)}")
@@ -127,6 +129,11 @@ def trial_marker(settings: Settings) -> Path:
 def deferral_marker(settings: Settings) -> Path:
     """Exists during a trial if Postfix is to defer mail while the daemon is down, once the trial has ended."""
     return setup_folder(settings) / "defer-once-live"
+
+
+def milter_record(settings: Settings) -> Path:
+    """Holds the milter's address as Postfix was given it, so that its entry is known after listen.milter changes."""
+    return setup_folder(settings) / "milter"
 
 
 def spool_folder(settings: Settings) -> Path:

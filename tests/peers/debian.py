@@ -93,6 +93,10 @@ stop() {
     rm -f $1
 }
 case "$*" in
+"restart postfix") postfix start >/run/said 2>&1 ;;
+"restart opendkim opendmarc") for name in $2 $3; do install -d -o $name /run/$name; $name >/run/said 2>&1; done ;;
+"restart clamav-daemon clamav-milter")
+    install -d -o clamav /run/clamav /var/log/clamav; clamd >/run/said 2>&1; clamav-milter >/run/said 2>&1 ;;
 "restart dovecot") stop /run/dovecot/master.pid; dovecot >/run/said 2>&1 || { cat /run/said; false; } ;;
 "reload spamd-bayes")
     before=$(grep -c reloaded /var/log/spamd.log || true); kill -HUP $(cat /run/spamd-bayes.pid)

@@ -3,15 +3,12 @@
 import os
 import re
 import shutil
-import socketserver
 import subprocess
-import threading
 from contextlib import contextmanager
 from pathlib import Path
 
-import dns.message
-
 from tests.peers import require
+from tests.peers.dns_server import answering
 
 # The two includes are where Debian's configuration has them.
 _CONFIG = """\
@@ -55,27 +52,12 @@ CFILEMODE='644'
 @contextmanager
 def name_server(exim, records):
     """Make Exim ask only a private DNS server, which has these TXT records."""
-
-    class Answer(socketserver.BaseRequestHandler):
-        def handle(self):
-            query = dns.message.from_wire(self.request[0])
-            name, reply = query.question[0].name, dns.message.make_response(query)
-            if text := records.get(name.to_text(omit_final_dot=True)):
-                reply.answer.append(dns.rrset.from_text(name, 60, "IN", "TXT", f'"{text}"'))
-            else:
-                reply.set_rcode(dns.rcode.NXDOMAIN)
-            self.request[1].sendto(reply.to_wire(), self.client_address)
-
     address = f"127.53.{os.getpid() >> 8 & 255}.{os.getpid() & 255}"
     (exim.home / "resolv.conf").write_text(f"nameserver {address}\n")
     mounting = f'mount --bind {exim.home}/resolv.conf /etc/resolv.conf && exec "$@"'
     exim.resolver = [require("unshare"), "-m", "sh", "-c", mounting, "sh"]
-    with socketserver.UDPServer((address, 53), Answer) as server:
-        threading.Thread(target=server.serve_forever, args=[0.02]).start()
-        try:
-            yield
-        finally:
-            server.shutdown()
+    with answering(address, records):
+        yield
 
 
 class Exim:
@@ -107,12 +89,12 @@ class Exim:
     def queued_headers(self):
         return [path.read_text() for path in sorted(self._spool.glob("input/*-H"))]
 
-    def send(self, raw, recipient="inbox@example.org", login=None):
+    def send(self, raw, recipient="inbox@example.org", login=None, client="192.0.2.1"):
         """Return the code of the reply to the message."""
         data = re.sub(rb"\r?\n", b"\r\n", raw).replace(b"\n.", b"\n..")
         envelope = f"EHLO client.example.org\r\nMAIL FROM:<sender@example.org>\r\nRCPT TO:<{recipient}>\r\nDATA\r\n"
-        client = ["-oMa", "192.0.2.1", *(["-oMaa", "plain", "-oMai", login] if login else [])]
-        replies = self._run("-odq", "-bs", *client, input=envelope.encode() + data + b".\r\nQUIT\r\n")
+        origin = ["-oMa", client, *(["-oMaa", "plain", "-oMai", login] if login else [])]
+        replies = self._run("-odq", "-bs", *origin, input=envelope.encode() + data + b".\r\nQUIT\r\n")
         assert replies.count(b"\n250 ") >= 3, (self._spool / "mainlog").read_text()
         return int(replies.splitlines()[-2][:3])
 
@@ -124,6 +106,18 @@ class Exim:
         for path in paths:
             path.unlink()
         return messages
+
+    def run_queue_after(self, days):
+        """Backdate the frozen mail, and try to deliver it."""
+        for path in self._spool.glob("input/*-H"):
+            if "\n-frozen " in (text := path.read_text()):
+                path.write_text(
+                    re.sub(r"(?m)^\d+(?= \d+$)", lambda time: str(int(time[0]) - days * 86400), text, count=1)
+                )
+                self._run("-q", path.name[:-2], path.name[:-2])
+
+    def log(self):
+        return (self._spool / "mainlog").read_text()
 
     def queue(self):
         return self._run("-bp").decode()

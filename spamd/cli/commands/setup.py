@@ -151,6 +151,6 @@ def _prometheus(host: Installation, directory: str, remove: bool) -> list[Step]:
 @setup_command.command("live")
 @config_and_json
 def _live(config: str | None, as_json: bool) -> None:
-    """End a trial. Act on spamd's verdicts, and retire the old filter."""
+    """End a trial. Act on spamd's verdicts, and leave the old filter running."""
     host = Installation.find(config)
     _show(trial.live(host, Servers.find(host)), as_json)

@@ -7,7 +7,15 @@ from spamd.host.doctor import Finding
 from spamd.host.installation import Installation, read_text, trial_marker
 from spamd.host.setup import exim
 from spamd.host.setup.postfix import authentication, neighbours, services
-from spamd.host.setup.postfix.config import FILTERS, PostfixConfig, entries, leads_to_spamd, name_of, next_hop
+from spamd.host.setup.postfix.config import (
+    FILTERS,
+    PostfixConfig,
+    entries,
+    leads_to_listener,
+    leads_to_spamd,
+    name_of,
+    next_hop,
+)
 from spamd.host.setup.servers import Servers
 from spamd.settings.schema import Address, Settings
 
@@ -25,6 +33,8 @@ def postfix_hook(host: Installation, config: PostfixConfig) -> Iterator[Finding]
     if not hooks:
         text = f"Nothing in {config.directory} sends mail to a listener of spamd's."
         yield Finding("fail" if was_set_up else "warn", "postfix", text, _SET_UP)
+    elif stale := [key for key in config.hooks(settings) if not leads_to_listener(config.values[key], settings)]:
+        yield Finding("fail", "postfix", f"{stale[0]} still has the address that listen.milter had before.", _SET_UP)
     elif len({"transport" if hook.endswith("transport") else hook for hook in hooks}) > 1:
         yield Finding("warn", "postfix", f"Mail is scanned twice: {', '.join(hooks)}.", "Keep only one of those hooks.")
     elif missed := [service for service in config.inbound_services if not _is_scanned(service, config, settings)]:
@@ -74,11 +84,14 @@ def _inherited(config: PostfixConfig, settings: Settings) -> Iterator[Finding]:
 def _results(config: PostfixConfig, settings: Settings) -> Iterator[Finding]:
     believed, checkers = {name.lower() for name in settings.policy.authserv_ids}, authentication.checkers(config)
     for name in sorted(set(checkers.values())):
-        if name in believed and not authentication.removes_forgeries(config, name):
+        if name in believed and not authentication.removes(config, f"{name}; dkim=pass"):
             text = f"A sender can forge the results of {name}, since header_checks does not remove them."
             yield Finding("fail", "dkim", text, _SET_UP)
         elif believed and name not in believed:
             yield Finding("warn", "dkim", f"Your milters write results as {name}, which spamd ignores.", _SET_UP)
+    if (spf := authentication.spf_server(config)) and authentication.removes(config, f"{spf}; spf=pass"):
+        text = "header_checks removes policyd-spf's result, so OpenDMARC may refuse good mail."
+        yield Finding("fail", "dkim", text, _SET_UP)
     milters = entries(config.value("smtpd_milters", next(iter(config.inbound_services), "")))
     ours = next((place for place, milter in enumerate(milters) if leads_to_spamd(milter, settings)), len(milters))
     if late := [milter for milter in milters[ours:] if milter in checkers]:
@@ -119,6 +132,8 @@ def exim_hook(host: Installation, config: exim.EximConfig) -> Iterator[Finding]:
         yield Finding("fail", "exim", f"{stale[0]} is missing, or from another release or other settings.", remedy)
     else:
         yield Finding("ok", "exim", "Exim asks spamd about incoming mail.")
+    for step in exim.frozen_mail_steps(host.settings, config):
+        yield Finding("fail", "exim", "Exim bounces quarantined mail after a while.", step.note)
 
 
 def trial(host: Installation, servers: Servers) -> Iterator[Finding]:
@@ -135,12 +150,13 @@ def trial(host: Installation, servers: Servers) -> Iterator[Finding]:
         yield Finding(
             "warn", "trial", "The trial has ended, but Exim and Dovecot were not told.", f"Run `{going_live}`."
         )
-    for other in servers.other_filters(host.settings) if servers.has_hook(host.settings) else ():
-        if other.only_judges_spam:
-            yield Finding("warn", "trial", f"Mail still passes through {other}.", f"Run `{going_live}`.")
+    names = [other.name for other in servers.other_filters(host.settings) if other.name]
+    if names and servers.has_hook(host.settings) and not host.settings.policy.other_filter:
+        text = f"Mail passes through {names[0]}, but spamd does not count its verdict."
+        yield Finding("warn", "trial", text, f"Set policy.other_filter to {names[0].lower()}.")
 
 
-def dkim_results(host: Installation) -> Iterator[Finding]:
+def dkim_results(host: Installation, config: PostfixConfig) -> Iterator[Finding]:
     if host.settings.feedback.server:  # No mail is scanned here.
         return
     if names := host.settings.policy.authserv_ids:
@@ -148,4 +164,6 @@ def dkim_results(host: Installation) -> Iterator[Finding]:
     else:
         text = "policy.authserv_ids is empty, so spamd cannot tell a forged sender from a real one."
         remedy = "Install OpenDKIM or OpenDMARC and apply `spamd setup postfix` again, or apply `spamd setup exim`."
+        if authentication.checkers(config):
+            remedy = "Apply `spamd setup postfix` again, and do what it leaves to be done by hand."
         yield Finding("warn", "dkim", text, remedy)

@@ -18,6 +18,7 @@ _REPORT = r"\N^(?:shadow )?(\w+): (\S+) points, (\S+) required \((\w+)\)(?:, (\w
 _LAST_SIGNER = "spamd.invalid"
 _SET_ASIDE = "#before-spamd "
 _DEBIANS_MAIL_ACL = {"acl_smtp_mail": "MAIN_ACL_CHECK_MAIL", "MAIN_ACL_CHECK_MAIL": "acl_check_mail"}
+_TIMEOUT = "MAIN_TIMEOUT_FROZEN_AFTER"
 _DEFERRAL = "Filter unavailable, try later"
 _RELOAD = "systemctl reload exim4"
 
@@ -80,6 +81,12 @@ class EximConfig:
                 found.append(OtherFilter(name, line.path))
         return list(dict.fromkeys(found))
 
+    @property
+    def has_debians_frozen_timeout(self) -> bool:
+        """Whether timeout_frozen_after comes from Debian's macro, and the site has left that alone."""
+        defined, defaults = {line.path for line in self.lines(_TIMEOUT)}, self.paths_with(f".ifndef {_TIMEOUT}")
+        return bool(defaults) and defined <= set(defaults)
+
     def server_name(self) -> str:
         """What $primary_hostname is."""
         for line in self.lines("primary_hostname"):
@@ -108,6 +115,8 @@ def steps(host: Installation, config: EximConfig, when_down: str) -> list[Step]:
 
     if not (own_acls := {config.data_acl(line) for line in config.lines("CHECK_DATA_LOCAL_ACL_FILE")}):
         options.append(f"CHECK_DATA_LOCAL_ACL_FILE = {acl}")
+    if config.has_debians_frozen_timeout:
+        options.append(f"# Quarantined mail is frozen, and must not be bounced.\n{_TIMEOUT} = 0s")
     includes = {f"{directory}/exim4.conf.localmacros": main} | dict.fromkeys(own_acls - {acl}, acl)
     for path, ours in includes.items():
         commands.append(f"grep -qsF {ours} {plain(path)} || printf '\\n.include %s\\n' {ours} >> {path}")
@@ -130,6 +139,7 @@ def steps(host: Installation, config: EximConfig, when_down: str) -> list[Step]:
             ],
         ),
         *by_hand,
+        *frozen_mail_steps(host.settings, config),
         Step(
             "Include them in Debian's configuration, whether split or not. On other systems, include "
             f"{main} in the main section, and {acl} just before the DATA ACL's last `accept`.",
@@ -139,6 +149,17 @@ def steps(host: Installation, config: EximConfig, when_down: str) -> list[Step]:
         ),
         *([] if by_hand else host.trust_steps([config.server_name()])),
     ]
+
+
+def frozen_mail_steps(settings: Settings, config: EximConfig) -> list[Step]:
+    """For a site that quarantines mail, and has set a timeout of its own."""
+    sections = [settings.policy, *settings.policy.recipients.values()]
+    lines = [] if config.has_debians_frozen_timeout else config.lines(f"(?:timeout_frozen_after|{_TIMEOUT})")
+    own = [line.path for line in lines if re.search("[1-9]", line.value)]
+    own = [path for path in own if path not in config.paths_with(f".ifndef {_TIMEOUT}")]
+    if not (own and any(getattr(section, "quarantine_score", None) for section in sections)):
+        return []
+    return [Step(f"Set the timeout for frozen mail in {own[0]} to 0s, so that quarantined mail stays.", by_hand=True)]
 
 
 def _checking(config: EximConfig, mail: str, dkim: str) -> tuple[list[str], list[Step]]:
@@ -170,6 +191,8 @@ def _socket(address: Address | str) -> str:
 
 def _acl(settings: Settings, config: EximConfig, when_down: str) -> str:
     senders = "" if settings.policy.scan_authenticated else "  !authenticated = *\n"
+    if config.lines("hostlist relay_from_hosts") and config.lines("domainlist local_domains"):
+        senders += template("exim.own")
     tagging = ""
     if tag := settings.policy.subject_tag.strip():
         # As escapes, so that no character of the tag is taken for an expansion or a macro.

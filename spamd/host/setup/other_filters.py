@@ -12,10 +12,13 @@ _SIGNS = {
     "Bogofilter": r"bogofilter|bogom",
 }
 _ADVICE = {
-    "Rspamd": "It may also sign your mail or scan for viruses. If not, remove it. If so, set each of its actions to "
-    "null in /etc/rspamd/local.d/actions.conf, so that it no longer marks or refuses spam.",
-    "amavis": "It may also scan for viruses. Set @bypass_spam_checks_maps = (1); in its settings, so that it no "
-    "longer marks or refuses spam.",
+    "Rspamd": "Switch off its Bayes with `classifier = null;` in /etc/rspamd/rspamd.conf.override, and its refusals "
+    "with `reject = null;` in /etc/rspamd/local.d/actions.conf.",
+    "amavis": "Switch off its Bayes with `use_bayes 0` in /etc/spamassassin/local.cf, and its refusals with "
+    "`$final_spam_destiny = D_PASS;` in its own settings.",
+    "SpamAssassin": "Switch off its Bayes with `use_bayes 0` in /etc/spamassassin/local.cf. Put `report_safe 0` there "
+    "too, and take out `rewrite_header`, so that it only adds headers.",
+    "Bogofilter": "It is a Bayes filter and nothing more, so retire it when you no longer want a second opinion.",
 }
 
 
@@ -26,13 +29,16 @@ class OtherFilter(NamedTuple):
     def __str__(self) -> str:
         return f"{self.name or 'what may be another spam filter'} ({self.place})"
 
-    @property
-    def only_judges_spam(self) -> bool:
-        return self.name is not None and self.name not in _ADVICE
-
-    def by_hand(self) -> Step:
-        advice = _ADVICE.get(self.name or "", "Stop it from marking or refusing spam, or it can overrule spamd.")
-        return Step(f"Mail still passes through {self}. {advice}", by_hand=True)
+    def advice(self) -> Step:
+        """What is left to do once spamd is live."""
+        if not self.name:
+            return Step(f"Mail still passes through {self}. If that marks spam, it can overrule spamd.", by_hand=True)
+        note = (
+            f"{self} keeps running, and its spam verdict junks what spamd is unsure of. {_ADVICE[self.name]} "
+            "Remove any Sieve, procmail or ACL rule that files or refuses mail on its word. To retire it instead, take "
+            "it out of that setting, reload the mail server, and set policy.other_filter to null."
+        )
+        return Step(note, by_hand=True)
 
 
 def name_in(text: str) -> str | None:

@@ -10,7 +10,6 @@ from msgspec.structs import replace
 from spamd.errors import SpamdError, TryLater
 from spamd.host.installation import Installation, deferral_marker, plain, trial_marker
 from spamd.host.setup.other_filters import OtherFilter
-from spamd.host.setup.postfix import neighbours
 from spamd.host.setup.servers import Servers
 from spamd.host.setup.steps import Step
 from spamd.protocols.client import Client
@@ -32,6 +31,20 @@ def first_steps(
 
     A site that is already live stays so, and so does one whose settings say `shadow: false`.
     """
+    host, opening = _trial_steps(host, others, is_connected, needs_model)
+    return host, [*opening, *_other_filter_steps(host, others)]
+
+
+def _other_filter_steps(host: Installation, others: Sequence[OtherFilter]) -> list[Step]:
+    if host.settings.policy.other_filter or not (name := next((other.name for other in others if other.name), None)):
+        return []
+    note = f"Count {name}'s spam verdict as evidence, so that its rules and blocklists go on working."
+    return [host.settings_step(note, {"policy.other_filter": name.lower()})]
+
+
+def _trial_steps(
+    host: Installation, others: Sequence[OtherFilter], is_connected: bool, needs_model: bool
+) -> tuple[Installation, list[Step]]:
     found = " and ".join(map(str, others))
     if host.settings.policy.shadow or is_connected:
         return host, [marker_step(host, host.settings.policy.shadow)]
@@ -89,15 +102,11 @@ def last_steps(host: Installation) -> list[Step]:
 
 
 def live(host: Installation, servers: Servers) -> list[Step]:
-    mail_server = []
-    # An old filter stays wherever spamd does not take its place.
-    if servers.postfix.hooks(host.settings):
-        mail_server += neighbours.retiring(servers.postfix, host.settings)
-        if deferral_marker(host.settings).exists():
-            deferring = f"{host.command('setup postfix --when-down defer')} | sh -e"
-            mail_server.append(Step("From now on, defer mail while spamd is down, as you asked.", [deferring]))
-    if servers.exim.is_connected:
-        mail_server += [other.by_hand() for other in servers.exim.other_filters()]
+    others = servers.other_filters(host.settings)
+    mail_server = [*_other_filter_steps(host, others), *(other.advice() for other in others)]
+    if servers.postfix.hooks(host.settings) and deferral_marker(host.settings).exists():
+        deferring = f"{host.command('setup postfix --when-down defer')} | sh -e"
+        mail_server.append(Step("From now on, defer mail while spamd is down, as you asked.", [deferring]))
     if not (status := _status(host)).get("ready"):
         raise TryLater(
             "spamd is not running or not ready, so going live would let spam through. `spamd status` says what it "

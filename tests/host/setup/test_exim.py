@@ -217,3 +217,24 @@ def test_debians_own_settings_take_the_script_and_its_removal(start_daemon, home
         update()
         assert exim.send(GTUBE, "postmaster@example.org") == 250
     assert sum("X-Spam" in headers for headers in exim.queued_headers()) == 1
+
+
+def test_debians_settings_keep_quarantined_mail_and_pass_the_sites_own(start_daemon, home):
+    daemon, exim = start_daemon(policy={"quarantine_score": 500}), Exim(home / "exim")
+    update = exim.use_debians_settings(is_split=False)
+    apply(daemon, "exim", exim.config)
+    update()
+    own = re.sub(rb"From: .*", b"From: shop@example.org", GTUBE)
+    with name_server(exim, {}):
+        for raw, client in (own, "127.0.0.1"), (own, "192.0.2.1"), (b"Received: from a ([192.0.2.1])\n" + own, "::1"):
+            assert exim.send(raw, "postmaster@example.org", client=client) == 250
+        assert exim.queue().count("frozen") == 2
+        exim.run_queue_after(days=8)
+    assert exim.queue().count("frozen") >= 2 and "cancelled" not in exim.log()
+
+    with (exim.config / "exim4.conf.localmacros").open("a") as macros:
+        macros.write("MAIN_TIMEOUT_FROZEN_AFTER = 3d\n")
+    assert "BY HAND: Set the timeout" in apply(daemon, "exim", exim.config)
+    update()
+    exim.run_queue_after(days=0)
+    assert "cancelled by timeout_frozen_after" in exim.log() and "bounces" in findings(daemon, "fail")["exim"]

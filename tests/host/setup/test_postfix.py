@@ -5,7 +5,6 @@ import random
 import re
 import signal
 import smtplib
-import socket
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -158,7 +157,8 @@ def test_the_way_to_spamd_and_back_inherits_nothing_meant_for_other_sites(home, 
     outgoing = f"""
         tls_wrappermode = yes; tls_security_level = encrypt; tls_policy_maps = static:encrypt; enforce_tls = yes
         header_checks = static:IGNORE; mime_header_checks = static:IGNORE; body_checks = static:IGNORE
-        bind_address = 192.0.2.1; sasl_auth_enable = yes; discard_ehlo_keywords = xforward
+        bind_address = 192.0.2.1; sasl_auth_enable = yes
+        discard_{"eh" if protocol == "smtp" else "lh"}lo_keywords = xforward
         generic_maps = static:other@example.org; reply_filter = static:550; fallback_relay = [127.0.0.1]:{free_port()}
     """
     main = [f"{protocol}_{line.strip()}" for line in re.split(r"[;\n]", outgoing.strip())]
@@ -206,7 +206,7 @@ def test_opendkim_and_opendmarc_are_found_and_cannot_be_impersonated(home):
 
             postconf(postfix, "receive_override_options=no_header_body_checks")
             assert "BY HAND: A sender can forge" in apply(daemon, "postfix", postfix.config)
-            assert daemon.settings["policy"]["authserv_ids"] == []
+            assert daemon.settings["policy"]["authserv_ids"] == [] and "Install" not in findings(daemon, "warn")["dkim"]
 
 
 @pytest.mark.parametrize(
@@ -237,37 +237,57 @@ def test_removal_undoes_each_hook_and_keeps_later_changes(home, listener, option
 
 
 @pytest.mark.parametrize(
-    ("main", "master", "name", "is_retired"),
+    ("main", "master", "name"),
     [
-        ("smtpd_milters = unix:spamass/spamass.sock", "", "SpamAssassin", True),
-        ("content_filter = old", "old unix - n n - - pipe user=nobody argv=/bin/sh bogofilter", "Bogofilter", True),
-        ("content_filter = smtp-amavis:[127.0.0.1]:10024", "", "amavis", False),
-        ("smtpd_milters = inet:localhost:11332", "", "Rspamd", False),
-        ("smtpd_milters = unix:unknown.sock", "", "what may be another spam filter", False),
+        ("smtpd_milters = unix:spamass/spamass.sock", "", "SpamAssassin"),
+        ("content_filter = old", "old unix - n n - - pipe user=nobody argv=/bin/sh bogofilter", "Bogofilter"),
+        ("content_filter = smtp-amavis:[127.0.0.1]:10024", "", "amavis"),
+        ("smtpd_milters = inet:localhost:11332", "", "Rspamd"),
+        ("smtpd_milters = unix:unknown.sock", "", None),
     ],
 )
-def test_another_filter_starts_a_trial_and_going_live_deals_with_it(ready, home, main, master, name, is_retired):
-    postfix = Postfix(home / "postfix", main, master)
+def test_another_filter_starts_a_trial_and_keeps_running_after_it(ready, home, main, master, name):
+    postfix, counted = Postfix(home / "postfix", main, master), {"other_filter": name.lower()} if name else {}
     before = postconf(postfix, "-n")
-    (postfix.home / "queue/spamass").mkdir()
-    old = socket.create_server(str(postfix.home / "queue/spamass/spamass.sock"), family=socket.AF_UNIX)
     ready.configure(policy={})
     script = apply(ready, "postfix", postfix.config, may_start_trial=True)
-    assert f"Mail passes through {name}" in script and script.endswith(f"setup live --config {ready.config} | sh -e\n")
-    assert ready.settings["policy"] == {"shadow": True}
-    script = apply(ready, "live", postfix.config)
-    assert ready.settings["policy"] == {"shadow": False} and ("BY HAND" in script) != is_retired
-    assert (main not in postconf(postfix, "-n")) == is_retired
-    with old:
-        apply(ready, "postfix", postfix.config, "--remove")
-    assert postconf(postfix, "-n") == before and ready.settings["policy"]["shadow"] == ("may be" not in name)
+    assert f"Mail passes through {name or 'what may be another spam filter'}" in script
+    assert script.endswith(f"setup live --config {ready.config} | sh -e\n")
+    assert ready.settings["policy"] == {"shadow": True} | counted
+    assert "BY HAND" in apply(ready, "live", postfix.config)
+    assert ready.settings["policy"] == {"shadow": False} | counted and main in postconf(postfix, "-n")
+    apply(ready, "postfix", postfix.config, "--remove")
+    assert postconf(postfix, "-n") == before and ready.settings["policy"]["shadow"] == bool(name)
 
 
-def test_an_old_filter_that_has_gone_is_not_put_back(ready, home):
-    postfix = Postfix(home / "postfix", "smtpd_milters = unix:spamass/spamass.sock")
-    for peer, options in ("postfix", []), ("live", []), ("postfix", ["--remove"]):
-        apply(ready, peer, postfix.config, *options)
-    assert postconf(postfix, "-h", "smtpd_milters") == ""
+@pytest.mark.parametrize("options", [[], ["--remove"]])
+def test_the_milters_entry_is_still_known_after_its_address_has_changed(home, options):
+    postfix, daemon = Postfix(home / "postfix", "smtpd_milters = unix:dkim.sock"), Service(home, ["milter"])
+    apply(daemon, "postfix", postfix.config, "--when-down", "defer")
+    daemon.configure(listen={"milter": (port := free_port())}, policy={})
+    assert "had before" in findings(daemon, "fail")["postfix"]
+    assert "policy.shadow" not in apply(daemon, "postfix", postfix.config, *options, may_start_trial=True)
+    ours = "" if options else f", {{ inet:127.0.0.1:{port}, default_action=tempfail }}"
+    assert postconf(postfix, "-h", "smtpd_milters") == f"unix:dkim.sock{ours}"
+
+
+def test_true_results_survive_a_content_filter_that_hands_mail_back(home):
+    with Checkers(home / "checkers", ["bank.example"]) as checkers, Service(home, ["milter"]) as daemon:
+        back = f"127.0.0.1:{(port := free_port())} inet n - n - - smtpd -o content_filter= -o smtpd_milters="
+        main = f"smtpd_milters = {checkers.milters}\ncontent_filter = old:[127.0.0.1]:{port}"
+        postfix = Postfix(home / "postfix", main, f"{back}\nold unix - - n - - smtp -o myhostname=old.example.org")
+        before = [postconf(postfix, flag) for flag in ("-n", "-M")]
+        for _ in range(2):
+            apply(daemon, "postfix", postfix.config)
+        assert daemon.settings["policy"]["authserv_ids"] == ["mx.example.org"]
+        forged = b"Authentication-Results: mx.example.org; dkim/1=pass header.d=forged.example\n"
+        with postfix:
+            postfix.send(forged + checkers.signed(ham(1), "bank.example"), xclient="ADDR=192.0.2.7")
+            [message] = postfix.take()
+        assert b"header.d=bank.example" in message and b"forged.example" not in message
+        assert "dkim" not in findings(daemon, "warn", "fail")
+        apply(daemon, "postfix", postfix.config, "--remove")
+        assert [postconf(postfix, flag) for flag in ("-n", "-M")] == before
 
 
 @pytest.mark.parametrize(
@@ -275,7 +295,7 @@ def test_an_old_filter_that_has_gone_is_not_put_back(ready, home):
     [
         ("Mode v\nAuthservID Checker.example.org", "", ["checker.example.org"]),
         ("Mode s", "", []),
-        ("Mode v", "content_filter = old", []),
+        ("Mode v", "content_filter = old", ["mx.example.org"]),
     ],
 )
 def test_a_checker_on_a_port_is_known_by_its_process(home, settings, main, believed):

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 
-from spamd.host.installation import destination, output_of
+from spamd.host.installation import destination, milter_record, output_of, read_text
 from spamd.host.setup.steps import COPY, Step
 from spamd.settings.schema import Address, Settings, parse_address
 
@@ -132,6 +132,11 @@ def entries(value: str) -> list[str]:
 
 
 def leads_to_spamd(value: str, settings: Settings) -> bool:
+    """Or did, until listen.milter was changed."""
+    return leads_to_listener(value, settings) or read_text(milter_record(settings)).strip() in words(value)
+
+
+def leads_to_listener(value: str, settings: Settings) -> bool:
     ends = []
     for text in filter(None, (settings.listen.milter, settings.listen.smtp, settings.listen.lmtp)):
         address = parse_address(text)

@@ -1,11 +1,12 @@
 """The three ways in which Postfix can hand mail to spamd."""
 
 import re
+import shlex
 from pathlib import Path
 
 from spamd.errors import ConfigError
 from spamd.filter.marking import QUARANTINE_HEADER
-from spamd.host.installation import Installation, deferral_marker, plain
+from spamd.host.installation import Installation, deferral_marker, milter_record, plain
 from spamd.host.setup.postfix import authentication, services
 from spamd.host.setup.postfix.config import (
     PostfixConfig,
@@ -55,7 +56,7 @@ class _HookSteps:
 
     def milter(self, when_down: str) -> list[Step]:
         (access, address), config = self._from_smtpd("milter"), self._config
-        marker = plain(str(deferral_marker(self._host.settings)))
+        marker, record = plain(str(deferral_marker(self._host.settings))), milter_record(self._host.settings)
         marking = f"rm -f {marker}"
         if when_down == "defer" and self._host.settings.policy.shadow:
             when_down, marking = "defer once live", f"install -D -m 644 /dev/null {marker}"
@@ -64,8 +65,8 @@ class _HookSteps:
             "defer": ("tempfail", "senders are told to try again later (default_action)"),
             "defer once live": ("accept", "mail is delivered unscanned during the trial, and deferred after it"),
         }[when_down]
-        lists = {}
-        for key in self._keys("smtpd_milters"):
+        lists, hooked = {}, [key for key in config.hooks(self._host.settings) if name_of(key) == "smtpd_milters"]
+        for key in [*self._keys("smtpd_milters"), *(key for key in hooked if "$" not in config.written[key])]:
             present = entries(config.written.get(key, ""))
             others = [milter for milter in present if not leads_to_spamd(milter, self._host.settings)]
             lists[key] = ", ".join([*others, f"{{ {endpoint(address)}, default_action={action} }}"])
@@ -75,7 +76,8 @@ class _HookSteps:
             theirs = ", ".join(entries(lists["smtpd_milters"])[:-1])
             lists["non_smtpd_milters"] = _FOLLOWING.sub(lambda _: theirs, local)
             note += " Mail from the sendmail command keeps the milters that it has, and no longer follows that list."
-        return [*access, config.step(note, [*config.setting(lists), marking])]
+        recording = f"echo {shlex.quote(endpoint(address))} | install -D -m 644 /dev/stdin {plain(str(record))}"
+        return [*access, config.step(note, [*config.setting(lists), marking, recording])]
 
     def content_filter(self) -> list[Step]:
         settings, config = self._host.settings, self._config

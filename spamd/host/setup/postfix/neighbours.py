@@ -8,16 +8,7 @@ from typing import NamedTuple
 
 from spamd.host.installation import output_of, read_text
 from spamd.host.setup.other_filters import OtherFilter, name_in
-from spamd.host.setup.postfix.config import (
-    FILTERS,
-    PostfixConfig,
-    entries,
-    expanding_aliases,
-    leads_to_spamd,
-    name_of,
-    words,
-)
-from spamd.host.setup.steps import Step
+from spamd.host.setup.postfix.config import FILTERS, PostfixConfig, entries, leads_to_spamd, words
 from spamd.protocols.client import connect
 from spamd.settings.schema import Address, Settings
 
@@ -69,26 +60,6 @@ def _calls_spamd(command: str, settings: Settings) -> bool:
     return bool(re.search(r"\bspamc\b", command)) and (is_our_port or settings.socket_path in command)
 
 
-def _filters(config: PostfixConfig, settings: Settings) -> Iterator[tuple[Neighbour, str | None]]:
-    """All that may judge spam, with their names where those are known."""
-    for neighbour in neighbours(config):
-        name = name_in(str(neighbour))
-        is_ours = leads_to_spamd(neighbour.entry, settings) or _calls_spamd(str(neighbour), settings)
-        if not is_ours and (name or not _OTHER_JOBS.search(str(neighbour))):
-            yield neighbour, name
-
-
-def can_be_put_back(config: PostfixConfig, entry: str) -> bool:
-    """Whether going live would have retired this filter, and it still works. A dead one would stop all mail."""
-    for each in neighbours(config):
-        if each.entry == entry and OtherFilter(name_in(str(each)), each.key).only_judges_spam:
-            if program := re.search(r"argv=(\S+)", str(each)):
-                return os.path.exists(program[1])
-            with suppress(OSError), connect(_address(entry, config), 5):
-                return True
-    return False
-
-
 def absent_milters(config: PostfixConfig, settings: Settings) -> list[str]:
     """Others' that nothing listens for. One may be spamd's own, from before its address changed."""
     absent = []
@@ -103,32 +74,16 @@ def absent_milters(config: PostfixConfig, settings: Settings) -> list[str]:
 
 
 def other_filters(config: PostfixConfig, settings: Settings) -> list[OtherFilter]:
-    found = [OtherFilter(name, f"{each.key} = {each.entry}") for each, name in _filters(config, settings)]
+    """All that may judge spam, with their names where those are known."""
+    found = []
+    for neighbour in neighbours(config):
+        name = name_in(str(neighbour))
+        is_ours = leads_to_spamd(neighbour.entry, settings) or _calls_spamd(str(neighbour), settings)
+        if not is_ours and (name or not _OTHER_JOBS.search(str(neighbour))):
+            found.append(OtherFilter(name, f"{neighbour.key} = {neighbour.entry}"))
     command = config.value("mailbox_command")
     rules = "/etc/procmailrc" if "procmail" in command else "/etc/maildroprc" if "maildrop" in command else ""
     command += re.sub("#.*", "", read_text(rules))
     if (name := name_in(command)) and not _calls_spamd(command, settings):
         found.append(OtherFilter(name, rules or "mailbox_command"))
     return found
-
-
-def retiring(config: PostfixConfig, settings: Settings) -> list[Step]:
-    """Take out the filters that do nothing but judge spam. The others are the administrator's to deal with."""
-    changes: dict[str, str] = {}
-    retired = []
-    for neighbour, name in _filters(config, settings):
-        if (other := OtherFilter(name, f"{neighbour.key} = {neighbour.entry}")).only_judges_spam:
-            present = changes.get(neighbour.key, config.values[neighbour.key])
-            changes[neighbour.key] = ", ".join(entry for entry in entries(present) if entry != neighbour.entry)
-            retired.append(other)
-    steps = [other.by_hand() for other in other_filters(config, settings) if other not in retired]
-    if any(name_of(key) == "content_filter" for key in changes):
-        # Aliases were left for the filter's way back, which mail no longer takes.
-        for key in config.keys("receive_override_options"):
-            if key.replace("receive_override_options", "content_filter") in changes or "/" not in key:
-                changes[key] = ", ".join(expanding_aliases(config.values[key]))
-    if retired:
-        names = " and ".join(sorted({str(other.name) for other in retired}))
-        note = f"Stop sending mail to {names}. Leave it installed: `spamd setup postfix --remove` puts it back."
-        steps.append(config.step(note, [*config.setting(changes), config.reload]))
-    return steps

@@ -7,11 +7,12 @@ alter mail on this short trip is pinned, whether or not main.cf sets it today.
 from spamd.settings.schema import Address
 
 TRANSPORT, CLEANUP, QUARANTINE_FILE = "spamd/unix", "spamd-cleanup/unix", "spamd-quarantine"
+ARRIVAL_NAME, ARRIVAL = "spamd-arrival", "spamd-arrival/unix"  # A cleanup service for incoming mail alone.
 
 _CLIENT_EMPTY = """
     generic_maps header_checks mime_header_checks nested_header_checks body_checks
     tls_policy_maps tls_per_site fallback_relay reply_filter delivery_status_filter dns_reply_filter
-    discard_ehlo_keywords discard_ehlo_keyword_address_maps pix_workarounds pix_workaround_maps
+    pix_workarounds pix_workaround_maps
 """.split()  # noqa: SIM905
 _CLIENT = dict.fromkeys(_CLIENT_EMPTY, "") | {
     "send_xforward_command": "yes",
@@ -50,7 +51,8 @@ _SERVER = dict.fromkeys(_SERVER_EMPTY, "") | {
 
 
 def transport(protocol: str) -> dict[str, str]:
-    options = _CLIENT | (_SMTP_CLIENT if protocol == "smtp" else {})
+    greeting, own = ("ehlo", _SMTP_CLIENT) if protocol == "smtp" else ("lhlo", {})
+    options = _CLIENT | own | {f"discard_{greeting}_keywords": "", f"discard_{greeting}_keyword_address_maps": ""}
     return {"disable_mime_output_conversion": "yes"} | {f"{protocol}_{name}": value for name, value in options.items()}
 
 
