@@ -18,6 +18,9 @@ whitelist_auth *@partner.example\r
 whitelist_from_rcvd a@b.example b.example\r
 endif\r
 five.example\r
+whitelist_to someone@example.org\r
+whitelist_subject [Bug *]\r
+header OURS From =~ /@example/\r
 """
 
 
@@ -75,15 +78,35 @@ def test_a_domain_may_be_named_as_in_the_settings(daemon, spelling, domain):
     assert daemon.call(f"/v1/deny/remove?user=@{domain}", b"junk.example")["outcomes"]["junk.example"] == "removed"
 
 
-def test_import_carries_over_spamassassins_lists_and_names_every_other_line(daemon):
+def test_one_import_fills_both_lists_and_names_only_the_lines_that_matter(daemon):
     result = daemon.cli("deny", "import", "-", "--user", "importer", input=LOCAL_CF)
-    assert (result.returncode, result.stdout) == (0, b"Added 5 to the deny list for importer. Already there: 0.\n")
+    assert result.returncode == 0 and result.stdout.splitlines() == [
+        b"Added 2 to the allow list for importer. Already there: 0.",
+        b"Added 5 to the deny list for importer. Already there: 0.",
+    ]
     assert daemon.cli("deny", "import", str(daemon.home / "absent.cf")).returncode == 65
-    named = [number for number in range(1, 11) if b"line %d," % number in result.stderr]
-    assert named == [2, 5, 7, 8, 9] and b"spamd allow import" in result.stderr
+    assert [number for number in range(1, 14) if b"line %d," % number in result.stderr] == [5, 11, 12]
+    assert daemon.cli("allow", "list", "--user", "importer").stdout == b"a@b.example\npartner.example\n"
     denied = ["a@one.example", "x@two.example", "x@a.three.example", "promo-12@any.example", "x@five.example"]
     spared = ["b@one.example", "x@three.example", "promo-123@any.example", "gone@four.example", "x@partner.example"]
     assert [sender for sender in denied + spared if rule(daemon, sender, "importer") == "DENIED"] == denied
+
+
+def test_whitelist_to_allows_every_sender_for_that_recipient(start_daemon):
+    daemon, signed = start_daemon(policy={"authserv_ids": ["mx.example.org"]}), VOUCHED.format("any.example")
+    answer = daemon.call(
+        "/v1/allow/import", b"whitelist_to Abuse@example.org\nall_spam_to *@example.net ab*@example.org"
+    )
+    assert answer["added"] == 2 and "ab*@" in answer["skipped"][0]["problem"]
+    users = "abuse@example.org", "ops@example.net", "ops@example.org"
+    assert [rule(daemon, "x@any.example", user, signed) for user in users] == ["ALLOWED", "ALLOWED", "NOT_READY"]
+    assert daemon.cli("allow", "remove", "*", "--user", users[0]).stdout.startswith(b"Removed *")
+    assert daemon.cli("allow", "add", "*").returncode == 65
+
+
+def test_a_plain_file_has_every_bad_line_named(daemon):
+    answer = daemon.call("/v1/allow/import?user=plain", b"good.example\nword\nAccounts team\n")
+    assert answer["added"] == 1 and [each["line"] for each in answer["skipped"]] == [2, 3]
 
 
 @pytest.mark.parametrize(

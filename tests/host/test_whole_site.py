@@ -119,7 +119,9 @@ def test_install_trial_live_and_back_out_beside_spamassassin(host):
     host.run("spamd setup live | sh -e")
     live = treatment()
     assert live[0] == ["Junk", "INBOX", "Junk", "INBOX", "INBOX", "Junk"] and "SpamAssassin" not in str(live[1])
-    assert host.run("postconf -h smtpd_milters") == "{ inet:127.0.0.1:7831, default_action=tempfail }\n"
+    assert host.run("postconf -h smtpd_milters").endswith(
+        "spamass.sock, { inet:127.0.0.1:7831, default_action=tempfail }\n"
+    )
     assert faults(host) == []
 
     for server in "postfix", "dovecot", "systemd":

@@ -74,7 +74,7 @@ def _import(file: str, user: str | None, as_json: bool, config: str | None) -> N
     """Add the entries in a file.
 
     FILE has one entry on each line, or is SpamAssassin's configuration; - is standard input.
-    Each line that cannot be carried over is named.
+    SpamAssassin's fills both lists. Each line about lists that cannot be carried over is named.
     """
     try:
         with click.open_file(file, "rb") as stream:
@@ -87,9 +87,9 @@ def _import(file: str, user: str | None, as_json: bool, config: str | None) -> N
     else:
         for row in answer["skipped"]:
             warn(f"{file}, line {row['line']}, not carried over: {row['text']}\n  {row['problem']}")
-        print(f"Added {answer['added']:,} to {_place(answer)}. Already there: {answer['present']:,}.")
-    if answer["added"] or answer["present"]:
-        _pass_on_warning(answer)
+        for each in answer["lists"] or [answer]:
+            print(f"Added {each['added']:,} to {_place(each)}. Already there: {each['present']:,}.")
+    _pass_on_warning(answer)
 
 
 def _edit(verb: str, entries: tuple[str, ...], user: str | None, as_json: bool, config: str | None) -> dict[str, str]:
@@ -111,7 +111,7 @@ def _list_name() -> str:
 
 
 def _place(answer: dict[str, Any]) -> str:
-    return f"the {_list_name()} list for {printable(answer['user']) or 'everyone'}"
+    return f"the {answer.get('list') or _list_name()} list for {printable(answer['user']) or 'everyone'}"
 
 
 def _pass_on_warning(answer: dict[str, Any]) -> None:

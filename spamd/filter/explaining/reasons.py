@@ -155,7 +155,7 @@ def _sender(case: Case) -> Iterator[str]:
     if not origin.address:
         yield "It has no single, well-formed From address, so nothing can vouch for its sender."
     elif origin.vouched:
-        check = "DMARC" if checks.dmarc == "pass" else "DKIM"
+        check = "DMARC" if checks.dmarc == "pass" else "DKIM" if origin.vouched in checks.signers else "SPF"
         yield f"{check} vouches that it comes from {origin.vouched}. That shows who sent it, not that it is good."
     elif checks.dmarc == "fail":
         yield f"It says that it is from {domain}, but it failed that domain's DMARC check."

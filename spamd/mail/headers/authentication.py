@@ -13,7 +13,8 @@ from collections.abc import Collection, Iterator
 
 import msgspec
 
-from spamd.mail.headers.addresses import ascii_domain, domain_of, masked, with_parents
+from spamd.mail.domains import registered_domain
+from spamd.mail.headers.addresses import ascii_domain, domain_of, masked
 from spamd.mail.headers.parsing import FIELD_VALUE, Head
 
 MAX_READ_BYTES = 64 << 10
@@ -33,6 +34,7 @@ _POLICY = re.compile(r"(?:[(\s;,]p|policy|policy\s*+\.\s*+dmarc|\saction)\s*+=[\
 _DOMAIN_PROPERTIES = {
     "dkim": (("header", "d"), ("header", "i")),
     "dmarc": (("header", "from"),),
+    "spf": (("smtp", "mailfrom"),),
 }
 
 _PLAIN_SERVER = r'(?:"_++"|[a-z\d][\w/-]*+(?>\.[a-z\d][\w/-]*+)*+)(?:\s++1)?'
@@ -56,13 +58,21 @@ class Authentication(msgspec.Struct, frozen=True):
     policy: str = ""  # What the domain asks for when DMARC fails: none, quarantine or reject. Empty if not reported.
     signers: tuple[str, ...] = ()  # The domains whose DKIM signatures passed.
     dmarc_domain: str = ""
+    spf_domain: str = ""  # The envelope sender's, if it passed.
+
+    @property
+    def has_failed(self) -> bool:
+        return "fail" in (self.dmarc, self.dkim, self.spf)
 
     def voucher(self, domain: str) -> str:
-        """Return `domain` or a parent of it, if that passed DKIM or DMARC. A failed DMARC check overrules DKIM."""
-        passed = (self.dmarc_domain, *self.signers) if self.dmarc == "pass" else self.signers
-        if not passed or self.dmarc == "fail":
+        """Return a domain that passed, and is aligned with `domain` in DMARC's relaxed sense, unless DMARC failed.
+
+        DMARC rests on the other two, so where SPF is reported it adds nothing, and may rest on a forged SPF result.
+        """
+        passed = (*self.signers, self.spf_domain, self.dmarc_domain if self.dmarc == "pass" and not self.spf else "")
+        if not any(passed) or self.dmarc == "fail":
             return ""
-        return next((parent for parent in with_parents(domain)[:-1] if parent in passed), "")
+        return next((each for each in passed if each and registered_domain(each) == registered_domain(domain)), "")
 
 
 UNCHECKED = Authentication()
@@ -75,7 +85,7 @@ def authentication(head: Head, servers: Collection[str]) -> Authentication:
     is_tampered = any(_SEMICOLON_IN_IDENTITY.search(value) for _, value in head.every(b"dkim-signature"))
     signatures: dict[str, str] = {}
     dmarc = ("", "")
-    spf = policy = ""
+    spf = spf_domain = policy = ""
     for value, mask in trusted:
         above = set(signatures)
         for found in _RESULT.finditer(mask):
@@ -88,13 +98,14 @@ def authentication(head: Head, servers: Collection[str]) -> Authentication:
                 if domain not in above and "" not in above and signatures.get(domain) != "pass":
                     signatures[domain] = result
             elif method == "spf":
-                spf = spf or result
+                if not spf:
+                    spf, spf_domain = result, _domain(value, mask, found) if result == "pass" else ""
             elif not dmarc[0]:
                 dmarc = result, _domain(value, mask, found)
                 policy = asked[1] if (asked := _POLICY.search(value, found.end(2), found.end())) else ""
     signers = tuple(domain for domain, result in signatures.items() if domain and result == "pass")
     dkim = "pass" if signers else next(iter(signatures.values()), "")
-    return Authentication(dkim, spf, dmarc[0], policy, signers, dmarc[1])
+    return Authentication(dkim, spf, dmarc[0], policy, signers, dmarc[1], spf_domain)
 
 
 def _trusted(head: Head, servers: Collection[str]) -> Iterator[tuple[str, str]]:

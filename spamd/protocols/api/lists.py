@@ -2,7 +2,7 @@
 
 import asyncio
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection
 from fnmatch import fnmatchcase
 from functools import partial
@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from spamd.errors import BadInput
 from spamd.filter.lists.entries import (
+    EVERY_SENDER,
     HOW_TO_VOUCH,
     NOTHING_VOUCHES,
     SENDER_LISTS,
@@ -34,9 +35,9 @@ class _Row(Struct, gc=False):
     in_settings: bool
 
 
-def _owner(call: Call) -> str:
+def _owner(call: Call, named: str = "") -> str:
     """As in `policy.recipients`, *@example.org and .example.org are the domain. A domain has no tag to drop."""
-    names, typed = call.service.judge.names, call.parameters.get("user")
+    names, typed = call.service.judge.names, named or call.parameters.get("user")
     user, name = names.administrators_teacher(typed), (typed or "").strip().lower()
     if name.startswith(("@", "*@", ".", "*.")) or ("@" not in name and "." in name and names.address(name) != name):
         return f"@{ascii_domain(name.lstrip('*@.'))}"
@@ -59,22 +60,24 @@ def _warning(list_name: SenderList, call: Call) -> str | None:
     return f"{NOTHING_VOUCHES} {HOW_TO_VOUCH}" if is_idle else None
 
 
-async def _given(call: Call, checked: Callable[[str], str]) -> list[str]:
+async def _given(list_name: SenderList, call: Call, checked: Callable[[str], str]) -> list[str]:
     """One bad entry refuses them all."""
     text = call.body.decode("utf-8-sig", "replace")
+    if text.strip() == EVERY_SENDER and list_name == "allow" and _owner(call):
+        return [EVERY_SENDER]
     if entries := await asyncio.to_thread(lambda: list(dict.fromkeys(map(checked, typed_entries(text))))):
         return entries
     raise BadInput("Give an address or a domain. Over HTTP, send them as the body, one on each line.")
 
 
 async def _add(list_name: SenderList, call: Call) -> Any:
-    owner, entries = _new_owner(call), await _given(call, new_entry)
+    owner, entries = _new_owner(call), await _given(list_name, call, new_entry)
     outcomes = await call.service.listings.add(list_name, owner, entries)
     return {"user": owner, "outcomes": dict(zip(entries, outcomes, strict=True)), "warning": _warning(list_name, call)}
 
 
 async def _remove(list_name: SenderList, call: Call) -> Any:
-    owner, entries = _owner(call), await _given(call, checked_entry)
+    owner, entries = _owner(call), await _given(list_name, call, checked_entry)
     outcomes, in_settings = dict.fromkeys(entries, "absent"), call.service.judge.lists.in_settings(list_name)
     for name in _spellings(owner):
         done = zip(entries, await call.service.listings.remove(list_name, name, entries), strict=True)
@@ -84,11 +87,17 @@ async def _remove(list_name: SenderList, call: Call) -> Any:
 
 
 async def _import(list_name: SenderList, call: Call) -> Any:
-    owner = _new_owner(call)
-    entries, skipped = await asyncio.to_thread(read_entries, call.body, list_name)
-    outcomes = Counter(await call.service.listings.add(list_name, owner, entries))
-    counts = {outcome: outcomes[outcome] for outcome in ("added", "present")}
-    return {"user": owner, **counts, "skipped": skipped, "warning": _warning(list_name, call)}
+    owner, groups = _new_owner(call), defaultdict[tuple[SenderList, str], list[str]](list)
+    lists: list[dict[str, Any]] = []
+    entries, skipped = await asyncio.to_thread(read_entries, call.body, list_name, not owner)
+    for name, recipient, entry in entries:
+        groups[name, _owner(call, recipient) if recipient else owner].append(entry)
+    for (name, user), values in sorted(groups.items()):
+        outcomes = Counter(await call.service.listings.add(name, user, values))
+        lists.append({"list": name, "user": user, "added": outcomes["added"], "present": outcomes["present"]})
+    counts = {outcome: sum(each[outcome] for each in lists) for outcome in ("added", "present")}
+    warning = _warning("allow", call) if any(name == "allow" for name, _ in groups) else None
+    return {"user": owner, **counts, "lists": lists, "skipped": skipped, "warning": warning}
 
 
 def _finder(search: str) -> Callable[[str, str], bool]:

@@ -43,7 +43,6 @@ def test_an_allow_entry_applies_after_a_pass_at_our_own_server(rule, proof):
         f"{OURS} dkim=fail header.d=partner.example",
         f"{OURS} dkim=pass header.d=notpartner.example",
         f"{OURS} dkim=pass header.d=example",
-        f"{OURS} spf=pass smtp.mailfrom=partner.example",
         f"{OURS} dkim=fail (x; dkim=pass header.d=partner.example )",
         f'{OURS} spf=pass smtp.mailfrom="; dkim=pass header.d=partner.example "@other.example',
         f"{OURS} dkim=none\n{OURS} dkim=pass header.d=partner.example",

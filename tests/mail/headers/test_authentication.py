@@ -30,6 +30,7 @@ def checks(head):
         f"{OURS} dkim=pass header.i=@mail.partner.example header.d=partner.example",
         f"{OURS} dkim=fail header.d=partner.example; x-new=7; dkim=pass {'(' * 50}{')' * 50} header.d=partner.example",
         f"{OURS} dmarc=pass action=none header.from=partner.example",
+        f"{OURS} spf=pass (sender SPF authorized) smtp.mailfrom=bounces@partner.example (client-ip=192.0.2.7; helo=a)",
         f"{OURS} {'dkim=fail header.d=other.example; ' * 200}{PASS}",
         f"{NO_DMARC}\n{OURS} spf=none smtp.mailfrom=a.example\nX-Other: 1\n{OURS}\n\t{PASS} header.b=a+/b",
         f"{NO_DMARC}\n{NAME} mx.example.org (a; b) 1; dkim = pass (c (d)) header . d = partner.example",
@@ -63,6 +64,9 @@ def test_a_pass_is_read_in_any_spelling_and_from_any_of_our_headers(head):
         f"{OURS} dkim=fail header.d=partner.example\n{OURS} {PASS}",
         f"{OURS} dmarc=fail header.from=partner.example\n{OURS} {PASS}",
         f"{NO_DMARC}\n{OURS} dmarc=pass header.from=partner.example",
+        f"{OURS} spf=pass smtp.helo=partner.example",
+        f'{OURS} spf=pass smtp.mailfrom="a@partner.example "@evil.example',
+        f"{OURS} dmarc=pass header.from=partner.example; spf=none\n{OURS} spf=pass smtp.mailfrom=partner.example",
         f"{NO_DMARC}\nReceived: from outside\n{OURS} {PASS}",
     ],
 )
@@ -83,6 +87,18 @@ def test_what_a_sender_could_have_written_vouches_for_nothing(head):
 def test_the_policy_is_read_as_each_checker_writes_it(result):
     found = checks(f"{OURS} spf=softfail smtp.mailfrom=x@b.example; dkim=none; {result}")
     assert found == Authentication("none", "softfail", "fail", "reject", (), "a.example")
+
+
+@pytest.mark.parametrize(
+    ("signer", "author", "is_aligned"),
+    [
+        ("mail.shop.co.uk", "news.shop.co.uk", True),
+        ("co.uk", "shop.co.uk", False),
+        ("a.github.io", "b.github.io", False),
+    ],
+)
+def test_domains_are_aligned_if_they_were_registered_as_one(signer, author, is_aligned):
+    assert bool(checks(f"{OURS} dkim=pass header.d={signer}").voucher(author)) == is_aligned
 
 
 def test_no_header_and_no_result_are_no_evidence():
