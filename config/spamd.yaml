@@ -55,8 +55,8 @@ policy:
   # The filter that sees mail before spamd: spamassassin, rspamd, bogofilter or amavis.
   other_filter: null
   # Policy for an address, a user or a domain, as NAME: {enabled: false}. It may also set
-  # required_score, quarantine_score, reject_score, allow and deny. The most specific wins, key by
-  # key.
+  # required_score, quarantine_score, reject_score, file_into_junk, allow and deny. The most
+  # specific wins, key by key.
   recipients: {}
   # The names that your own servers put first in Authentication-Results.
   authserv_ids: []
@@ -70,6 +70,8 @@ policy:
   quarantine_score: null
   # Refuse mail with this score or more. At least required_score.
   reject_score: null
+  # Have Dovecot file spam into Junk. If false, spam is marked but stays in the inbox.
+  file_into_junk: true
   # Also scan mail from logged-in senders in the milter.
   scan_authenticated: false
 

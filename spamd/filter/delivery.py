@@ -11,6 +11,7 @@ import re
 
 from spamd.filter.judge import Message
 from spamd.filter.marking import marks_for
+from spamd.filter.users.recipients import Treatment
 from spamd.filter.verdict import Envelope, Verdict
 from spamd.mail.headers.other_filters import is_our_status
 from spamd.mail.headers.parsing import header_values
@@ -48,16 +49,17 @@ def is_judged_alike(status: bytes, verdict: Verdict) -> bool:
     return verdict.rule.startswith("LOOKS_") and b" required=%.1f tests=LOOKS_" % verdict.required_score in status
 
 
-def answer(raw: bytes, verdict: Verdict | None, policy: Policy) -> str:
-    """What templates/file-spam.sieve is told."""
+def answer(raw: bytes, verdict: Verdict | None, policy: Policy, treatment: Treatment) -> str:
+    """What the Sieve scripts in host/setup/templates are told."""
     if policy.shadow:
         return "shadow"
+    keep = "keep" if treatment.file_into_junk else "inbox"
     is_flagged = any(value.upper() == b"YES" for value in header_values(raw, "x-spam-flag"))
     if verdict is None or is_flagged == (verdict.label == "spam"):
-        return "keep"
+        return keep
     is_ours = any(map(is_our_status, header_values(raw, "x-spam-status")))
     if is_flagged and not is_ours and verdict.rule.startswith(("LOOKS_", "NOT_READY")):
-        return "keep"  # Another filter had the last word, and only the user's own rules overrule that.
+        return keep  # Another filter had the last word, and only the user's own rules overrule that.
     headers = dict(marks_for(verdict, policy).add)
     values = (" ".join(headers.get(f"X-Spam-{name}", "").split()) for name in ("Flag", "Status", "Level", "Score"))
     return "|".join(["replace", *values])

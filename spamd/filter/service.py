@@ -137,7 +137,8 @@ class Filter:
     async def deliver(self, raw: bytes, envelope: Envelope) -> str:
         """Answer Dovecot for one mailbox. The hook has counted the message already."""
         judged = await _off_loop_if_large(partial(self._judged_at_delivery, envelope), raw) if envelope.user else None
-        answer = delivery.answer(raw, judged and judged[1], self.settings.policy)
+        treatment = self.judge.recipients.named(envelope.user).treatment
+        answer = delivery.answer(raw, judged and judged[1], self.settings.policy, treatment)
         if judged and not self._is_probe(judged[0]):
             message, verdict = judged
             attempt(self.recent.add, message, envelope, verdict, otherwise=None)

@@ -1,6 +1,6 @@
 """Teach the reports that Dovecot's hook, templates/spamd-report, kept for later.
 
-Each account has a private queue, named after its uid. A report is a line, LABEL USER, then the message.
+Each account has a private queue, named after its uid. A report is a line, LABEL USER<tab>FOLDER, then the message.
 If another account has taken that name, the hook uses spare folders, UID.RANDOM, whose names nobody can foresee.
 Root takes on an account's identity to read its queue and to connect, so the daemon decides what a kept
 report may teach exactly as it would have at the time, and a planted link leads nowhere new.
@@ -31,10 +31,10 @@ MOST_KIB = 512 << 10
 _KEEP_REFUSED_SECONDS = 14 * 86400  # Time to put feedback.trusted_accounts right.
 _KEEP_DRAFT_SECONDS = 3600
 _KEEP_EMPTY_SPARE_SECONDS = 20
-_LONGEST_HEAD = 2048
+_LONGEST_HEAD = 4096
 _MOST_PROBLEMS = 50
 _TIMEOUT_SECONDS = 45
-_Deliver = Callable[[str, str, bytes], None]  # Takes the label, the user and the message.
+_Deliver = Callable[[str, str, str, bytes], None]  # Takes the label, the user, the folder and the message.
 
 
 class SpoolOutcome(Struct):
@@ -162,13 +162,13 @@ def _deliverer(settings: Settings) -> _Deliver:
     """Call this as root, who alone can read the secret, and what it returns as the account that made the report."""
     remote, names = Client(settings, remote=True) if settings.feedback.server else None, UserNames(settings.users)
 
-    def deliver(label: str, user: str, message: bytes) -> None:
+    def deliver(label: str, user: str, folder: str, message: bytes) -> None:
         if remote:
             if uid := os.geteuid():  # The daemon cannot see this host's accounts.
                 accounts_teacher(settings.feedback, names, uid, user)
-            remote.call(f"report/{label}", message, user=user)
+            remote.call(f"report/{label}", message, user=user, folder=folder)
         else:
-            headers = {"User": user, "Message-class": label, "Set": "local"}
+            headers = {"User": f"{user}\t{folder}", "Message-class": label, "Set": "local"}
             ask_spamc(settings.socket_path, "TELL", message, headers, _TIMEOUT_SECONDS)
 
     return deliver
@@ -178,17 +178,18 @@ def _teach(settings: Settings, deliver: _Deliver, waiting: list[Path], queue: Pa
     held: set[str | bytes] = set()  # Users and messages with a report that must go first.
     for report in waiting:
         try:
-            label, user, message = _read(report, settings.max_message_bytes)
+            label, user, folder, message = _read(report, settings.max_message_bytes)
             digest = hashlib.sha256(message).digest()
             if user in held or digest in held:
                 continue
-            deliver(label, user, message)
+            deliver(label, user, folder, message)
             outcome.taught += 1
         except TryLater:
             raise
         except SpamdError as error:
             outcome.note(f"{queue}: {error}")
-            if not isinstance(error, BadInput) and age(report) < _KEEP_REFUSED_SECONDS:
+            # This runs every minute, so a report that seems far older than the limit shows a wrong clock.
+            if not isinstance(error, BadInput) and age(report) // _KEEP_REFUSED_SECONDS != 1:
                 held.add(user if isinstance(error, NotAllowed) else digest)
                 continue
             outcome.dropped += 1
@@ -196,15 +197,16 @@ def _teach(settings: Settings, deliver: _Deliver, waiting: list[Path], queue: Pa
         report.unlink()
 
 
-def _read(report: Path, largest: int) -> tuple[str, str, bytes]:
+def _read(report: Path, largest: int) -> tuple[str, str, str, bytes]:
     if not stat.S_ISREG(report.lstat().st_mode):
         raise BadInput("A report is not a plain file.")
     with open(os.open(report, os.O_RDONLY | os.O_NONBLOCK | os.O_NOFOLLOW), "rb") as file:
         size = os.fstat(file.fileno()).st_size
         label, _, user = file.readline(_LONGEST_HEAD).decode(errors="replace").removesuffix("\n").partition(" ")
-        if not (label in ("ham", "spam") and user and user.isprintable()):
+        user, _, folder = user.partition("\t")
+        if not (label in ("ham", "spam") and user and user.isprintable() and "\r" not in folder):
             raise BadInput("A report does not start with a label and a printable name.")
-        return label, user, file.read(min(size, largest + 1))
+        return label, user, folder, file.read(min(size, largest + 1))
 
 
 def age(path: Path) -> float:

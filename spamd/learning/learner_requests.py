@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 from spamd.bayes.classifier import is_ready, still_needed
@@ -30,7 +31,7 @@ from spamd.learning.requests import (
 from spamd.learning.shared_memory import Memory
 from spamd.learning.writer import Writer
 from spamd.settings.schema import Settings
-from spamd.store import snapshot
+from spamd.store import clock, snapshot
 from spamd.store.lesson import LABELS
 from spamd.store.live_journal import LiveJournal
 from spamd.store.state_dir import NO_KEY, open_journal, shared_journal, snapshot_path, store_bytes
@@ -136,7 +137,8 @@ class Learner:
         """A day's worth at a time, since other nodes must search for what was removed."""
         if time.monotonic() >= self._expiry_due:
             self._expiry_due = time.monotonic() + _EXPIRY_SECONDS
-            if self.writer.lists.expired(grace_seconds=86400):
+            is_steady = clock.is_steady(Path(self.settings.state_dir, "lists.clock"), time.time())
+            if is_steady and self.writer.lists.expired(grace_seconds=86400):
                 with self.writer.changing():
                     self.writer.lists.drop(self.writer.lists.expired())
 

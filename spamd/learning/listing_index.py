@@ -91,6 +91,9 @@ class ListingIndex:
             return not 0 < table.expires(record) < time.time()
         return False
 
+    def has(self, listing: Listing) -> bool:
+        return self.holds(listing.list_name, listing.owner, listing.value)
+
     def matching(self, list_name: ListName, owner: str, address: str) -> list[str]:
         """The entries with `*` or `?` that match the whole of an address."""
         table, address, candidates = self._tables[self._current[0]], address[-LONGEST_VALUE:], set[str]()

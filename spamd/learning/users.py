@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from spamd.learning.writer import Writer
 from spamd.store.lesson import SITE
+from spamd.store.listing import memo
 
 _LESSONS_PER_RENAME = 5000  # Their tokens are all in memory at once.
 _LIST_FIELDS = {"allow": "entries", "deny": "entries", "correspondents": "correspondents", "sent": "sent"}
@@ -31,8 +32,10 @@ def holdings(writer: Writer) -> dict[str, Holdings]:
 
 
 def erase(writer: Writer, name: str) -> None:
-    writer.apply([], [lesson for lesson in writer.lessons.by_id.values() if lesson.teacher == name])
-    writer.lists.drop(writer.lists.of_owner(name))
+    """The memos keep a sweep from learning it all again, from their mailbox and their Sent folder."""
+    writer.withdraw([lesson for lesson in writer.lessons.by_id.values() if lesson.teacher == name])
+    writer.lists.drop(listings := writer.lists.of_owner(name))
+    writer.lists.add(memo(writer.model.key, "erased", name, each.value) for each in listings if each.expires)
 
 
 def rename(writer: Writer, old: str, new: str) -> bool:

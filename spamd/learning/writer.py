@@ -21,6 +21,7 @@ from spamd.learning.shared_memory import Memory, owner_code
 from spamd.learning.weighing import Weighing
 from spamd.store.journal import CHUNK, Journal, chunks
 from spamd.store.lesson import SITE, Lesson, Record, Sample, Shown, kind_of, pack_numbers
+from spamd.store.listing import Listing, memo
 from spamd.store.snapshot import Snapshot
 from spamd.store.tables import LESSONS
 
@@ -148,14 +149,23 @@ class Writer:
 
     def forget(self, identity: bytes, teachers: Iterable[str]) -> Literal["forgotten", "unknown"]:
         versions = [lesson for teacher in teachers for lesson in self.lessons.versions(identity, teacher)]
-        self.apply([], versions)
+        self.withdraw(versions)
         return "forgotten" if versions else "unknown"
 
     def undo(self, selection: Selection, limit: int) -> History:
         chosen = select(self.lessons, selection, self._with_text)
         undone = summarise(self.lessons, chosen, limit, self._with_text)
-        self.apply([], chosen)
+        self.withdraw(chosen)
         return undone
+
+    def withdraw(self, lessons: Sequence[Held]) -> None:
+        """Remove lessons for good: a user's mail is still in their mailbox, and must not be observed again."""
+        self.lists.add(self._undone(lesson.identity, lesson.label) for lesson in lessons if lesson.teacher != SITE)
+        self.apply([], lessons)
+
+    def _undone(self, identity: bytes, label: int) -> Listing:
+        """No user is part of it, so it outlasts a rename and tells nothing of one who is erased."""
+        return memo(self.model.key, "undone", identity, label)
 
     def history(self, selection: Selection, limit: int) -> History:
         return summarise(self.lessons, select(self.lessons, selection, self._with_text), limit, self._with_text)
@@ -194,6 +204,8 @@ class Writer:
     def _is_settled(self, sample: Sample, label: int, teacher: str, earlier: Held | None) -> bool:
         """Whether an observation is nothing new, or its user or the administrator has had their say."""
         if earlier and (earlier.label == label or earlier.kind != "observation"):
+            return True
+        if self.memory.listings.has(self._undone(sample.identity, label)):
             return True
         if self.lessons.current(sample.identity, SITE) not in (None, earlier):
             return True

@@ -21,7 +21,7 @@ from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
 
 from spamd.errors import ConfigError, TryLater
 from spamd.mailboxes.files import Item
-from spamd.mailboxes.filing import FLAGS, Filed, Place, filing_of, place_of
+from spamd.mailboxes.filing import FLAGS, Filed, Folder, filing_of, folder_of
 from spamd.mailboxes.folder_names import SPECIAL_USES, decode_folder_name
 from spamd.mailboxes.imap import MOST_SEARCHED, fetch
 
@@ -42,7 +42,12 @@ class Dovecot:
         self._options = ["-c", config] if config else []
 
     def mailbox(self, user: str) -> "DovecotMailbox":
-        return DovecotMailbox(user, ["doveadm", *self._options, "exec", "imap", "-u", user, *self._overrides])
+        command = ["doveadm", *self._options, "exec", "imap", "-u", user, *self._overrides]
+        return DovecotMailbox(user, command, self.has_pop3, self._left_out)
+
+    @cached_property
+    def has_pop3(self) -> bool:
+        return "pop3" in self._run("doveconf", "protocols").stdout
 
     def users(self) -> list[str]:
         listed = self._run("doveadm", "user", "*")
@@ -68,12 +73,21 @@ class Dovecot:
     def _settings(self) -> str:
         return self._run("doveconf", "-n").stdout
 
-    @property
+    @cached_property
+    def _left_out(self) -> tuple[str, ...]:
+        """Where expunged mail goes, and the prefixes of other namespaces, since IMAP does not name the hidden ones."""
+        namespaces = re.findall(r"^namespace .*{\n((?:  .*\n)*)", self._settings, re.M)
+        others = "".join(namespace for namespace in namespaces if "  inbox = yes" not in namespace)
+        expunged = re.findall(r"^ *lazy_expunge(?:_mailbox)? = (.+)", self._settings, re.M)
+        return (*expunged, *re.findall(r"^  prefix = (.+)", others, re.M))
+
+    @cached_property
     def _overrides(self) -> list[str]:
         """A sweep is not the user's last login."""
         if "last_login_dict" in self._settings:  # Dovecot 2.3.
             return ["-o", "plugin/last_login_dict="]
-        return ["-o", "mail_plugins/last_login=no"] if re.search("^last_login {", self._settings, re.M) else []
+        # Without the star, a setting inside `protocol imap` would win.
+        return ["-o", "*/mail_plugins/last_login=no"] if "last_login" in self._settings else []
 
     def _run(self, program: str, *arguments: str) -> subprocess.CompletedProcess[str]:
         try:
@@ -86,15 +100,16 @@ class Dovecot:
 
 
 class DovecotMailbox:
-    def __init__(self, user: str, command: list[str]) -> None:
-        self.user, self.origin, self._command = user, f"dovecot:{user}", command
+    def __init__(self, user: str, command: list[str], has_pop3: bool, left_out: tuple[str, ...]) -> None:
+        self.user, self.origin, self.has_pop3 = user, f"dovecot:{user}", has_pop3
+        self._command, self._left_out = command, left_out
 
     @contextmanager
     def open(self) -> Iterator["_Session"]:
         with tempfile.TemporaryFile() as log:
             try:
                 with _program(self._command, log) as process:
-                    yield (session := _Session(self.user, _PipedClient(process)))
+                    yield (session := _Session(self.user, _PipedClient(process), self._left_out))
                     session.unselect()
             except (OSError, IMAPClientError) as error:
                 log.seek(0)
@@ -148,14 +163,14 @@ class _PipedClient(IMAPClient):  # type: ignore[misc]
 
 
 class _Session:
-    def __init__(self, user: str, imap: IMAPClient) -> None:
-        self._user, self._imap = user, imap
+    def __init__(self, user: str, imap: IMAPClient, left_out: tuple[str, ...]) -> None:
+        self._user, self._imap, self._left_out = user, imap, left_out
         self._folder, self._status = "", dict[bytes, Any]()
 
     def listing(self) -> Iterator[Filed]:
         # The inbox comes last, to be open still when its new mail is read.
-        for folder, place in sorted(self._folders(), key=lambda found: found[1] == "inbox"):
-            if count := self._examine(folder):
+        for path, folder in sorted(self._folders(), key=lambda found: found[1].use == "inbox"):
+            if count := self._examine(path):
                 validity = b"%d" % self._status[b"UIDVALIDITY"]  # The sweep's stored marks spell it as bytes.
                 latest = f"{max(1, count - MOST_SEARCHED + 1)}:*"
                 flags: dict[int, tuple[str, ...]] = dict.fromkeys(self._imap.search(latest), ())
@@ -163,10 +178,10 @@ class _Session:
                 for flag in FLAGS.intersection(_lowered(self._status[b"FLAGS"])):
                     for uid in self._imap.search(f"{latest} {_search_key(flag)}"):
                         flags[uid] = (*flags.get(uid, ()), flag)
-                filings = {marks: filing_of(place, marks) for marks in set(flags.values())}
+                filings = {marks: filing_of(folder, marks) for marks in set(flags.values())}
                 for uid, marks in flags.items():
                     if filing := filings[marks]:
-                        yield Filed(folder, str(uid), f"{validity!r}/{folder}/{uid}", filing)
+                        yield Filed(path, str(uid), f"{validity!r}/{path}/{uid}", folder, *filing)
 
     def arrivals(self, messages: Sequence[Filed]) -> Iterator[tuple[Filed, float]]:
         for by_uid in self._in_folders(messages):
@@ -188,18 +203,20 @@ class _Session:
         if self._status:
             self._imap.unselect_folder()
 
-    def _folders(self) -> Iterator[tuple[str, Place]]:
+    def _folders(self) -> Iterator[tuple[str, Folder]]:
         """The user's own: shared, public and virtual folders are in namespaces after the first."""
         prefixes = [prefix.decode() for kind in self._imap.namespace() for prefix, _ in kind or ()]
-        others, listed = tuple(filter(None, prefixes[1:])), {}
+        others = tuple(each for each in (*prefixes[1:], *self._left_out) if not prefixes[0].startswith(each))
+        listed = {}
         for attributes, separator, spelt in self._imap.list_folders():
             if (name := os.fsdecode(spelt)).isascii():  # No other is valid in IMAP.
                 listed[tuple(name.split(separator.decode())) if separator else (name,)] = name, _lowered(attributes)
         for path, (name, attributes) in listed.items():
-            above = (listed.get(path[:depth], ("", ()))[1] for depth in range(len(path), 0, -1))
-            marked = next((SPECIAL_USES[use] for uses in above for use in uses if use in SPECIAL_USES), None)
-            if not (attributes & _NOT_REAL or name.startswith(others)) and (place := place_of(path, marked)):
-                yield name, place
+            above = (listed.get(path[: depth + 1], ("", ()))[1] for depth in range(len(path)))
+            uses = [next(filter(None, map(SPECIAL_USES.get, each)), None) for each in above]
+            is_own = not (attributes & _NOT_REAL or decode_folder_name(name).startswith(others))
+            if is_own and (folder := folder_of(path, uses)):
+                yield name, folder
 
     def _examine(self, folder: str) -> int:
         """Return how many messages it has: none, if it has gone."""
@@ -213,7 +230,7 @@ class _Session:
         return int(self._status.get(b"EXISTS", 0))
 
     def _in_folders(self, messages: Sequence[Filed]) -> Iterator[dict[int, Filed]]:
-        for folder, group in groupby(sorted(messages), attrgetter("folder")):
+        for folder, group in groupby(sorted(messages), attrgetter("path")):
             if self._examine(folder):
                 yield {int(message.name): message for message in group}
 

@@ -1,4 +1,7 @@
-"""What a message's folder and flags say of it, in whichever store it is kept."""
+"""What a message's folder and flags say of it, in whichever store it is kept. The sweep and Dovecot's hook share this.
+
+A lesson needs a sign that a person judged the message, and a folder that we do not know says nothing.
+"""
 
 import re
 from collections.abc import Collection, Iterator, Sequence
@@ -6,25 +9,33 @@ from contextlib import AbstractContextManager
 from typing import Literal, NamedTuple, Protocol
 
 from spamd.mailboxes.files import Item
-from spamd.mailboxes.folder_names import GOOD, Role, role_of
+from spamd.mailboxes.folder_names import Role, decode_folder_name, plain_name, role_of
 
 Filing = Literal["kept", "junk", "sent", "undecided"]
-Place = Literal["inbox", "filed", "junk", "sent"]
 
-# IMAP's flags and keywords, in lower case.
+# IMAP's flags and keywords, in lower case. Mail programs set the junk keywords by themselves, so those never teach.
 _DISCARDED = {"\\deleted", "\\draft"}
-_WANTED = {"\\answered", "\\flagged"}
+_ANSWERED = {"\\answered", "\\flagged"}
 _CALLED_JUNK = {"$junk", "junk", "$phishing"}
-_CALLED_GOOD = {"$notjunk", "notjunk", "nonjunk"}
-FLAGS = {"\\seen"} | _DISCARDED | _WANTED | _CALLED_JUNK | _CALLED_GOOD
-_DOUBTFUL = re.compile(r"(spam|junk)(?!(?-i:[a-z]))|quarant|phish|virus|^(expunged|notes)$", re.I)
+FLAGS = {"\\seen"} | _DISCARDED | _ANSWERED | _CALLED_JUNK
+# People read what they then put in these, so there even reading is no sign of good mail.
+_DOUBTFUL = re.compile(
+    r"(spam|junk|scam)(?!(?-i:[a-z]{4}))|blocked|unwanted|unerw.nscht|垃圾|quarant|phish|virus|expunged|^notes$", re.I
+)
+
+
+class Folder(NamedTuple):
+    use: Literal["inbox", "archive", "junk", "sent", "unknown"]
+    name: str  # The same however a store spells it.
 
 
 class Filed(NamedTuple):
-    folder: str
+    path: str  # Of its folder, as the store spells it.
     name: str  # Finds it in the folder.
     key: str  # Stays the same when its flags change.
+    folder: Folder
     filing: Filing
+    is_answered: bool  # Or flagged.
 
 
 class OpenMailbox(Protocol):
@@ -40,30 +51,36 @@ class OpenMailbox(Protocol):
 class Mailbox(Protocol):
     user: str
     origin: str  # Tells it from any other mailbox, in every run.
+    has_pop3: bool  # Its user can fetch mail by POP3, which marks all of the inbox as read.
 
     def open(self) -> AbstractContextManager[OpenMailbox]:
         """Its failures, and those of what it gives, are SpamdErrors."""
 
 
-def place_of(path: Sequence[str], marked: Role | None = None) -> Place | None:
-    """None if the folder says nothing of its mail. `marked` is the special use of the folder or of one above it."""
-    if not (path := path[1:] if path and path[0].upper() == "INBOX" else path):
-        return "inbox"
-    roles = [role_of(name) for name in path]
-    if role := marked or roles[0]:
-        is_spam = role == "junk" and not any(map(GOOD.fullmatch, path[1:]))
-        return "junk" if is_spam else "sent" if role == "sent" else None
-    # Archive/Spam, or Missed spam, may hold either kind.
-    return None if any(roles) or any(map(_DOUBTFUL.search, path)) else "filed"
+def folder_of(levels: Sequence[str], special_uses: Sequence[Role | None] = (None,)) -> Folder | None:
+    """None if nothing in it teaches. The special uses are those of each folder above it, and last its own."""
+    if not (levels := levels[1:] if levels and levels[0].upper() == "INBOX" else levels):
+        return Folder("inbox", "")
+    name, roles = plain_name("/".join(levels)).replace(".", "/"), [role_of(level) for level in levels]
+    if special_uses[-1] == "junk" or roles == ["junk"]:
+        return Folder("junk", name)
+    if "sent" in (roles[0], *special_uses):
+        return Folder("sent", name)
+    if {*roles, *special_uses} - {None, "archive"} or any(_DOUBTFUL.search(decode_folder_name(x)) for x in levels):
+        return None
+    is_archive = special_uses[-1] == "archive" or (roles[0] == "archive" and all(x[:4].isdigit() for x in levels[1:]))
+    return Folder("archive" if is_archive else "unknown", name)
 
 
-def filing_of(place: Place, flags: Collection[str]) -> Filing | None:
+def filing_of(folder: Folder, flags: Collection[str]) -> tuple[Filing, bool] | None:
+    """And whether it is answered. None if it teaches nothing, even by having been moved here."""
+    is_answered = bool(_ANSWERED.intersection(flags))
     if _DISCARDED.intersection(flags):
         return None
-    if place == "sent":
-        return "sent"
-    if place == "junk":
-        return "undecided" if (_WANTED | _CALLED_GOOD).intersection(flags) else "junk"
-    if _CALLED_JUNK.intersection(flags) and not _CALLED_GOOD.intersection(flags):
+    if folder.use == "sent":
+        return "sent", False
+    if folder.use == "junk":
+        return "undecided" if is_answered else "junk", is_answered
+    if _CALLED_JUNK.intersection(flags) and not is_answered:
         return None
-    return "kept" if place == "filed" or "\\seen" in flags or _WANTED.intersection(flags) else "undecided"
+    return "kept" if is_answered or "\\seen" in flags else "undecided", is_answered

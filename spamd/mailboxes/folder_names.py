@@ -5,7 +5,7 @@ import unicodedata
 from functools import cache
 from typing import Literal
 
-Role = Literal["junk", "trash", "sent", "drafts"]
+Role = Literal["junk", "trash", "sent", "drafts", "archive"]
 
 # A space or a hyphen stands for either, for an underscore, or for nothing.
 _NAMES: dict[Role, str] = {
@@ -16,7 +16,8 @@ _NAMES: dict[Role, str] = {
         Nevyžádaná pošta, Levélszemét, Gereksiz E-posta, İstenmeyen, Ανεπιθύμητα, Спам, Нежелательная почта,
         Небажана пошта, 迷惑メール, 垃圾邮件, 垃圾郵件, 정크 메일, 스팸, 스팸함, דואר זבל, البريد العشوائي""",
     # Bulk is Yahoo's junk folder and other people's newsletters. As trash, it teaches nothing.
-    "trash": """Trash, Bin, Deleted, Deleted Items, Deleted Messages, Deleted Mail, Bulk, Papierkorb, Gelöscht,
+    "trash": """Trash, Bin, Deleted, Deleted Items, Deleted Messages, Deleted Mail, Rubbish, Bulk, Papierkorb,
+        Gelöscht, Recycle Bin, Wastebasket, Удаленные элементы, Удалённые элементы,
         Gelöschte Elemente, Gelöschte Objekte, Corbeille, Éléments supprimés, Papelera, Elementos eliminados,
         Cestino, Posta eliminata, Lixeira, Lixo, Itens Excluídos, Itens Eliminados, Prullenbak, Prullenmand,
         Verwijderde items, Papperskorgen, Borttagna objekt, Borttaget, Papirkurv, Slettet post, Slettede elementer,
@@ -34,10 +35,11 @@ _NAMES: dict[Role, str] = {
         Bozze, Rascunhos, Concepten, Utkast, Kladder, Kladd, Luonnokset, Szkice, Kopie robocze, Wersje robocze,
         Koncepty, Piszkozatok, Taslaklar, Πρόχειρα, Черновики, Чернетки, 下書き, 草稿, 草稿箱, 임시 보관함, טיוטות,
         المسودات""",
+    "archive": "Archive, Archives, Archiv, Archivo, Archivio, Arquivo, Archief, Arkiv, Archiwum, Архив, アーカイブ",
 }
-# What people call a folder of good mail, as in Spam/Ham. Sieve must understand this pattern too.
+# What people call a folder of good mail, as in Spam/Ham.
 GOOD = re.compile("inbox|((easy|hard)[ _-]?)?ham|no[nt]?[ _-]?(spam|junk)|good", re.I)
-SPECIAL_USES: dict[str, Role] = {"\\junk": "junk", "\\trash": "trash", "\\sent": "sent", "\\drafts": "drafts"}
+SPECIAL_USES: dict[str, Role] = {f"\\{role}": role for role in _NAMES}
 
 
 def names(role: Role) -> list[str]:
@@ -47,7 +49,7 @@ def names(role: Role) -> list[str]:
 
 def role_of(name: str) -> Role | None:
     """`name` is one level of a folder's path, as a person sees it or as IMAP encodes it."""
-    return _roles().get(_plain(decode_folder_name(name)))
+    return _roles().get(plain_name(name))
 
 
 def sieve_pattern(role: Role) -> str:
@@ -63,11 +65,11 @@ def sieve_pattern(role: Role) -> str:
 
 @cache
 def _roles() -> dict[str, Role]:
-    return {_plain(name): role for role in _NAMES for name in names(role)}
+    return {plain_name(name): role for role in _NAMES for name in names(role)}
 
 
-def _plain(name: str) -> str:
-    return re.sub("[ _-]", "", unicodedata.normalize("NFC", name).casefold())
+def plain_name(name: str) -> str:
+    return re.sub("[ _-]", "", unicodedata.normalize("NFC", decode_folder_name(name)).casefold())
 
 
 def decode_folder_name(name: str) -> str:

@@ -15,7 +15,7 @@ from operator import attrgetter
 
 from spamd.errors import BadInput, TryLater
 from spamd.mailboxes.files import Item
-from spamd.mailboxes.filing import Filed, Filing, Place, filing_of, place_of
+from spamd.mailboxes.filing import Filed, Filing, Folder, filing_of, folder_of
 from spamd.mailboxes.walking import maildir_flags
 
 _PARTS = ("cur", "new")
@@ -64,6 +64,8 @@ def find_maildirs(root: str, on_problem: Callable[[str], None], on_link: Callabl
 
 
 class Maildir:
+    has_pop3 = False  # Only Dovecot's settings can tell.
+
     def __init__(self, user: str, root: str, path: str) -> None:
         self.user, self.origin = user, os.path.join(os.path.realpath(root), path)
         self._root, self._path, self._owner = root, path, 0
@@ -89,7 +91,7 @@ class Maildir:
 
     def read(self, messages: Sequence[Filed], max_bytes: int) -> Iterator[tuple[Filed, Item]]:
         for folder, message in self._in_folders(messages):
-            origin = os.path.join(self.origin, message.folder, message.name)
+            origin = os.path.join(self.origin, message.path, message.name)
             try:
                 item = self._read(folder, message.name, origin, max_bytes)
             except OSError as error:
@@ -103,25 +105,25 @@ class Maildir:
         with suppress(FileNotFoundError):
             for name in _subfolders(self._root, f"{self._path}/{path}"):
                 if name in _PARTS:
-                    if place := place_of(names):
-                        yield from self._messages(path, name, place)
+                    if folder := folder_of(names):
+                        yield from self._messages(path, name, folder)
                 elif name != "tmp" and path.count("/") < _DEEPEST:
                     levels = name[1:].split(".") if name.startswith(".") else [name]
                     yield from self._listing(f"{path}{name}/", names + levels)
 
-    def _messages(self, path: str, part: str, place: Place) -> Iterator[Filed]:
+    def _messages(self, path: str, part: str, folder: Folder) -> Iterator[Filed]:
         meanings, where = _FLAGS | self._keywords(path), path + part
 
         @cache
-        def filing_for(letters: str) -> Filing | None:
-            return filing_of(place, [meanings.get(letter, "") for letter in letters])
+        def filing_for(letters: str) -> tuple[Filing, bool] | None:
+            return filing_of(folder, [meanings.get(letter, "") for letter in letters])
 
-        with self._folder(where) as folder, os.scandir(folder) as entries:
+        with self._folder(where) as descriptor, os.scandir(descriptor) as entries:
             for entry in entries:
                 name = entry.name
                 is_message = name[0] != "." and entry.is_file(follow_symlinks=False)
                 if is_message and (filing := filing_for(maildir_flags(name))):
-                    yield Filed(where, name, name.partition(":")[0], filing)
+                    yield Filed(where, name, name.partition(":")[0], folder, *filing)
 
     def _keywords(self, path: str) -> dict[str, str]:
         """Dovecot numbers a folder's keywords in a file, and spells them a to z in the names of messages."""
@@ -146,7 +148,7 @@ class Maildir:
             os.close(descriptor)
 
     def _in_folders(self, messages: Sequence[Filed]) -> Iterator[tuple[int, Filed]]:
-        for path, group in groupby(messages, attrgetter("folder")):
+        for path, group in groupby(messages, attrgetter("path")):
             with suppress(FileNotFoundError), self._folder(path) as folder:
                 yield from ((folder, message) for message in group)
 

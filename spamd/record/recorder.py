@@ -12,6 +12,7 @@ from spamd.record.corrections import weigh_report
 from spamd.record.notes import Entry, Note, Report, id_at
 from spamd.record.searching import copies, delivered_copy
 from spamd.settings.schema import Settings
+from spamd.store import clock
 from spamd.store.sqlite import is_damage
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log
@@ -30,7 +31,7 @@ class Recorder:
 
     def __init__(self, settings: Settings) -> None:
         self._db: sqlite3.Connection | None = None
-        self._trouble = ""
+        self._trouble, self._is_clock_steady = "", False
         self.configure(settings)
 
     def configure(self, settings: Settings) -> None:
@@ -38,12 +39,15 @@ class Recorder:
             self.close()
         self._settings: Settings = settings
         self._path, self._tidied_at = database.record_path(settings), 0.0
+        self._clock_note = self._path.with_suffix(".clock")
 
     def write(self, notes: list[Note], now: float) -> None:
         is_tidying_due = abs(now - self._tidied_at) >= _UPKEEP_SECONDS
         if not (notes or is_tidying_due):
             return
-        self._tidied_at = now if is_tidying_due else self._tidied_at
+        if is_tidying_due:
+            self._tidied_at = now
+            self._is_clock_steady = not self._settings.recent_verdicts or clock.is_steady(self._clock_note, now)
         try:
             db = self._opened()
             try:
@@ -68,6 +72,8 @@ class Recorder:
         if not self._db:
             if not (is_kept and self._path.exists()):
                 database.remove(self._path)
+            if not is_kept:
+                self._clock_note.unlink(missing_ok=True)
             self._db = database.open_to_write(self._path if is_kept else None)
         return self._db
 
@@ -88,7 +94,7 @@ class Recorder:
         )
         room = _SHARE_OF_DISK * (page * pages + shutil.disk_usage(self._path.parent).free)
         excess = page * (pages - spare) - min(room, self._settings.recent_max_bytes)
-        expiry, doomed = id_at(now - self._settings.recent_days * _DAY), []
+        expiry, doomed = id_at(now - self._settings.recent_days * _DAY) if self._is_clock_steady else 0, []
         with closing(db.execute("SELECT id, length(entry) FROM entries ORDER BY id")) as oldest:
             for entry_id, size in islice(oldest, _MOST_REMOVED):
                 if entry_id >= expiry and excess <= 0:
@@ -106,7 +112,7 @@ class Recorder:
     def _tidy(self, db: sqlite3.Connection, now: float) -> None:
         with db:
             days = max(_CORRECTION_DAYS, self._settings.recent_days)
-            db.execute("DELETE FROM corrections WHERE time < ?", (now - days * _DAY,))
+            db.execute("DELETE FROM corrections WHERE time < ?", (now - days * _DAY if self._is_clock_steady else 0,))
         database.erase_log(db, patience_seconds=0)
 
     def _fail(self, error: Exception) -> None:

@@ -40,6 +40,7 @@ class RecipientPolicy(Lists):
     ] = UNSET
     quarantine_score: Annotated[float | UnsetType | None, Meta(description="As in `policy`.")] = UNSET
     reject_score: Annotated[float | UnsetType | None, Meta(description="As in `policy`.")] = UNSET
+    file_into_junk: Annotated[bool | UnsetType, Meta(description="As in `policy`.")] = UNSET
 
 
 class Policy(Lists):
@@ -54,7 +55,8 @@ class Policy(Lists):
         dict[str, RecipientPolicy],
         Meta(
             description="Policy for an address, a user or a domain, as NAME: {enabled: false}. It may also set "
-            "required_score, quarantine_score, reject_score, allow and deny. The most specific wins, key by key."
+            "required_score, quarantine_score, reject_score, file_into_junk, allow and deny. "
+            "The most specific wins, key by key."
         ),
     ] = {}
     authserv_ids: Annotated[
@@ -72,6 +74,9 @@ class Policy(Lists):
     reject_score: Annotated[
         float | None, Meta(description="Refuse mail with this score or more. At least required_score.")
     ] = None
+    file_into_junk: Annotated[
+        bool, Meta(description="Have Dovecot file spam into Junk. If false, spam is marked but stays in the inbox.")
+    ] = True
     scan_authenticated: Annotated[bool, Meta(description="Also scan mail from logged-in senders in the milter.")] = (
         False
     )

@@ -5,6 +5,7 @@ import os
 import pwd
 import shutil
 import subprocess
+import time
 from functools import partial
 
 import pytest
@@ -27,9 +28,10 @@ class Site:
 
     def report(self, account, label, user, raw):
         """As teach.sieve does it."""
+        folder = "Junk" if label == "spam" else "INBOX"
         run = partial(subprocess.run, input=raw, capture_output=True, env={}, **as_account(account))
-        taught = run([self._hooks / "spamd-teach", label, user])
-        return run([self._hooks / "spamd-report", label, user]) if taught.returncode else taught
+        taught = run([self._hooks / "spamd-teach", label, user, folder])
+        return run([self._hooks / "spamd-report", label, user, folder]) if taught.returncode else taught
 
     def queue(self, account):
         return self.daemon.spool / str(pwd.getpwnam(account).pw_uid)
@@ -132,7 +134,7 @@ def test_damaged_and_long_refused_reports_are_dropped_and_the_rest_taught(site, 
     (home / "secret").write_bytes(f"spam {ORDINARY}\n".encode() + ham(4))
     site.keep(ORDINARY, b"")
     site.keep(ORDINARY, b"spam a\rSet: remote\n" + ham(4), "2.1.report")
-    os.utime(site.keep(ORDINARY, b"spam sales\n" + ham(4), "3.1.report"), (0, 0))
+    os.utime(site.keep(ORDINARY, b"spam sales\n" + ham(4), "3.1.report"), (0, time.time() - 15 * 86400))
     os.utime(site.keep(ORDINARY, b"spam sales\n", "killed.draft"), (0, 0))
     (site.queue(ORDINARY) / "4.1.report").symlink_to(home / "secret")
     os.mkfifo(site.queue(ORDINARY) / "5.1.report")
@@ -140,6 +142,11 @@ def test_damaged_and_long_refused_reports_are_dropped_and_the_rest_taught(site, 
     outcome = site.flush()[1]
     assert (outcome["taught"], outcome["dropped"]) == (1, 5)
     assert site.daemon.lessons() == [(ORDINARY, "ham")] and list(site.queue(ORDINARY).iterdir()) == []
+
+
+def test_a_refused_report_outlasts_a_jump_of_the_clock(site):
+    os.utime(site.keep(ORDINARY, b"spam sales\n" + ham(4)), (0, time.time() - 400 * 86400))
+    assert site.flush()[1]["waiting"] == 1
 
 
 def test_order_holds_when_the_clock_goes_back(site):

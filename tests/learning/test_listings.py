@@ -71,6 +71,16 @@ def test_a_correspondent_expires_unless_renewed(node):
     assert [listing.value for listing in node.writer.lists.of_owner("sales")] == ["renewed"]
 
 
+def test_a_jump_of_the_clock_costs_no_correspondent(node, monkeypatch):
+    add(node, friend := correspondent("friend", 365))
+    node.restart()
+    with monkeypatch.context() as patch:
+        patch.setattr(time, "time", lambda: friend.expires + 35 * DAY)
+        node.restart()
+    node.restart()
+    assert is_held(node, friend)
+
+
 def test_a_flood_of_recipients_displaces_only_the_senders_own(node, monkeypatch):
     monkeypatch.setattr(list_writer, "MOST_EXPIRING", 100)
     add(node, quiet := correspondent("friend", 1, "support"))

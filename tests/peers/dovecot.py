@@ -2,9 +2,12 @@
 
 import imaplib
 import os
+import poplib
 import shutil
 import signal
+import smtplib
 import subprocess
+import time
 from pathlib import Path
 
 from imapclient import imap_utf7
@@ -50,6 +53,14 @@ service lmtp {{
   }}
 }}
 """
+_POP3 = """
+protocols = imap lmtp pop3
+service pop3-login {{
+  inet_listener pop3 {{
+    port = {port}
+  }}
+}}
+"""
 _BY_VERSION = {
     "2.3": """\
 auth_username_format = %Ln
@@ -91,7 +102,8 @@ def encode_folder_name(name):
 class Dovecot:
     """Logins have no domain, as on a host with system users. `config` is the folder to give `spamd setup`."""
 
-    def __init__(self, home, more=""):
+    def __init__(self, home, more="", *, pop3=False):
+        """`more` is settings, or those for each version."""
         self._dovecot = require("dovecot", root=True)
         require("sievec")
         self.home, self.imap_port, self.lmtp_port = Path(home), free_port(), free_port()
@@ -100,6 +112,10 @@ class Dovecot:
         (self.home / "mail").mkdir()
         shutil.chown(self.home / "mail", "nobody")
         version = subprocess.check_output([self._dovecot, "--version"], text=True)[:3]
+        self.version, self.pop3_port, more = version, free_port(), more if isinstance(more, str) else more[version]
+        if pop3:
+            require("/usr/lib/dovecot/pop3")
+            more += _POP3.format(port=self.pop3_port)
         text = (_BY_VERSION[version] + _COMMON).format(home=self.home, imap=self.imap_port, lmtp=self.lmtp_port)
         (self.config / "dovecot.conf").write_text(f"{text}{more}\n!include_try conf.d/*.conf\n")
 
@@ -115,6 +131,19 @@ class Dovecot:
 
     def login(self, user):
         return Mailboxes(self.imap_port, user)
+
+    def deliver(self, user, raw):
+        with smtplib.LMTP("127.0.0.1", self.lmtp_port, "mx.example.org") as lmtp:
+            lmtp.sendmail("sender@example.org", [user], raw.replace(b"\n", b"\r\n"))
+
+    def fetch_all(self, user):
+        """By POP3, leaving the mail on the server."""
+        pop = poplib.POP3("127.0.0.1", self.pop3_port, timeout=60)
+        pop.user(user)
+        pop.pass_("test")
+        fetched = [b"\n".join(pop.retr(number + 1)[1]) for number in range(pop.stat()[0])]
+        pop.quit()
+        return fetched
 
     def deliver_as_owner(self, user, raw):
         """Through dovecot-lda, which a mail server runs without root."""
@@ -134,9 +163,10 @@ class Mailboxes(imaplib.IMAP4):
         super().__init__("127.0.0.1", port, timeout=60)
         self.authenticate("PLAIN", lambda _: f"\0{user}\0test".encode())
 
-    def put(self, folder, raw):
+    def put(self, folder, raw, flags="", days_old=0):
         self.create(f'"{folder}"')
-        assert self.append(f'"{folder}"', None, None, raw)[0] == "OK"
+        arrived = imaplib.Time2Internaldate(time.time() - days_old * 86400)
+        assert self.append(f'"{folder}"', f"({flags})", arrived, raw)[0] == "OK"
 
     def messages(self, folder):
         status, [count] = self.select(f'"{folder}"')

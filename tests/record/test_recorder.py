@@ -52,6 +52,18 @@ def test_verdicts_leave_the_disk_after_recent_days(tmp_path):
     assert b"treasurer" not in rig.on_disk()
 
 
+def test_a_jump_of_the_clock_deletes_nothing_until_it_has_lasted_a_week(tmp_path):
+    rig = Rig(tmp_path)
+    rig.scan(ham(1), "treasurer@example.org")
+    for days in 0, 400, 0, *range(400, 407):
+        rig.recorder.close()
+        rig.recorder = Recorder(rig.settings)  # As when the host starts with the wrong date.
+        rig.write(days_later=days)
+        assert b"treasurer" in rig.on_disk()
+    rig.write(days_later=407.1)
+    assert b"treasurer" not in rig.on_disk()
+
+
 @pytest.mark.parametrize("bound", ["the setting", "the disk"])
 def test_the_oldest_make_room(tmp_path, monkeypatch, bound):
     rig = Rig(tmp_path, recent_max_bytes=1_000_000 if bound == "the setting" else 10**12)

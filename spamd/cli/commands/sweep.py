@@ -48,6 +48,9 @@ def sweep_command(
     if not dovecot_config and os.path.isdir(noted := setup_folder(settings) / "dovecot"):
         dovecot_config = str(noted.resolve() / "dovecot.conf")
     mailboxes = _maildirs(roots, users, sweep.fail) if roots else _through_dovecot(dovecot_config, users)
+    if roots and dovecot_config and Dovecot(dovecot_config).has_pop3:
+        for mailbox in mailboxes:
+            mailbox.has_pop3 = True
     if not (mailboxes or sweep.outcome.failed):
         warn("Found no mailboxes." + (" ROOT should hold USER/Maildir or DOMAIN/USER/Maildir." if roots else ""))
     sweep.run(mailboxes, dry_run=dry_run)
@@ -91,7 +94,7 @@ def _summary(outcome: SweepOutcome, dry_run: bool) -> str:
     notes = {
         "Moved since the last sweep": outcome.moved,
         "Known already": outcome.duplicate,
-        "In Junk only because spamd put it there": outcome.unjudged,
+        "Not judged by a person": outcome.unjudged,
         "Waiting to be three days old": outcome.too_young,
         "Unreadable": outcome.unreadable,
         "Users switched off": outcome.switched_off,

@@ -13,7 +13,7 @@ from spamd.learning.learner_client import LearnerClient
 from spamd.mail.headers.conversation import came_through_a_list
 from spamd.mail.headers.parsing import header_end
 from spamd.store.journal import chunks
-from spamd.store.listing import Listing
+from spamd.store.listing import Listing, memo
 from spamd.telemetry import metrics
 from spamd.telemetry.faults import attempt
 
@@ -51,8 +51,13 @@ class SentMail:
 
     async def remember(self, raws: Sequence[bytes], user: str) -> list[str]:
         """For a Sent folder. Returns "learned" or "duplicate" for each, once that is durable."""
-        of_sent = self._judge.correspondence.of_sent
-        found = await asyncio.to_thread(lambda: [list(of_sent(_head_of(raw), user, None)) for raw in raws])
+        memory = self._judge.memory
+
+        def unerased(raw: bytes) -> list[Listing]:
+            listings = self._judge.correspondence.of_sent(_head_of(raw), user, None)
+            return [x for x in listings if not memory.listings.has(memo(memory.key[:], "erased", user, x.value))]
+
+        found = await asyncio.to_thread(lambda: list(map(unerased, raws)))
         outcomes = iter(await self._store(listing for listings in found for listing in listings))
         return ["learned" if "added" in [next(outcomes) for _ in listings] else "duplicate" for listings in found]
 

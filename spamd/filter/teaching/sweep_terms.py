@@ -15,6 +15,15 @@ class SweepTerms(Struct, frozen=True):
     users: list[Standing]  # For each name that the sweep gave.
 
 
+class Signs(Struct, frozen=True):
+    """What a mailbox shows of some messages, besides their label. The daemon adds what their headers show."""
+
+    moves_only: bool = False  # They are young or unread, so they teach only if they prove to have been moved.
+    answered: bool = False  # Or flagged.
+    good_folder: bool = False  # The user keeps good mail there.
+    from_junk: bool = False  # They are new in the inbox, and mail has left Junk.
+
+
 class Observed(Struct, frozen=True, omit_defaults=True):
     outcome: str
     problem: str = ""  # Why it is unreadable.

@@ -5,17 +5,14 @@ from collections.abc import Sequence
 
 from spamd.errors import BadInput, NotAllowed, TooLarge
 from spamd.filter.service import Filter
-from spamd.filter.teaching.sweep_terms import MOST_IN_TURN, Observed, Standing, SweepTerms
-from spamd.learning.history import Selection
-from spamd.mail.identity import identify
+from spamd.filter.teaching import moves
+from spamd.filter.teaching.sweep_terms import MOST_IN_TURN, Observed, Signs, Standing, SweepTerms
 from spamd.mail.recognising import why_not_mail
-from spamd.mail.unwrapping import unwrapped
 from spamd.mailboxes.compression import Damaged, inflated
 from spamd.store.lesson import Label
 
 _MOST_MESSAGES = 10_000
 _LARGEST_MESSAGE = 10 << 20
-_MOST_VERSIONS = 1000
 
 
 async def terms(service: Filter, names: Sequence[str]) -> SweepTerms:
@@ -28,7 +25,7 @@ async def terms(service: Filter, names: Sequence[str]) -> SweepTerms:
 
 
 async def observe(
-    service: Filter, files: Sequence[bytes], label: Label | None, name: str, *, moves_only: bool
+    service: Filter, files: Sequence[bytes], label: Label | None, name: str, signs: Signs
 ) -> list[Observed]:
     """Teach what `name` has filed as `label`. With no label, it is mail that they sent."""
     user = service.judge.names.teacher(name)
@@ -38,14 +35,25 @@ async def observe(
         raise TooLarge(f"Send at most {MOST_IN_TURN} messages at a time.")
     opened = await asyncio.to_thread(lambda: [_message_in(file, _largest(service)) for file in files])
     raws = list(dict.fromkeys(raw for raw in opened if isinstance(raw, bytes)))
-    if label and moves_only:
-        raws = await _observed_otherwise(service, raws, label, user)
-    outcomes: dict[bytes, str] = {}
+    outcomes = dict.fromkeys(raws, "unjudged")
+    if label:
+        moved = await moves.taught_otherwise(service, raws, label, user)
+        is_filed = service.judge.recipients.named(name).treatment.file_into_junk
+        raws = [raw for raw in raws if _is_judged(raw, label, signs, raw in moved, is_filed)]
     if raws and label:
-        outcomes = dict(zip(raws, await service.observe(raws, label, user), strict=True))
+        outcomes |= zip(raws, await service.observe(raws, label, user), strict=True)
     elif raws:
         outcomes = dict(zip(raws, await service.sent.remember(raws, user), strict=True))
     return [raw if isinstance(raw, Observed) else Observed(outcomes.pop(raw, "duplicate")) for raw in opened]
+
+
+def _is_judged(raw: bytes, label: Label, signs: Signs, is_moved: bool, is_spam_filed: bool) -> bool:
+    """Whether a person gave it this label. `is_moved` says that the user's lesson has the other."""
+    if is_moved:
+        return signs.good_folder if label == "ham" else not moves.is_flagged(raw)
+    if label == "ham" and moves.is_flagged(raw):
+        return signs.answered or (signs.from_junk and is_spam_filed and moves.is_our_catch(raw))
+    return not signs.moves_only
 
 
 def _largest(service: Filter) -> int:
@@ -67,11 +75,3 @@ def _message_in(file: bytes, largest: int) -> bytes | Observed:
         return Observed("unreadable", str(error))
     problem = f"larger than the limit of {largest:,} bytes" if len(raw) > largest else why_not_mail(raw)
     return Observed("unreadable", problem) if problem else raw
-
-
-async def _observed_otherwise(service: Filter, raws: list[bytes], label: Label, user: str) -> list[bytes]:
-    tag = service.settings.policy.subject_tag
-    identities = await asyncio.to_thread(lambda: [identify(unwrapped(raw), tag).message for raw in raws])
-    history = await service.history(Selection(user=user, kind="observation", identities=identities), _MOST_VERSIONS)
-    moved = {entry.identity for entry in history.entries if entry.state == "active" and entry.label != label}
-    return [raw for raw, identity in zip(raws, identities, strict=True) if identity.hex() in moved]

@@ -16,7 +16,7 @@ from spamd.settings.schema import RecipientPolicy, Settings
 from spamd.store.lesson import SITE
 
 _ALWAYS_REACHABLE = {"postmaster", "abuse"}  # RFC 5321, 4.5.1, and RFC 2142. People send spam there to complain of it.
-_KEYS = ("enabled", "required_score", "quarantine_score", "reject_score")
+_KEYS = ("enabled", "required_score", "quarantine_score", "reject_score", "file_into_junk")
 _LONGEST_ADDRESS = 320
 _LOOKUP_SECONDS = 0.2
 
@@ -26,6 +26,7 @@ class Treatment(Struct, frozen=True, gc=False):
     quarantine_score: float | None
     reject_score: float | None
     enabled: bool = True
+    file_into_junk: bool = True
 
     def action(self, spam_score: float) -> Action:
         if self.reject_score is not None and spam_score >= self.reject_score:

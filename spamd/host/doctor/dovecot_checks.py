@@ -13,12 +13,14 @@ from spamd.host.doctor import Finding, probes
 from spamd.host.installation import RELOAD, Installation, output_of, read_text
 from spamd.host.setup import dovecot
 from spamd.host.setup.servers import Servers
+from spamd.settings.editing import written_value
 
 _SET_UP = "Apply `spamd setup dovecot`."
 _PLUGINS = {"imap": "imap_sieve", "lmtp": "sieve", "lda": "sieve"}
 _PROBED_USER = "spamd-doctor@doctor.invalid"
 _SCANNED = b"X-Spam-Status: No\r\n"
 _SIEVE_SETTINGS = re.compile(r"^(?:dovecot_\w+ = .*|sieve_\w+ = .*|(?:plugin|sieve_.*) {\n(?:  .*\n)*})", re.M)
+_PLUGIN_SETTING = re.compile(r"^  (?:imap)?sieve_.*", re.M)
 _SCRATCH_MAIL = {"2.3": "mail_location = maildir:~/mail", "2.4": "mail_driver = maildir\nmail_path = ~/mail"}
 
 
@@ -38,7 +40,13 @@ def check(host: Installation, servers: Servers) -> Iterator[Finding]:
 
 
 def _setting_faults(host: Installation, config: dovecot.DovecotConfig) -> Iterator[Finding]:
-    *scripts, _ = dovecot.files(host, config, dovecot.installed_version())
+    *scripts, settings = dovecot.files(host, config, dovecot.installed_version())
+    if _PLUGIN_SETTING.findall(read_text(settings.path)) not in ([], _PLUGIN_SETTING.findall(settings.content)):
+        text = f"Your Sieve settings have changed since {settings.path} was written, and it may hide the new ones."
+        yield Finding("warn", "dovecot", text, _SET_UP)
+    if config.has_pop3 and written_value(host.config, "policy.file_into_junk") is None:
+        text = "Dovecot serves POP3, whose users cannot see what is filed into Junk."
+        yield Finding("warn", "filing", text, f"{_SET_UP} If nobody uses POP3, set policy.file_into_junk to true.")
     for file in scripts:
         if not os.access(file.path, os.X_OK if file.mode == "755" else os.F_OK):
             yield Finding("fail", "dovecot", f"{file.path} is missing, or cannot be run.", _SET_UP)
@@ -155,6 +163,9 @@ def _filing(host: Installation, config: dovecot.DovecotConfig, account: _Account
         return Finding("ok", "filing", f"As {account.name}, Dovecot is told that this is a trial, and files nothing.")
     if not answer.startswith(b"replace|YES|"):
         return Finding("fail", "filing", f"{hook} gets no verdict for a mailbox.", _SET_UP)
+    if account.run(hook, message=b"X-Spam-Flag: YES", groups=groups).stdout == b"inbox":
+        text = f"As {account.name}, Dovecot gets a mailbox's own verdict, and policy keeps spam in the inbox."
+        return Finding("ok", "filing", text)
     with tempfile.TemporaryDirectory() as home:
         # Only Sieve's settings, since with the rest Dovecot would make a mailbox for the made-up user.
         scratch, mail = Path(home, "dovecot.conf"), Path(home, "spam.eml")
@@ -163,7 +174,8 @@ def _filing(host: Installation, config: dovecot.DovecotConfig, account: _Account
         for path in scratch, mail, home:
             os.chown(path, account.uid, account.gid)
         script = f"{config.scripts}/file-spam.sieve"
-        tried = account.run(f"HOME={home}", "sieve-test", "-c", str(scratch), script, str(mail), groups=groups)
+        test = "sieve-test", "-c", str(scratch), "-s", f"{config.scripts}/mark-spam.sieve", script, str(mail)
+        tried = account.run(f"HOME={home}", *test, groups=groups)
     if not re.search(rb"store message in folder: .*Junk", tried.stdout):
         cause = re.search(r"(?i)(?:error|fatal|warning): (.*)", tried.stderr.decode(errors="replace"))
         text = f"In a test run, {script} did not file spam into Junk{f': {cause[1]}' if cause else '.'}"

@@ -57,7 +57,7 @@ def users(settings: Settings) -> Iterator[Finding]:
     """Mail is scanned for an address, so the lessons of a bare login apply only if something maps it."""
     if settings.users.domains or settings.users.aliases:
         return
-    entries = Client(settings).call("history", source="socket", limit=100)["entries"]
+    entries = Client(settings).call("history", kind="report", limit=100)["entries"]
     if login := next((entry["user"] for entry in entries if entry["user"] and "@" not in entry["user"]), None):
         text = f"Lessons come from logins such as {login}, which no recipient's address maps to."
         yield Finding("warn", "users", text, "List your mail domains in users.domains.")

@@ -4,27 +4,32 @@ import glob
 import os
 import pwd
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatch
 from functools import partial
-from itertools import count
+from itertools import count, islice
+
+from msgspec.structs import replace
 
 from spamd.host import spool as spooling
 from spamd.host.installation import SERVICE, Installation, output_of, plain, read_text, spool_folder, trial_marker
 from spamd.host.setup.steps import File, Step, template
 from spamd.mailboxes import folder_names
+from spamd.settings.editing import written_value
 from spamd.settings.schema import Address
 
 DIRECTORY = "/etc/dovecot"
 VERSIONS = ("2.3", "2.4")
-_SIEVES = ("file-spam.sieve", "teach.sieve")
+_SIEVES = ("mark-spam.sieve", "file-spam.sieve", "teach.sieve")
 _PROGRAMS = {"spamd-teach": "execute", "spamd-report": "pipe", "spamd-verdict": "execute"}
 # The Sieve extensions that the scripts require.
 _RUNNING_PROGRAMS = ("vnd.dovecot.pipe", "vnd.dovecot.execute")
 _USUALLY_OFF = (*_RUNNING_PROGRAMS, "editheader", "special-use")
 _USUALLY_ON = ("copy", "environment", "fileinto", "mailbox", "regex", "variables", "imapsieve", "vnd.dovecot.imapsieve")
+_UNREAD_AFTER_POP3 = "# Otherwise the sweep would take mail that POP3 fetched for read.\npop3_no_flag_updates = yes\n"
 _RESTART = "systemctl restart dovecot"
-_USUAL, _LAST = "conf.d/99-spamd.conf", "spamd/99-spamd.conf"
+_FIRST, _USUAL, _LAST = "conf.d/00-spamd.conf", "conf.d/99-spamd.conf", "spamd/99-spamd.conf"
+_NUMBERED = {"before": "sieve_before{}", "after": "sieve_after{}", "rule": "imapsieve_mailbox{}_name"}
 _INCLUDE = f"!include_try {_LAST}"
 
 
@@ -39,6 +44,13 @@ class DovecotConfig:
         self.directory, self.scripts, self.main = directory, f"{directory}/spamd", f"{directory}/dovecot.conf"
         self.text = output_of("doveconf", "-c", self.main, "-n") if text is None else text
         self.values: dict[str, str] = dict(re.findall(r"^\s*(\w+) = (.*)$", self.text, re.M))
+        # Dovecot 2.3 cannot add to a plugin's setting, so ours hide the site's from doveconf.
+        lines = _sites_lines(self.main, set()) if self.text else ()
+        self.sites_values = {key.strip(): value.strip(' \t"') for key, _, value in (x.partition("=") for x in lines)}
+
+    @property
+    def has_pop3(self) -> bool:
+        return bool(self.text) and "pop3" in output_of("doveconf", "-c", self.main, "protocols")
 
     @property
     def is_connected(self) -> bool:
@@ -104,21 +116,23 @@ def _global_extensions(config: DovecotConfig, version: str) -> str:
     needed = [name for name in (*_USUALLY_OFF, *_USUALLY_ON) if name not in theirs]
     if version != "2.3":
         return "\n".join(f"  {name} = yes" for name in needed)
-    # The present list may be our own. But the site may have meant to keep users from running programs.
-    given_back = theirs.intersection(_USUALLY_OFF + _USUALLY_ON).difference(_RUNNING_PROGRAMS)
-    present = config.values.get("sieve_global_extensions", "").split()
-    kept = " ".join(word for word in present if word.lstrip("+") not in given_back)
-    return _with(kept, " ".join(f"+{name}" for name in needed))
+    return _with(config.sites_values.get("sieve_global_extensions", ""), " ".join(f"+{name}" for name in needed))
 
 
 def files(host: Installation, config: DovecotConfig, version: str) -> list[File]:
     """The Sieve scripts, the programs that they run, and last the settings."""
-    address, scripts, values = host.spamc_address, config.scripts, config.values
+    address, scripts, values = host.spamc_address, config.scripts, config.sites_values
+    policy = host.settings.policy
+    files_all = policy.file_into_junk and all(each.file_into_junk is not False for each in policy.recipients.values())
+    leaves_room = version == "2.3" and _reads_conf_d(config.directory)
     # Deliveries need the group only where there is no port to ask on.
     services = ["imap"] if isinstance(address, Address) else ["imap", "lmtp"]
     fill = partial(
         template,
-        **_folders(),
+        **_free_keys(values, leaves_room),
+        junk=folder_names.sieve_pattern("junk"),
+        when_down="" if files_all else ', "", "unanswered"',
+        fetching=_UNREAD_AFTER_POP3 if config.has_pop3 else "",
         socket=plain(host.settings.socket_path),
         elsewhere=f"-U {address}" if isinstance(address, str) else f"-d {address.host} -p {address.port}",
         spool=plain(str(spool_folder(host.settings))),
@@ -133,19 +147,28 @@ def files(host: Installation, config: DovecotConfig, version: str) -> list[File]
         access="\n".join(_access(host, config, version, service) for service in services),
         plugins=_with(values.get("sieve_plugins", ""), "sieve_imapsieve sieve_extprograms"),
         extensions=_global_extensions(config, version),
-        before=_free_key(values, "sieve_before{}", "", scripts),
-        rule=_free_key(values, "imapsieve_mailbox{}_name", "1", scripts).removesuffix("_name"),
     )
+    first = fill("dovecot-2.3-first.conf", **_free_keys(values, 0))
     return [
         *(File(f"{scripts}/{name}", fill(name)) for name in _SIEVES),
         *(File(f"{config.programs(kind)}/{name}", fill(name), "755") for name, kind in _PROGRAMS.items()),
+        *([File(f"{config.directory}/{_FIRST}", first)] if leaves_room else []),
         File(_settings_file(config.directory), fill(f"dovecot-{version}.conf")),
     ]
 
 
 def steps(host: Installation, config: DovecotConfig, version: str) -> list[Step]:
-    including = _including(config.directory)
+    including, filing = _including(config.directory), []
+    if config.has_pop3 and written_value(host.config, "policy.file_into_junk") is None:
+        policy = replace(host.settings.policy, file_into_junk=False)
+        host = host._replace(settings=replace(host.settings, policy=policy))
+        note = (
+            "Dovecot serves POP3, whose users cannot see Junk. So spam is marked, but stays in the inbox. "
+            "Set file_into_junk to true under policy.recipients for IMAP's users, or under policy for everyone."
+        )
+        filing = [Step(note, by_hand=True), host.settings_step("Hide no mail.", {"policy.file_into_junk": False})]
     return [
+        *filing,
         *host.socket_steps(plain(host.settings.socket_path)),
         Step(
             "Go no further without the programs that the hooks need.",
@@ -181,12 +204,12 @@ def removal(config: DovecotConfig) -> list[Step]:
             [*_excluding(config.directory), _RESTART, *tidying],
         )
     ]
-    for key, value in config.values.items():
-        if config.scripts in value and (ours := re.fullmatch(r"(sieve_before|imapsieve_mailbox)(\d*)(_before)?", key)):
-            later = f"{ours[1]}{int(ours[2] or 1) + 1}"
-            if later in config.values or f"{later}_name" in config.values:
-                note = f"Dovecot stops reading at a gap, so lower the number of {later} and of those after it by one."
-                found.append(Step(note, by_hand=True))
+    for pattern in _NUMBERED.values():
+        keys = _keys(pattern)
+        gap = next(key for key in keys if key not in config.sites_values)
+        if later := next((key for key in islice(keys, 9) if key in config.sites_values), None):
+            note = f"Dovecot stops reading at a gap, so renumber {later} and those after it, starting from {gap}."
+            found.append(Step(note, by_hand=True))
     return found
 
 
@@ -206,25 +229,36 @@ def user_steps(host: Installation, accounts: Sequence[str], domains: Sequence[st
     return [host.settings_step(note, wanted) if wanted else Step(note)]
 
 
-def _folders() -> dict[str, str]:
-    """What the Sieve scripts are told of folders' names."""
-    others = [prefix + name for prefix in ("", "INBOX.") for name in folder_names.names("junk")][1:]
-    return {
-        "junk": folder_names.sieve_pattern("junk"),
-        "good": folder_names.GOOD.pattern,
-        "trash": folder_names.sieve_pattern("trash"),
-        "other_junk_folders": "\n".join(f'  elsif mailboxexists "{name}" {{ fileinto "{name}"; }}' for name in others),
-    }
-
-
 def _with(present: str, needed: str, between: str = " ") -> str:
     return between.join(dict.fromkeys(re.findall(r"[^\s,]+", f"{present} {needed}")))
 
 
-def _free_key(values: dict[str, str], pattern: str, first: str, scripts: str) -> str:
-    """Dovecot 2.3 reads numbered settings up to the first gap. Take that, or the place that we took before."""
-    keys = (pattern.format(number if number > 1 else first) for number in count(1))
-    return next(key for key in keys if key not in values or scripts in values.get(key.replace("_name", "_before"), ""))
+def _keys(pattern: str) -> Iterator[str]:
+    return (pattern.format("" if number == 1 and pattern.endswith("}") else number) for number in count(1))
+
+
+def _free_keys(values: dict[str, str], skipped: int) -> dict[str, str]:
+    """Dovecot 2.3 reads numbered settings up to the first gap. Take the next of each kind, past `skipped` free ones."""
+    return {
+        kind: next(islice((key for key in _keys(pattern) if key not in values), skipped, None)).removesuffix("_name")
+        for kind, pattern in _NUMBERED.items()
+    }
+
+
+def _sites_lines(path: str, seen: set[str]) -> Iterator[str]:
+    """The lines of a file and of those that it includes, without spamd's."""
+    seen.add(path)
+    for line in _lines(path):
+        if not (pattern := _included(os.path.dirname(path), line)):
+            yield line
+        for included in sorted(set(map(os.path.realpath, glob.glob(pattern))) - seen):
+            if not included.endswith(("/00-spamd.conf", "/99-spamd.conf")):
+                yield from _sites_lines(included, seen)
+
+
+def _reads_conf_d(directory: str) -> bool:
+    lines = _lines(f"{directory}/dovecot.conf")
+    return any(fnmatch(f"{directory}/{_FIRST}", _included(directory, line)) for line in lines)
 
 
 def _settings_file(directory: str) -> str:
@@ -256,8 +290,9 @@ def _including(directory: str) -> list[str]:
 
 
 def _excluding(directory: str) -> list[str]:
+    paths = " ".join(f"{directory}/{name}" for name in (_FIRST, _USUAL, _LAST))
     is_included = _INCLUDE in _lines(f"{directory}/dovecot.conf")
-    return [f"rm -f {directory}/{_USUAL} {directory}/{_LAST}", *([_taking_out(directory)] if is_included else [])]
+    return [f"rm -f {paths}", *([_taking_out(directory)] if is_included else [])]
 
 
 def _taking_out(directory: str, first: str = "") -> str:
@@ -265,7 +300,9 @@ def _taking_out(directory: str, first: str = "") -> str:
 
 
 def _lines(path: str) -> list[str]:
-    return [text for line in read_text(path).splitlines() if (text := line.partition("#")[0].strip())]
+    return [
+        text for line in read_text(path).replace("\\\n", " ").splitlines() if (text := line.partition("#")[0].strip())
+    ]
 
 
 def _included(directory: str, line: str) -> str:

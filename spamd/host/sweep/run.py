@@ -33,7 +33,7 @@ class SweepOutcome(Struct):
     spam: int = 0
     moved: int = 0  # Of those, how many replaced an observation.
     duplicate: int = 0
-    unjudged: int = 0  # In Junk only because spamd put it there.
+    unjudged: int = 0  # Nothing shows that a person agrees with where it is.
     sent: int = 0
     unreadable: int = 0
 
@@ -64,8 +64,12 @@ class Sweep:
             chosen = sample.batches(sample.batch_size(MOST_IN_TURN))
             if dry_run:
                 for batch in chosen:
-                    self._count(batch.teaching.kind, 0 if batch.teaching.moves_only else len(batch.messages))
+                    self._count(batch.kind, 0 if batch.signs.moves_only else len(batch.messages))
             else:
+                for user, folders in sample.good_folders.items():
+                    self._client.call(
+                        "sweep/folders", msgspec.json.encode(list(filter(str.isprintable, folders))), user=user
+                    )
                 self._send(chosen, sample, terms.largest_message)
                 for mailbox, marks in sample.marks():
                     mark_files.keep(mailbox, marks)
@@ -103,19 +107,19 @@ class Sweep:
                     elif observed.problem:
                         self._unreadable(item.origin, observed.problem)
                     elif observed.outcome in ("duplicate", "unjudged"):
-                        self._count(observed.outcome, not batch.teaching.moves_only)
+                        self._count(observed.outcome, not batch.signs.moves_only)
                     else:
-                        self._count(batch.teaching.kind, 1)
+                        self._count(batch.kind, 1)
                         self.outcome.moved += observed.outcome == "relabelled"
                 advance(len(batch.messages))
 
     def _observe(self, batch: UserBatch, items: list[Item], largest: int) -> Iterator[tuple[Item, Observed]]:
         """One request at a time, so that a sweep keeps only one core busy and scans do not wait."""
         yield from ((item, Observed("unreadable", item.problem)) for item in items if item.problem)
-        parameters = {"user": batch.mailbox.user, "moves_only": int(batch.teaching.moves_only)}
+        signs = {name: int(value) for name, value in msgspec.structs.asdict(batch.signs).items()}
         for request in batches((item for item in items if item.raw), largest):
             body, sizes = packed(request)
-            answers = self._client.call(f"sweep/{batch.teaching.kind}", body, sizes=sizes, **parameters)
+            answers = self._client.call(f"sweep/{batch.kind}", body, sizes=sizes, user=batch.mailbox.user, **signs)
             yield from zip(request, msgspec.convert(answers, list[Observed]), strict=True)
 
     def _count(self, kind: str, number: int) -> None:

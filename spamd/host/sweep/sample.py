@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from spamd.errors import ConfigError, TryLater
+from spamd.filter.teaching.sweep_terms import Signs
 from spamd.mailboxes.filing import Filed, Mailbox, OpenMailbox
 from spamd.private_files import is_own_folder, opened_folder, replacing
 from spamd.settings.schema import Settings
@@ -19,17 +20,29 @@ YOUNG = 1  # A mark's bit for mail that is to be looked at again once it is old 
 IN_JUNK = 2
 OLD_ENOUGH_SECONDS = 3 * 86400  # Long enough to be read and filed, even over a weekend.
 _SMALLEST_BATCH, _BATCHES = 2, 1000
-_STALE_SECONDS = 365 * 86400
+_MONTH_SECONDS, _STALE_SECONDS = 30 * 86400, 365 * 86400
 _KINDS = {"kept": "ham", "undecided": "ham", "junk": "spam", "sent": "sent"}
 
 
-def mark_of(message: Filed) -> int:
-    digest = hashlib.blake2s(os.fsencode(message.filing + message.key), digest_size=8).digest()
+def mark_of(message: Filed, now: float) -> int:
+    """Sent mail is looked at again each month, so that correspondents whom a wrong clock cost come back."""
+    month = str(now // _MONTH_SECONDS) if message.filing == "sent" else ""
+    digest = hashlib.blake2s(os.fsencode(message.filing + message.key + month), digest_size=8).digest()
     return int.from_bytes(digest) & ~(YOUNG | IN_JUNK) | (IN_JUNK if message.filing == "junk" else 0)
 
 
+def _listing(mailbox: Mailbox, opened: OpenMailbox) -> list[Filed]:
+    """POP3 marks what it fetches as read. So that counts only if the user has also done something that POP3 cannot."""
+    listed = list(opened.listing())
+    if mailbox.has_pop3 and not any(
+        each.is_answered or (each.folder.use != "inbox" and each.filing in ("kept", "sent")) for each in listed
+    ):
+        return [each._replace(filing="undecided") if each.filing == "kept" else each for each in listed]
+    return listed
+
+
 class MarkFiles:
-    """What earlier sweeps have looked at, so that each filing of a message is observed once and an undo lasts.
+    """What earlier sweeps have looked at. This only saves work and shows moves: the store knows what was undone.
 
     A mailbox has one file of 64-bit marks, which holds for one generation of the store.
     """
@@ -72,14 +85,10 @@ def _hashed(text: str) -> str:
     return hashlib.blake2s(os.fsencode(text), digest_size=12).hexdigest()
 
 
-class Teaching(NamedTuple):
-    kind: str  # ham, spam or sent.
-    moves_only: bool  # Teach it only if it was observed under the other label, which means that the user moved it.
-
-
 class UserBatch(NamedTuple):
     mailbox: Mailbox
-    teaching: Teaching
+    kind: str  # ham, spam or sent.
+    signs: Signs
     messages: list[Filed]
 
 
@@ -91,38 +100,45 @@ class _Candidate(NamedTuple):
     age: float
     mailbox: int
     message: Filed
+    signs: Signs
 
 
 class SweepSample:
     def __init__(self, most: int, now: float) -> None:
         self._most, self._now = most, now
         self._mailboxes: list[Mailbox] = []
-        self._candidates: dict[Teaching, list[_Candidate]] = defaultdict(list)
+        self._candidates: dict[tuple[str, bool], list[_Candidate]] = defaultdict(list)
         self._marks: dict[Mailbox, array[int]] = {}
         self._put_back: dict[Mailbox, set[int]] = defaultdict(set)
         self.listed = self.young = 0
+        self.good_folders: dict[str, set[str]] = {}  # By user: those of their own in which they have answered mail.
 
     def add(self, mailbox: Mailbox, earlier: set[int], opened: OpenMailbox) -> bool:
         """Return whether it has anything to send. `earlier` has the marks that the last sweep left."""
-        listed = {message: mark_of(message) for message in opened.listing()}
+        listed = {message: mark_of(message, self._now) for message in _listing(mailbox, opened)}
+        if good := {each.folder.name for each in listed if each.is_answered and each.folder.use == "unknown"}:
+            self.good_folders[mailbox.user] = good
         present = set(listed.values())
         marks = present & earlier
         # A new copy counts as a move only if mail has left the other side, since any sender can deliver a copy.
         gone = {"spam" if mark & IN_JUNK else "ham" for mark in earlier - marks if mark & ~YOUNG not in present}
-        found: dict[Teaching, list[tuple[float, Filed]]] = defaultdict(list)
+        found: dict[tuple[str, bool], list[tuple[float, Filed, Signs]]] = defaultdict(list)
         for message, arrived in opened.arrivals([message for message, mark in listed.items() if mark not in earlier]):
             age, mark, kind = self._now - arrived, listed[message], _KINDS[message.filing]
             is_young = age < OLD_ENOUGH_SECONDS and message.filing in ("kept", "junk")
             marks.add(mark | YOUNG if is_young else mark)
             self.young += is_young
-            if not is_young and message.filing != "undecided":
-                found[Teaching(kind, moves_only=False)].append((age, message))
-            elif gone - {kind} and mark | YOUNG not in earlier:
-                found[Teaching(kind, moves_only=True)].append((age, message))
-        for teaching, aged in found.items():
-            candidates = self._candidates[teaching]
-            for rank, (age, message) in enumerate(heapq.nsmallest(self._most, aged)):
-                candidates.append(_Candidate(age > _STALE_SECONDS, rank, age, len(self._mailboxes), message))
+            is_settled = not is_young and message.filing != "undecided"
+            may_be_moved = bool(gone - {kind}) and mark | YOUNG not in earlier
+            is_good = kind == "ham" and (message.folder.use != "unknown" or message.folder.name in good)
+            if is_settled or (may_be_moved and (is_good or kind == "spam")):
+                from_junk = may_be_moved and message.folder.use == "inbox"
+                signs = Signs(not is_settled, message.is_answered, is_good, from_junk)
+                found[kind, is_settled].append((age, message, signs))
+        for quota, aged in found.items():
+            candidates = self._candidates[quota]
+            for rank, (age, message, signs) in enumerate(heapq.nsmallest(self._most, aged)):
+                candidates.append(_Candidate(age > _STALE_SECONDS, rank, age, len(self._mailboxes), message, signs))
             candidates.sort()
             del candidates[self._most :]
         self._mailboxes.append(mailbox)
@@ -133,7 +149,7 @@ class SweepSample:
 
     def put_back(self, mailbox: Mailbox, messages: Iterable[Filed]) -> None:
         """Leave these for the next sweep."""
-        self._put_back[mailbox].update(map(mark_of, messages))
+        self._put_back[mailbox].update(mark_of(message, self._now) for message in messages)
 
     def marks(self) -> Iterator[tuple[Mailbox, "array[int]"]]:
         """What to remember once the sample is sent, for each mailbox that has changed."""
@@ -150,12 +166,12 @@ class SweepSample:
         return [batch for _, batch in sorted(self._placed_batches(size), key=lambda placed: placed[0])]
 
     def _placed_batches(self, size: int) -> Iterator[tuple[tuple[float, str], UserBatch]]:
-        for teaching, candidates in self._candidates.items():
+        for (kind, _), candidates in self._candidates.items():
             by_mailbox = defaultdict(list)
             for candidate in reversed(candidates):
-                by_mailbox[self._mailboxes[candidate.mailbox]].append(candidate.message)
-            for mailbox, messages in by_mailbox.items():
+                by_mailbox[self._mailboxes[candidate.mailbox], candidate.signs].append(candidate.message)
+            for (mailbox, signs), messages in by_mailbox.items():
                 starts = range(0, len(messages), size)
                 for number, start in enumerate(starts):
                     place = (number + 0.5) / len(starts), mailbox.origin
-                    yield place, UserBatch(mailbox, teaching, messages[start : start + size])
+                    yield place, UserBatch(mailbox, kind, signs, messages[start : start + size])

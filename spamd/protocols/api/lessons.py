@@ -8,7 +8,8 @@ from typing import Any, TypeVar
 import msgspec
 
 from spamd.errors import BadInput, TryLater
-from spamd.filter.teaching import sweeping
+from spamd.filter.teaching import moves, sweeping
+from spamd.filter.teaching.sweep_terms import Signs
 from spamd.learning.history import Selection
 from spamd.protocols.api.call import Call, Operation
 from spamd.store.lesson import Label
@@ -37,7 +38,8 @@ def _selection(call: Call) -> Selection:
 
 
 async def _learn(label: Label, call: Call) -> Any:
-    return await call.service.learn(call.body, label, call.teacher(), call.source)
+    source = "console" if call.parameters.get("source") == "console" else call.source
+    return await call.service.learn(call.body, label, call.teacher(), source)
 
 
 async def _forget(call: Call) -> Any:
@@ -64,6 +66,8 @@ async def _undo(call: Call) -> Any:
 async def _report(label: Label, call: Call) -> Any:
     """Always a user's, and answered with no score, which would show what others have taught."""
     user = call.teacher_for(call.parameters.get("user", ""))
+    if target := call.parameters.get("folder"):
+        return {"outcome": await moves.report(call.service, call.body, label, user, target)}
     return {"outcome": (await call.service.learn(call.body, label, user, call.source)).outcome}
 
 
@@ -79,8 +83,13 @@ async def _begin_sweep(call: Call) -> Any:
 
 
 async def _observe(label: Label | None, call: Call) -> Any:
-    name, moves_only = call.parameters.get("user", ""), bool(call.number("moves_only", 0))
-    return await sweeping.observe(call.service, call.messages(), label, name, moves_only=moves_only)
+    signs = Signs(*(bool(call.number(name, 0)) for name in Signs.__struct_fields__))
+    return await sweeping.observe(call.service, call.messages(), label, call.parameters.get("user", ""), signs)
+
+
+async def _note_folders(call: Call) -> Any:
+    user = call.service.judge.names.teacher(call.parameters.get("user", ""))
+    return await moves.note_good_folders(call.service, user, _decoded(call, list[str]))
 
 
 async def _end_sweep(call: Call) -> Any:
@@ -109,5 +118,6 @@ OPERATIONS = {
     "sweep/ham": Operation("POST", partial(_observe, "ham"), for_administrator=True, takes_secret=True),
     "sweep/spam": Operation("POST", partial(_observe, "spam"), for_administrator=True, takes_secret=True),
     "sweep/sent": Operation("POST", partial(_observe, None), for_administrator=True, takes_secret=True),
+    "sweep/folders": Operation("POST", _note_folders, for_administrator=True, takes_secret=True),
     "sweep/end": Operation("POST", _end_sweep, for_administrator=True, takes_secret=True),
 }

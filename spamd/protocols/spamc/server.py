@@ -10,11 +10,13 @@ from spamd.errors import NotAllowed, SpamdError, TooLarge
 from spamd.filter import delivery
 from spamd.filter.access.permissions import spamc_teacher_for
 from spamd.filter.service import INLINE_BYTES, assemble
+from spamd.filter.teaching import moves
 from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.protocols.api.dispatch import Dispatch
 from spamd.protocols.connections import ConnectionLimiter, RequestConnection, too_large
 from spamd.protocols.spamc import wire
 from spamd.protocols.spamc.wire import ProtocolError, SpamcRequest
+from spamd.store.lesson import Label
 
 _LARGEST_PASSED = 256 << 20  # As much as spamc can send.
 
@@ -186,11 +188,15 @@ class _SpamcConnection(RequestConnection, asyncio.Protocol):
         if b"local" in to_set and label not in (b"ham", b"spam"):
             raise ProtocolError("Message-class must be ham or spam")
         caller = self.caller.address or self.caller.key  # Over TCP it is the address that may teach, not the account.
-        teacher, done = spamc_teacher_for(self.service, caller, request.text(b"user")), b""
+        # Dovecot's hook adds the folder of a move to the name, since spamc has no other way to send it.
+        user, _, target = (request.text(b"user") or "").partition("\t")
+        teacher, done = spamc_teacher_for(self.service, caller, user or None), b""
+        taught: Label = "spam" if label == b"spam" else "ham"
         # There is no outside service to tell, so "remote" is done whenever "local" is.
-        if b"local" in to_set:
-            source = self.limiter.interface
-            receipt = await self.service.learn(raw, "spam" if label == b"spam" else "ham", teacher, source)
+        if b"local" in to_set and target:
+            is_done = await moves.report(self.service, raw, taught, teacher, target) in ("learned", "relabelled")
+        elif b"local" in to_set:
+            receipt = await self.service.learn(raw, taught, teacher, self.limiter.interface)
             is_done = receipt.outcome != "duplicate" or b"remote" in to_set | to_remove
         else:
             is_done = b"local" in to_remove and await self.service.forget([raw], teacher) == ["forgotten"]

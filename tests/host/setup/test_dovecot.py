@@ -8,8 +8,10 @@ from functools import partial
 import pytest
 
 from spamd.host.setup.dovecot import installed_version
+from tests.cli.commands import as_json
 from tests.daemon_process import wait_until
 from tests.host.setup_output import Service, apply, findings, steps
+from tests.host.sweep.filed_mail import OUR_FLAG, THEIR_FLAG
 from tests.peers import require
 from tests.peers.dovecot import Dovecot, encode_folder_name
 from tests.peers.postfix import Postfix
@@ -76,13 +78,14 @@ def test_mail_moved_to_junk_has_its_next_copy_filed_there(site, home):
         ),
         *(("Junk", encode_folder_name(trash), []) for trash in ("éléments supprimés", "العناصر المحذوفة")),
         ("Junk", "Archive", ["ham"]),
-        ("Junk", "Binders", ["ham"]),
+        ("Junk", "Archives/2025", ["ham"]),
+        *(("Junk", other, []) for other in ("Binders", "Archive/Spam", "Quarantine", "[Imap]/Trash", "Rubbish")),
+        ("Junk", encode_folder_name("Удаленные элементы"), []),
+        *(("INBOX", under, []) for under in ("Junk/False positives", "Spam/Learn Ham", "Junk/Kein Spam")),
         ("Trash", "Junk", ["spam"]),
         ("Junk", "Spam", []),
         ("Pourriel", "Junk/2025", []),
-        ("INBOX", "Spam/Ham", []),
-        ("INBOX", "Spam/Hampers", ["spam"]),
-        ("Junk", "Junk/Not spam", ["ham"]),
+        ("Junk", "Junk/Not spam", []),
         ("Spam/Ham", "Spam", ["spam"]),
         ("INBOX", "Junkyard", []),
         ("INBOX", "Trash", []),
@@ -98,9 +101,106 @@ def test_a_move_teaches_by_its_two_folders(site, source, target, taught):
     assert labels(daemon, f"user{number}") == taught
 
 
-@pytest.mark.parametrize(
-    ("existing", "used"), [("Archive", "Junk"), *((name, name) for name in ("Spam", "Pourriel", "Skr&AOQ-ppost"))]
-)
+def test_a_folder_in_which_the_user_answers_mail_takes_rescues(site):
+    daemon, dovecot = site
+    folder = encode_folder_name("Kunden/Müller & Co")
+    with dovecot.login("keeper") as mailboxes:
+        mailboxes.put(folder, ham(next(NUMBERS)), r"\Answered")
+        as_json(daemon, "sweep", "--user", "keeper")
+        mailboxes.put("Junk", spam(next(NUMBERS)))
+        mailboxes.move_all("Junk", folder)
+    [lesson] = daemon.call("/v1/history?user=keeper")["entries"]
+    assert (lesson["label"], lesson["source"]) == ("ham", "move")
+
+
+@pytest.mark.parametrize(("flag", "taught"), [(OUR_FLAG, "ham"), (THEIR_FLAG, "ham"), (b"", "spam")])
+def test_a_mail_program_that_trusts_the_flag_undoes_no_rescue(site, flag, taught):
+    daemon, dovecot = site
+    with dovecot.login(user := f"user{next(NUMBERS)}") as mailboxes:
+        mailboxes.put("Junk", flag + ham(next(NUMBERS)))
+        mailboxes.move_all("Junk", "INBOX")
+        mailboxes.move_all("INBOX", "Junk")
+    assert labels(daemon, user) == [taught]
+
+
+def test_users_own_rules_come_before_filing_and_see_the_verdict(home):
+    personal = "sieve_script personal {\npath = ~/sieve\nactive_path = ~/.dovecot.sieve\n}"
+    forwarded = home / "dovecot/mail/forwarded"
+    dovecot = Dovecot(home / "dovecot", {"2.3": "", "2.4": personal})
+    (home / "sendmail").write_text(f"#!/bin/sh\ncat >{forwarded}\n")
+    (home / "sendmail").chmod(0o755)
+    main = dovecot.config / "dovecot.conf"
+    main.write_text(main.read_text().replace("/bin/false", f"{home}/sendmail"))
+    with Service(home) as daemon:
+        apply(daemon, "dovecot", dovecot.config)
+        with dovecot, dovecot.login("sales") as sales:
+            sales.create("Bank")
+            [own] = (dovecot.home / "mail").iterdir()
+            (own / ".dovecot.sieve").write_text(
+                'require "fileinto"; if header :is "X-To" "bank" { fileinto "Bank"; }'
+                'elsif header :is "X-To" "away" { redirect "away@example.org"; }'
+            )
+            for name in b"bank", b"away", b"nobody":
+                dovecot.deliver("sales", b"X-Spam-Status: No\nX-To: %b\n%b" % (name, GTUBE))
+            [saved], [junked] = sales.messages("Bank"), sales.messages("Junk")
+            assert b"X-Spam-Flag: YES" in saved and b"X-To: nobody" in junked and not sales.messages("INBOX")
+            assert b"X-To: away" in forwarded.read_bytes()
+
+
+def test_where_dovecot_serves_pop3_no_mail_is_hidden_unless_the_policy_says_so(home):
+    dovecot = Dovecot(home / "dovecot", pop3=True)
+    with Service(home, policy={"recipients": {"imap": {"file_into_junk": True}}}) as daemon:
+        assert "POP3" in apply(daemon, "dovecot", dovecot.config)
+        with dovecot, dovecot.login("imap") as imap, dovecot.login("pop") as pop:
+            for user in "pop", "imap":
+                dovecot.deliver(user, b"X-Spam-Status: No\n" + GTUBE)
+            [fetched] = dovecot.fetch_all("pop")
+            assert b"X-Spam-Flag: YES" in fetched and len(imap.messages("Junk")) == 1
+            pop.select("INBOX")
+            assert b"Seen" not in pop.fetch("1", "FLAGS")[1][0]
+            assert not {"filing", "dovecot"} & findings(daemon, "warn", "fail").keys()
+
+            daemon.stop()
+            dovecot.deliver("pop", OUR_FLAG + GTUBE)
+            assert len(dovecot.fetch_all("pop")) == 2
+    daemon.configure(policy={})
+    assert "POP3" in findings(daemon, "warn")["filing"]
+
+
+def test_sieve_scripts_that_the_site_adds_later_run_too(home):
+    def add(number):
+        for kind in "before", "after":
+            (script := home / f"{kind}{number}.sieve").write_text(f'require "imap4flags"; addflag "{kind}{number}";')
+            subprocess.run(["sievec", "-c", dovecot.config / "dovecot.conf", script], check=True)
+            with (dovecot.config / "conf.d/90-sieve.conf").open("a") as file:
+                file.write(f"plugin {{\n  sieve_{kind}{number} = {script}\n}}\n")
+
+    def scripts_in_use():
+        return subprocess.check_output(["doveconf", "-c", dovecot.config / "dovecot.conf", "-n"], text=True)
+
+    if installed_version() != "2.3":
+        pytest.skip("only 2.3 numbers its scripts")
+    dovecot = Dovecot(home / "dovecot")
+    with Service(home) as daemon:
+        apply(daemon, "dovecot", dovecot.config)
+        add("")
+        (home / "before.sieve").write_text('require "fileinto"; if exists "X-Site" { fileinto "Site"; }')
+        subprocess.run(["sievec", "-c", dovecot.config / "dovecot.conf", home / "before.sieve"], check=True)
+        with dovecot, dovecot.login("sales") as sales:
+            sales.create("Site")
+            for raw in b"X-Site: yes\n" + ham(1), GTUBE:
+                dovecot.deliver("sales", b"X-Spam-Status: No\n" + raw)
+            assert len(sales.messages("Site")) == len(sales.messages("Junk")) == 1
+        add(2)
+        assert "may hide" in findings(daemon, "warn")["dovecot"]
+        apply(daemon, "dovecot", dovecot.config)
+        assert all(f"{name}.sieve" in scripts_in_use() for name in ("before2", "after2", "mark-spam", "file-spam"))
+        assert "dovecot" not in findings(daemon, "warn", "fail")
+        assert "renumber" not in apply(daemon, "dovecot", dovecot.config, "--remove")
+        assert "before2.sieve" in scripts_in_use() and "/spamd/" not in scripts_in_use()
+
+
+@pytest.mark.parametrize(("existing", "used"), [("Archive", "Junk"), *((name, name) for name in ("Spam", "Pourriel"))])
 def test_spam_is_filed_in_the_junk_folder_that_the_user_has(site, existing, used):
     user = f"user{next(NUMBERS)}"
     with site[1].login(user) as mailboxes, smtplib.LMTP("127.0.0.1", site[1].lmtp_port, "mx.example.org") as lmtp:

@@ -96,6 +96,6 @@ def test_dovecots_own_sieve_settings_stay_when_setup_is_applied_twice(home):
         for _ in range(2):
             apply(daemon, "dovecot", dovecot.config)
     merged = subprocess.check_output([require("doveconf"), "-c", dovecot.config / "dovecot.conf", "-n"], text=True)
-    for line in *theirs, "sieve_before2 =", "imapsieve_mailbox2_name = *", "imap_zlib imap_sieve":
+    for line in *theirs, "sieve_before3 =", "imapsieve_mailbox3_name = *", "imap_zlib imap_sieve":
         assert line in merged
-    assert "sieve_before3" not in merged and "mailbox3" not in merged and (home / "bin/spamd-report").exists()
+    assert "sieve_before4" not in merged and "mailbox4" not in merged and (home / "bin/spamd-report").exists()

@@ -6,6 +6,9 @@ import time
 from urllib.parse import quote
 
 _NUMBERS = itertools.count()
+_FLAG = b"X-Spam-Flag: YES\nX-Spam-Status: Yes, score=5.1 required=5.0 tests=%b\n"
+OUR_FLAG = _FLAG % b"LOOKS_SPAM\n\tautolearn=no version=0.1.0"
+THEIR_FLAG = _FLAG % b"URIBL autolearn=no autolearn_force=no"
 
 
 def note(subject):

@@ -15,7 +15,7 @@ from tests.daemon_process import SPAMD, Daemon, wait_until
 from tests.host.setup.test_systemd import calls_in, values, write_units
 from tests.host.sweep.filed_mail import note, observed, put
 from tests.peers import require
-from tests.peers.dovecot import Dovecot
+from tests.peers.dovecot import Dovecot, encode_folder_name
 from tests.peers.dovecot_stores import STORES, DovecotStores
 
 FILINGS = [
@@ -23,27 +23,84 @@ FILINGS = [
     ("INBOX", "", None),
     ("INBOX", r"\Seen \Deleted", None),
     ("INBOX", r"\Seen $Junk", None),
-    (r"Old \"mail\"/R&-D", "", "ham"),
+    (r"Old \"mail\"/R&-D", r"\Seen", "ham"),
     ("Junk", "", "spam"),
     ("Unwanted", "", "spam"),  # Known only by its special use.
-    ("Unwanted/2024", "", "spam"),
+    ("Unwanted/2024", "", None),
     ("Corbeille", r"\Seen", None),
     ("Shared/News", r"\Seen", None),
+    ("Junk", "NonJunk $NotJunk", "spam"),
+    ("Lists/Gardening", "", None),
+    *((encode_folder_name(name), r"\Seen", None) for name in ("Spambox", "Blocked", "Scams", "Unerwünscht", "垃圾箱")),
+    *((name, r"\Seen", None) for name in ("Junk/False positives", "Spam/Learn Ham", "Junk/Kein Spam")),
 ]
-STATIC = """
+STATIC = {
+    "2.3": """
 auth_username_format = %Lu
-mail_home = {home}/mail/%d/%n
-mail_plugins = last_login
-plugin {{
-  last_login_dict = file:{home}/mail/logins
-}}
-namespace inbox {{
-  mailbox Junk {{
+mail_home = HOME/mail/%d/%n
+protocol imap {
+  mail_plugins = last_login
+  plugin {
+    last_login_dict = file:HOME/mail/logins
+  }
+}
+namespace inbox {
+  mailbox Junk {
     autoexpunge_max_mails = 1
-  }}
-}}
-"""
+  }
+}
+""",
+    "2.4": """
+auth_username_format = %{user | lower}
+mail_home = HOME/mail/%{user | domain}/%{user | username}
+protocol imap {
+  mail_plugins {
+    last_login = yes
+  }
+  last_login {
+    dict file {
+      path = HOME/mail/logins
+    }
+  }
+}
+namespace inbox {
+  mailbox Junk {
+    autoexpunge_max_mails = 1
+  }
+}
+""",
+}
+HIDDEN = {
+    "2.3": """
+mail_plugins = lazy_expunge virtual
+plugin {
+  lazy_expunge = Recover
+}
+namespace everything {
+  prefix = Virtual/
+  separator = /
+  hidden = yes
+  location = virtual:HOME/virtual:INDEX=~/virtual
+}
+""",
+    "2.4": """
+mail_plugins = lazy_expunge virtual
+lazy_expunge_mailbox = Recover
+namespace everything {
+  prefix = Virtual/
+  separator = /
+  hidden = yes
+  mail_driver = virtual
+  mail_path = HOME/virtual
+  mail_index_path = ~/virtual
+}
+""",
+}
 WANTED = {str(number): label for number, (*_, label) in enumerate(FILINGS) if label}
+
+
+def at(home, settings):
+    return {version: text.replace("HOME", str(home)) for version, text in settings.items()}
 
 
 @pytest.fixture(scope="module")
@@ -113,9 +170,10 @@ def test_the_timers_sandbox_allows_all_that_a_sweep_does(dovecot, home):
 
 
 def test_a_static_userdb_is_swept_with_no_login_recorded_and_nothing_expunged(site, home):
-    dovecot = Dovecot(home / "dovecot", STATIC.format(home=home / "dovecot"))
+    dovecot = Dovecot(home / "dovecot", at(home / "dovecot", STATIC))
     file, mail = dovecot.config / "dovecot.conf", dovecot.home / "mail"
-    file.write_text(file.read_text().replace("static\n  args = password=test", f"passwd-file\n  args = {home}/users"))
+    text = file.read_text().replace("static\n  args = password=test", f"passwd-file\n  args = {home}/users")
+    file.write_text(text.replace("static {\n  password = test", f"passwd-file {{\n  passwd_file_path = {home}/users"))
     (home / "users").write_text("static@a.example:{PLAIN}test\n")
     junk = [put(mail / "a.example/static/Maildir/Junk", note(subject)) for subject in "ab"]
     put(mail / "a.example/departed/Maildir", note("c"))
@@ -130,10 +188,42 @@ def test_a_static_userdb_is_swept_with_no_login_recorded_and_nothing_expunged(si
         wait_until(lambda: (mail / "logins").exists() and not all(path.exists() for path in junk))
 
 
+@pytest.mark.parametrize("expunged", ["Recover", ".EXPUNGED"])
+def test_expunged_mail_and_hidden_namespaces_are_left_out(site, home, expunged):
+    settings = {version: text.replace("Recover", expunged) for version, text in at(home, HIDDEN).items()}
+    (home / "virtual/All").mkdir(parents=True)
+    (home / "virtual/All/dovecot-virtual").write_text("*\n  all\n")
+    with Dovecot(home / "dovecot", settings) as dovecot, dovecot.login(user := f"tidy{len(expunged)}") as mailboxes:
+        for folder in "INBOX", "Trash", "Old":
+            mailboxes.put(folder, note(folder), r"\Seen \Deleted" if folder == "Old" else r"\Seen", days_old=5)
+        mailboxes.select("Old")
+        mailboxes.close()
+        assert len(mailboxes.messages(expunged)) == 1 and len(mailboxes.messages("Virtual/All")) >= 2
+        as_json(site, "sweep", "--dovecot-config", dovecot.config / "dovecot.conf", "--user", user)
+    assert observed(site, user) == {"INBOX": "ham"}
+
+
+def test_fetching_by_pop3_is_not_reading(site, home):
+    with (
+        Dovecot(home / "dovecot", pop3=True) as dovecot,
+        dovecot.login("fetcher") as one,
+        dovecot.login("reader") as two,
+    ):
+        one.put("INBOX", note("fetched"), days_old=5)
+        assert len(dovecot.fetch_all("fetcher")) == 1
+        one.select("INBOX")
+        assert b"Seen" in one.fetch("1", "FLAGS")[1][0]
+        two.put("INBOX", note("read"), r"\Seen", days_old=5)
+        two.put("Sent", note("written"))
+        users = "--user", "fetcher", "--user", "reader"
+        as_json(site, "sweep", "--dovecot-config", dovecot.config / "dovecot.conf", *users)
+    assert (observed(site, "fetcher"), observed(site, "reader")) == ({}, {"read": "ham"})
+
+
 def test_mail_that_goes_during_a_sweep_is_passed_over(dovecot):
     dovecot.put("sdbox", "Passing", [note("gone"), note("stays")])
     with DovecotReader(str(dovecot.file)).mailbox("sdbox").open() as opened, dovecot.login("sdbox") as mailboxes:
-        listed = [message for message in opened.listing() if message.folder == "Passing"]
+        listed = [message for message in opened.listing() if message.path == "Passing"]
         assert len(list(opened.arrivals(listed))) == 2
         mailboxes.select("Passing")
         mailboxes.store("1", "+FLAGS", r"\Deleted")

@@ -7,8 +7,9 @@ import shutil
 import pytest
 
 from tests.cli.commands import as_json, digest, on_terminal
-from tests.host.sweep.filed_mail import note, observed, put
+from tests.host.sweep.filed_mail import OUR_FLAG, THEIR_FLAG, note, observed, put
 from tests.sample_mail import ham, spam
+from tests.store.test_crashes import run_sql
 
 FILINGS = [
     ("", "S", "ham"),
@@ -17,7 +18,9 @@ FILINGS = [
     ("", "", None),
     ("", "ST", None),
     ("", "Sa", None),  # $Junk
-    (".Projects.2025", "", "ham"),
+    (".Projects.2025", "S", "ham"),
+    (".Projects.2025", "", None),
+    (".EXPUNGED.INBOX", "S", None),
     ("Projects/2024", "S", "ham"),
     (".Junkyard", "S", "ham"),
     (".Junk", "", "spam"),
@@ -25,7 +28,7 @@ FILINGS = [
     (".Junk", "T", None),
     (".Junk", "RS", None),
     (".INBOX.Spam", "", "spam"),
-    (".Junk.Old", "", "spam"),
+    (".Junk.Old", "", None),
     (".Spam.Ham", "S", None),
     (".Junk.Not spam.2025", "", None),
     (".Courrier ind&AOk-sirable", "", "spam"),
@@ -58,7 +61,7 @@ def test_each_filing_teaches_what_it_says_and_no_file_changes(site, home):
     assert digest(site) == before[1]
     done = as_json(site, "sweep", home)
     assert done == planned
-    assert (done["ham"], done["spam"], done["too_young"], done["mailboxes"], done["switched_off"]) == (7, 6, 1, 2, 1)
+    assert (done["ham"], done["spam"], done["too_young"], done["mailboxes"], done["switched_off"]) == (7, 5, 1, 2, 1)
     assert observed(site, "filer@example.org") == wanted
     assert (observed(site, "login"), observed(site, "private@example.org")) == ({"compressed": "ham"}, {})
     assert state_of(home) == before[0]
@@ -91,6 +94,37 @@ def test_later_filings_are_followed(site, home):
     assert copied.exists()
 
 
+def test_mail_that_a_filter_flagged_is_good_only_if_a_person_showed_that(site, home):
+    inbox = home / "flagged/Maildir"
+    for name, flag in ("ours", OUR_FLAG), ("theirs", THEIR_FLAG), ("rspamd", b"X-Spam: Yes\n"):
+        for folder, flags in ("", "S"), (".Projects", "S"), (".Archive", "S"), ("", "RS"):
+            put(inbox / folder, flag + note(f"{name}{folder}:{flags}"), flags)
+    caught = put(inbox / ".Junk", OUR_FLAG + note("caught"), "", days_old=1)
+    assert as_json(site, "sweep", home)["unjudged"] == 9
+    answered = dict.fromkeys(["ours:RS", "theirs:RS", "rspamd:RS"], "ham")
+    assert observed(site, "flagged") == answered
+
+    for folder in "", ".Junk":  # Outlook rescues it, and then a mail program that trusts the flag puts it back.
+        caught.unlink()
+        caught = put(inbox / folder, OUR_FLAG + note("caught"), "", days_old=1)
+        as_json(site, "sweep", home)
+        assert observed(site, "flagged") == answered | {"caught": "ham"}
+
+
+def test_only_a_move_to_where_good_mail_is_kept_is_a_rescue(site, home):
+    inbox, folders = home / "sorter/Maildir", (".Archive.2025", ".Customers", ".Mistkübel", ".Archive.Spam")
+    put(inbox / ".Customers", note("answered"), "RS")
+    spams = [put(inbox / ".Junk", note(folder)) for folder in folders]
+    as_json(site, "sweep", home)
+    for path, folder in zip(spams, folders, strict=True):
+        path.unlink()
+        put(inbox / folder, note(folder))
+    as_json(site, "sweep", home)
+    assert observed(site, "sorter") == {"answered": "ham"} | dict(
+        zip(folders, ["ham", "ham", "spam", "spam"], strict=True)
+    )
+
+
 def test_an_observation_overrules_no_report_and_is_no_correction(site, home):
     site.call("/v1/learn/spam?user=reporter", note("reported"))
     corrections = site.call("/v1/status")["corrections"]
@@ -108,7 +142,7 @@ def test_sent_mail_spares_its_answers_at_once_and_is_no_lesson(site, home):
     assert (site.call("/v1/check?user=writer", answer)["rule"], observed(site, "writer")) == ("REPLY", {})
 
 
-def test_what_is_undone_or_erased_stays_away_until_the_store_is_another(daemon, home):
+def test_a_sweep_is_shown_and_what_is_undone_stays_away_until_the_store_is_another(daemon, home):
     root = home / "mail"
     for number in range(30):
         put(root / f"user{number % 3}/Maildir", ham(number))
@@ -127,7 +161,6 @@ def test_what_is_undone_or_erased_stays_away_until_the_store_is_another(daemon, 
     assert b"30 spam in 3 mailboxes" in daemon.cli("doctor").stdout
 
     assert as_json(daemon, "undo", "--source", "sweep", "--user", "user0", "--yes")["total"] == 20
-    as_json(daemon, "user", "erase", "user1", "--yes")
     assert as_json(daemon, "sweep", f"{root}/")["ham"] == 0
 
     for renew in (
@@ -138,6 +171,58 @@ def test_what_is_undone_or_erased_stays_away_until_the_store_is_another(daemon, 
         renew()
         daemon.start()
         assert as_json(daemon, "sweep", root)["ham"] == 30
+
+
+def test_what_is_undone_forgotten_or_erased_stays_away_whatever_becomes_of_the_mailboxes(daemon, home):
+    root, users = home / "mail", ("undone", "reporter", "forgetful", "departed")
+    for user in users:
+        put(root / user / "Maildir/.Projects", note(f"kept by {user[::-1]}"))
+        put(root / user / "Maildir/.Junk", note(f"left by {user[::-1]}"))
+    put(root / "departed/Maildir/.Sent", b"From: departed@x\nTo: friend@b.example\n" + note("question"))
+    daemon.call("/v1/learn/spam?user=reporter", note("left by retroper"))
+    assert as_json(daemon, "sweep", root)["sent"] == 1
+    identities = [bytes.fromhex(x["identity"]) for x in daemon.call("/v1/history?user=departed")["entries"]]
+    for user in users[:2]:
+        assert as_json(daemon, "undo", "--user", user, "--yes")["total"] == 2
+    for subject in "kept by luftegrof", "left by luftegrof":
+        daemon.call("/v1/forget?user=forgetful", note(subject))
+    as_json(daemon, "user", "erase", "departed", "--yes")
+    assert daemon.cli("backup", home / "backup").returncode == 0
+    assert not any(trace in (home / "backup").read_bytes() for trace in (b"departed", b"detraped", *identities))
+
+    def offline(*command):
+        daemon.stop()
+        assert daemon.cli(*command).returncode == 0
+        daemon.start()
+
+    def absent_for_one_sweep():
+        (root / "reporter/Maildir/.Junk").rename(home / "aside")
+        as_json(daemon, "sweep", root)
+        (home / "aside").rename(root / "reporter/Maildir/.Junk")
+
+    def repair():
+        run_sql(daemon.state / "journal.db", "UPDATE spamd_meta SET checksum = 1")
+        offline("repair")
+        assert list(daemon.state.glob("damaged-*"))
+
+    for upset in (
+        lambda: [path.rename(path.with_name(".Archive")) for path in root.glob("*/Maildir/.Projects")],
+        lambda: (root / "undone").rename(root / "renamed"),
+        absent_for_one_sweep,
+        lambda: [path.write_bytes(b"damaged") for path in daemon.state.glob("sweep/*")],
+        lambda: shutil.rmtree(daemon.state / "sweep"),
+        repair,
+        lambda: offline("restore", home / "backup", "--replace"),
+    ):
+        upset()
+        outcome = as_json(daemon, "sweep", root)
+        assert daemon.call("/v1/users")["users"] == []
+    assert outcome["duplicate"] == 9
+
+    put(root / "renamed/Maildir/.Junk", note("kept by enodnu"))  # Filed differently, it is news.
+    as_json(daemon, "sweep", root)
+    assert observed(daemon, "renamed") == {"kept by enodnu": "spam"}
+    assert daemon.call("/v1/learn/ham?user=forgetful", note("kept by luftegrof"))["outcome"] == "learned"
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="gives files to another account")

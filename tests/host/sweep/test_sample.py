@@ -6,8 +6,8 @@ from spamd.mailboxes.maildirs import find_maildirs
 from tests.host.sweep.filed_mail import put
 
 
-def sample_of(root, most, earlier=None):
-    sample = SweepSample(most, time.time())
+def sample_of(root, most, earlier=None, days_later=0):
+    sample = SweepSample(most, time.time() + days_later * 86400)
     for mailbox in find_maildirs(str(root), print, print):
         with mailbox.open() as opened:
             sample.add(mailbox, (earlier or {}).get(mailbox.user, set()), opened)
@@ -38,3 +38,9 @@ def test_a_message_renamed_during_a_sweep_is_left_for_the_next(tmp_path):
         assert list(opened.read(batch.messages, 100)) == []
     sample.put_back(batch.mailbox, set(batch.messages))
     assert len(sample_of(tmp_path, 10, {"sales": set(dict(sample.marks())[batch.mailbox])}).batches(10)) == 1
+
+
+def test_sent_mail_that_was_looked_at_under_a_wrong_clock_is_sent_again(tmp_path):
+    put(tmp_path / "sales/Maildir/.Sent", b"To: a\n")
+    marks = {mailbox.user: set(marks) for mailbox, marks in sample_of(tmp_path, 10, days_later=400).marks()}
+    assert [len(sample_of(tmp_path, 10, marks, days).batches(10)) for days in (400, 0)] == [0, 1]

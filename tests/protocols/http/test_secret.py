@@ -11,7 +11,11 @@ from tests.daemon_process import Daemon, free_port
 from tests.host.sweep.filed_mail import note, observed, put
 
 SECRET = "0123456789abcdefghijklmn"
-ALLOWED = {"report/ham", "report/spam", *(f"sweep/{step}" for step in ("begin", "ham", "spam", "sent", "end"))}
+ALLOWED = {
+    "report/ham",
+    "report/spam",
+    *(f"sweep/{step}" for step in ("begin", "ham", "spam", "sent", "folders", "end")),
+}
 
 
 def write_secret(path, text=SECRET, mode=0o600):

@@ -40,7 +40,7 @@ function explain() {
 async function explanation(body, name, memory, result) {
   result ??= await post("explain", { user: name }, body);
   async function learn(label, whom) {
-    const { outcome, personal } = await post(`learn/${label}`, { user: whom }, body);
+    const { outcome, personal } = await post(`learn/${label}`, { user: whom, source: "console" }, body);
     result = await post("explain", { user: name }, body);
     return { outcome, personal, nextCopy: { [name]: result } };
   }
