@@ -22,8 +22,8 @@ from spamd.bayes import tuning
 from spamd.evaluation.scratch import Scratch
 from spamd.filter.marking import marks_for
 from spamd.filter.teaching.own_catches import is_doubtful_catch
-from spamd.filter.verdict import Envelope
 from spamd.settings.schema import SPAM_SCORE, Policy, Settings
+from spamd.verdict import Envelope
 
 KEY = b"a benchmark key."
 SETTINGS = Settings(policy=Policy(authserv_ids=["mx.example.org"]))

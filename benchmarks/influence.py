@@ -15,9 +15,9 @@ from pathlib import Path
 from benchmarks.peers import corpus
 from benchmarks.peers.month import evenly_mixed
 from spamd.evaluation.scratch import Scratch
-from spamd.filter.verdict import Envelope
 from spamd.learning.history import Selection
 from spamd.settings.schema import Feedback, Policy, Settings
+from spamd.verdict import Envelope
 
 KEY = b"a benchmark key."
 FLOOD = 2000

@@ -55,7 +55,7 @@ def fill(daemon, count):
             recipients=[f"user{n % 200}@example.org"],
             users=[f"user{n % 200}"],
             sender=f"The planning office <sender{n}@example.org>",
-            decision=replace(model.decision, label="spam" if is_spam else "ham", rule="LOOKS_SPAM"),
+            verdict=replace(model.verdict, label="spam" if is_spam else "ham", rule="LOOKS_SPAM"),
             others={"SpamAssassin": is_spam != (n % 30 == 7)},
             sample=replace(model.sample, identity=n.to_bytes(16, "little"), message_id=f"<{n:040}@mail.example.org>"),
         )

@@ -12,8 +12,8 @@ from importlib import import_module
 from typing import Any, cast
 
 from spamd.daemon.shared import BACKLOG, Shared
+from spamd.filter.administration import follow_other_nodes
 from spamd.filter.lookup.record import Recent
-from spamd.filter.lookup.user_changes import follow_other_nodes
 from spamd.filter.service import Filter
 from spamd.learning.learner_client import LearnerClient
 from spamd.protocols import peers

@@ -1,11 +1,11 @@
 """The daemon's filter in one process and in memory, for evaluation and benchmarks."""
 
 from spamd.filter.judge import Judge
-from spamd.filter.verdict import Envelope, Verdict
 from spamd.learning.shared_memory import SLOT_BITS, Memory
 from spamd.learning.writer import Writer
 from spamd.settings.schema import Settings
 from spamd.store.sqlite import SqliteJournal, new_key
+from spamd.verdict import Envelope, Verdict
 
 
 class Scratch:

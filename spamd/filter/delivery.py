@@ -5,29 +5,42 @@ say here only that the message was scanned. Their verdict is not believed, since
 survives if spamd was down at the hook.
 """
 
-import hashlib
 import hmac
 import re
 
-from spamd.filter.judge import Message
-from spamd.filter.marking import marks_for
+from spamd.filter.marking import client_stamp, marks_for
+from spamd.filter.message import Message
+from spamd.filter.service import Filter
 from spamd.filter.users.recipients import Treatment
-from spamd.filter.verdict import Envelope, Verdict
 from spamd.mail.headers.other_filters import is_our_status
 from spamd.mail.headers.parsing import header_values
 from spamd.settings.schema import Policy
+from spamd.telemetry.faults import attempt
+from spamd.telemetry.log import log
+from spamd.verdict import Envelope, Verdict
 
 INTERFACE = "delivery"
 _CLIENT = re.compile(rb"\sclient=(([\w.:]{1,45})/\w+)")
 
 
-def client_stamp(address: str, message: Message, key: bytes) -> str:
-    """Carries a client in policy.allow_networks from the hook to the delivery, in a form that no sender can make."""
-    text = f"{address} {message.reading.origin.address}".encode(errors="replace")
-    return f"{address}/{hashlib.blake2b(text, digest_size=8, key=key, person=b'client').hexdigest()}"
+async def deliver(service: Filter, raw: bytes, envelope: Envelope) -> str:
+    """Answer Dovecot for one mailbox. The hook has counted the message already."""
+    policy, treatment = service.settings.policy, service.judge.recipients.named(envelope.user).treatment
+    if not envelope.user or (status := _hooks_status(raw, policy)) is None:
+        return answer(raw, None, policy, treatment)
+    message = await service.read(raw, envelope)
+    verdict = service.judge_for(envelope).verdict(message, _as_at_hook(envelope, status, message))
+    # A guest is scored on less than the hook was, so where both only scored the message, the hook's score stands.
+    if envelope.is_guest and _is_judged_alike(status, verdict):
+        return answer(raw, None, policy, treatment)
+    told = answer(raw, verdict, policy, treatment)
+    if not service.is_probe(message):
+        attempt(service.recent.add, message, envelope, verdict, otherwise=None)
+        log("delivery", verdict=verdict.label, score=verdict.score, rule=verdict.rule, header=told.split("|")[0])
+    return told
 
 
-def hooks_status(raw: bytes, policy: Policy) -> bytes | None:
+def _hooks_status(raw: bytes, policy: Policy) -> bytes | None:
     """None for mail that was skipped on purpose, such as a user's own outgoing mail."""
     for name in ("x-spamd-status",) if policy.shadow else ("x-spam-status", "x-spamd-status"):
         if values := header_values(raw, name):
@@ -35,16 +48,16 @@ def hooks_status(raw: bytes, policy: Policy) -> bytes | None:
     return None
 
 
-def as_at_hook(envelope: Envelope, status: bytes, message: Message, key: bytes) -> Envelope:
+def _as_at_hook(envelope: Envelope, status: bytes, message: Message) -> Envelope:
     """Add what the hook knew. Dovecot puts the envelope's sender on top."""
     envelope.sender = b"".join(header_values(message.raw, "return-path")[:1]).strip(b"<>").decode(errors="replace")
     found = _CLIENT.search(status)
-    if found and hmac.compare_digest(found[1], client_stamp(found[2].decode(), message, key).encode()):
+    if found and hmac.compare_digest(found[1], client_stamp(found[2].decode(), message).encode()):
         envelope.client_address = found[2].decode()
     return envelope
 
 
-def is_judged_alike(status: bytes, verdict: Verdict) -> bool:
+def _is_judged_alike(status: bytes, verdict: Verdict) -> bool:
     """Whether both went by the score alone and required the same, so that no other recipient had a say in `status`."""
     return verdict.rule.startswith("LOOKS_") and b" required=%.1f tests=LOOKS_" % verdict.required_score in status
 

@@ -1,101 +1,35 @@
 """From a message to its verdict, out of shared memory alone: no disk, no network and no lock."""
 
 import math
-from collections.abc import Collection
+from copy import copy
 
-import numpy as np
-from msgspec import Struct
-from numpy.typing import NDArray
+from msgspec.structs import replace
 
 from spamd.bayes import tuning
-from spamd.bayes.classifier import SPAM, Assessment, is_ready
+from spamd.bayes.classifier import is_ready
 from spamd.bayes.traits import FORGED
 from spamd.filter.lists.matching import SenderLists
-from spamd.filter.scoring import Scored, score
-from spamd.filter.sender_traits import sender_traits
-from spamd.filter.users.correspondence import Claim, Correspondence
+from spamd.filter.message import Message, sender_traits
+from spamd.filter.rules import Facts, first_rule
+from spamd.filter.scoring import score
+from spamd.filter.users.correspondence import Correspondence
 from spamd.filter.users.names import UserNames
 from spamd.filter.users.personal_layer import personal_log_odds
-from spamd.filter.users.recipients import Recipient, Recipients, shared_verdict, within_time
-from spamd.filter.verdict import UNSURE_SCORE, Envelope, SiteScore, Verdict, VerdictLabel
+from spamd.filter.users.recipients import Recipients, shared_verdict, within_time
 from spamd.learning.shared_memory import Memory, owner_code
-from spamd.mail.identity import Identity, identify
+from spamd.mail.identity import Identity
 from spamd.mail.parsed import Parsed
 from spamd.mail.reading import Reading, read
+from spamd.record.notes import Entry
 from spamd.settings.schema import SPAM_SCORE, Settings
-from spamd.store.lesson import SHOWN_CHARACTERS, SITE, Sample
+from spamd.store.lesson import SITE, Sample
 from spamd.telemetry.faults import attempt
-from spamd.tokens import tokenizer as packing
-from spamd.tokens.sketch import sketch
-from spamd.tokens.tokenizer import Tokenizer
-
-_FIXED_SCORES = {"GTUBE": 1000.0, "DENIED": 100.0, "ALLOWED": -100.0}
-_ALWAYS_SPAM = {"GTUBE", "DENIED", "REPORTED_SPAM"}  # However high the required score is.
-_SITE_OWNER = owner_code(SITE)
-
-
-class Message:
-    """A message that has been read. What few scans need is worked out only when asked for."""
-
-    scored: Scored  # As the judge last found it. A lesson teaches the tokens that were scored.
-    _identity: Identity | None = None
-    _sketch = b""
-
-    def __init__(
-        self,
-        raw: bytes,
-        subject_tag: str,
-        key: bytes,
-        tokenizer: Tokenizer,
-        authserv_ids: Collection[str] = (),
-    ) -> None:
-        self.raw, self._subject_tag, self._key, self.tokenizer = raw, subject_tag, key, tokenizer
-        self.parsed = Parsed(raw, subject_tag)
-        self.reading: Reading = read(raw, subject_tag, self.parsed, authserv_ids)
-        self.tokens = tokenizer.tokenize(self.reading, attempt(sender_traits, self.reading, key, otherwise=0))
-
-    # Not cached_property, whose one lock for all instances would make small messages wait for a large one.
-    @property
-    def identity(self) -> Identity:
-        self._identity = self._identity or identify(self.raw, self._subject_tag, self.parsed)
-        return self._identity
-
-    @property
-    def sketch(self) -> bytes:
-        self._sketch = self._sketch or sketch(self.reading, self.tokens)
-        return self._sketch
-
-    def sample(self, *, with_sketch: bool = True) -> Sample:
-        identity, sketched = self.identity, self.sketch if with_sketch else b""
-        heading, tokens = self.reading.heading, packing.pack(self.scored.tokens)
-        message_id = self.parsed.head.value(b"message-id").decode(errors="replace")
-        return Sample(
-            self._key,
-            identity.message,
-            identity.fingerprint,
-            heading,
-            sketched,
-            tokens,
-            self.reading.sender[:SHOWN_CHARACTERS],
-            self.reading.subject[:SHOWN_CHARACTERS],
-            message_id[:SHOWN_CHARACTERS],
-            self.scored.tokens.traits,
-        )
+from spamd.tokens.tokenizer import Tokenizer, unpack, with_fields
+from spamd.verdict import UNSURE_SCORE, Envelope, SiteScore, Verdict, VerdictLabel
 
 
 def _rounded(points: float) -> float:
     return math.floor(points * 10) / 10  # Down, so that ham never prints as the threshold.
-
-
-class _Scan(Struct):
-    """What is worked out once for all of a message's recipients."""
-
-    message: Message
-    site: Assessment
-    site_score: SiteScore
-    namesakes: NDArray[np.intp] | None  # The lessons with the same subject and sender.
-    is_guest: bool
-    claim: Claim | None = None  # To come from someone whom a user wrote to.
 
 
 class Judge:
@@ -106,19 +40,35 @@ class Judge:
         self.lists = SenderLists(settings.policy, self.recipients.sections, memory.listings)
         self.correspondence = Correspondence(memory, self.names, settings.feedback.correspondent_days)
         self._authserv_ids = frozenset(name.strip().lower() for name in settings.policy.authserv_ids)
-        self._keyed = b"", Tokenizer(b"")
+        self._tokenizer = Tokenizer(b"")
+
+    def for_guests(self) -> "Judge":
+        """A score moves with each word that the model knows, so it would confirm a guess at someone's mail."""
+        judge = copy(self)
+        judge.memory = self.memory.without_rare_tokens()
+        return judge
 
     def read(self, raw: bytes) -> Message:
-        key = self.memory.key[:]
-        if key != self._keyed[0]:  # A cluster's store can be replaced under a running node.
-            self._keyed = key, Tokenizer(key)
-        message = Message(raw, self.policy.subject_tag, *self._keyed, self._authserv_ids)
-        self.score(message)
-        return message
+        tokenizer, parsed = self._tokenizer_for(self.memory.key[:]), Parsed(raw, self.policy.subject_tag)
+        reading = read(raw, self.policy.subject_tag, parsed, self._authserv_ids)
+        tokens = tokenizer.tokenize(reading, attempt(sender_traits, reading, tokenizer.key, otherwise=0))
+        return Message(raw, parsed, reading, tokenizer, tokens, score(reading, tokens, tokenizer, self.memory))
+
+    def recall(self, kept: Entry | Sample) -> Message:
+        """The record keeps more of a message than a lesson does: who sent it, and where its links lead."""
+        sample = kept.sample if isinstance(kept, Entry) else kept
+        reading = Reading(kept.subject, kept.sender, heading=sample.heading)
+        if isinstance(kept, Entry):
+            links = b"\n".join(b"//" + host for host in kept.hosts)
+            reading = replace(reading, links=links, origin=kept.origin, gtube=kept.verdict.rule == "GTUBE")
+        tokenizer, tokens = self._tokenizer_for(sample.key), with_fields(unpack(sample.tokens, sample.sender_traits))
+        scored = score(reading, tokens, tokenizer, self.memory)
+        known = Identity(sample.identity, sample.fingerprint), sample.sketch, sample.message_id
+        return Message(b"", Parsed(b"", ""), reading, tokenizer, tokens, scored, *known)
 
     def score(self, message: Message) -> None:
-        """`read` does this. Do it again for a message that is judged after the model has changed."""
-        message.scored = score(message.reading, message.tokens, self._keyed[1], self.memory)
+        """Score it again, after the model has changed."""
+        message.scored = score(message.reading, message.tokens, message.tokenizer, self.memory)
 
     def is_ready(self, user: str | None = None) -> bool:
         """A model that rests on one user's word judges no other user's mail."""
@@ -128,69 +78,55 @@ class Judge:
         return is_ready(*self.memory.taught)
 
     def verdict(self, message: Message, envelope: Envelope) -> Verdict:
-        site = message.scored.site
-        rate = SPAM_SCORE / site.threshold
-        site_score = SiteScore(_rounded(rate * site.log_odds), [*site.fields, site.sender, site.starting_point], rate)
-        namesakes = self.memory.index.with_heading(message.reading.heading)
-        scan = _Scan(message, site, site_score, namesakes, envelope.is_guest)
+        """Gather the facts for each recipient, and apply the rules to them. The mildest verdict wins."""
+        index, origin, claim = self.memory.index, message.reading.origin, None
         if self.correspondence.is_used:
-            scan.claim = attempt(self.correspondence.claim, message.parsed.head, message.reading.origin, otherwise=None)
-        origin, verdicts, known = message.reading.origin, [], dict[str, str]()
+            claim = attempt(self.correspondence.claim, message.parsed.head, origin, otherwise=None)
+        reports = index.with_heading(message.reading.heading)  # Only these can be about a copy of it.
+        fingerprint = 0 if reports is None else attempt(lambda: message.identity.fingerprint, otherwise=0)
+        verdicts, listed_by_scope = [], dict[str, str]()
         for recipient in within_time(self.recipients.of(envelope)):
-            listed = attempt(self.lists.rule, origin, envelope, recipient, known, otherwise="")
-            verdicts.append(self._verdict(scan, recipient, listed))
+            facts, user = Facts(message, envelope, self.policy, recipient.treatment), recipient.user
+            facts.listed = attempt(self.lists.rule, origin, envelope, recipient, listed_by_scope, otherwise="")
+            if reports is not None:
+                facts.users_report = index.reported_label(reports, fingerprint, owner_code(user)) if user else None
+                facts.sites_report = index.reported_label(reports, fingerprint, owner_code(SITE))
+            if user and claim:
+                facts.correspondent = self.correspondence.rule(claim, user, lambda: message.sketch)
+            verdicts.append(self._verdict(facts, user))
         return shared_verdict(verdicts)
 
-    def _verdict(self, scan: _Scan, recipient: Recipient, listed: str | None) -> Verdict:
-        treatment = recipient.treatment
-        required = treatment.required_score
-        if not treatment.enabled:
-            return Verdict("unsure", 0.0, 0.0, "SWITCHED_OFF", "deliver", required, recipient.user)
-        site = scan.site_score
-        if not self.is_ready(recipient.user):
-            forged = tuning.FORGED_LOG_ODDS if scan.message.tokens.traits & FORGED else 0.0  # It needs no lessons.
-            site = SiteScore(_rounded(SPAM_SCORE * forged / tuning.THRESHOLD), site.parts, 0.0)
-        score, log_odds, rule = self._score(scan, site, recipient, listed)
-        score = _rounded(score)
-        if rule in _ALWAYS_SPAM:
-            score = max(score, required)
-        label: VerdictLabel = "ham" if score < UNSURE_SCORE else "unsure" if score < required else "spam"
-        action = treatment.action(score) if label == "spam" and not self.policy.shadow else "deliver"
-        rule = rule or f"LOOKS_{label.upper()}"
-        return Verdict(label, score, log_odds, rule, action, required, recipient.user, site)
-
-    def _personal(self, message: Message, user: str, site: Assessment) -> float:
-        rows = self.memory.index.of_owner(owner_code(user))
-        if rows is None:
-            return 0.0
-        return personal_log_odds(self.memory, rows, message.sketch, message.tokens, site)
-
-    def _score(
-        self, scan: _Scan, site: SiteScore, recipient: Recipient, listed: str | None
-    ) -> tuple[float, float, str]:
-        """Return one user's points and log-odds, and the rule if one overrides the classifier."""
-        index, message, user, log_odds = self.memory.index, scan.message, recipient.user, scan.site.log_odds
-        if user:
-            log_odds += attempt(self._personal, message, user, scan.site, otherwise=0.0)
-        points = site.points_per_log_odds * log_odds if site.points_per_log_odds else site.score
-        if message.reading.gtube:
-            return _FIXED_SCORES["GTUBE"], log_odds, "GTUBE"
-        reported = None
-        if (candidates := scan.namesakes) is not None:
-            fingerprint = attempt(lambda: message.identity.fingerprint, otherwise=0)
+    def _verdict(self, facts: Facts, user: str | None) -> Verdict:
+        treatment, site, log_odds = facts.treatment, None, 0.0
+        if treatment.enabled:
+            facts.is_ready = self.is_ready(user)
+            site, log_odds = _site_score(facts), facts.message.scored.site.log_odds
             if user:
-                reported = index.reported_label(candidates, fingerprint, owner_code(user))
-            if reported is None and not listed:
-                reported = index.reported_label(candidates, fingerprint, _SITE_OWNER)
-                # The rule would confirm a guess at someone's good mail, so a guest sees it only where it saves that.
-                if scan.is_guest and reported != SPAM and points < recipient.treatment.required_score:
-                    reported = None
-        if reported == SPAM:
-            return points, log_odds, "REPORTED_SPAM"
-        if reported is not None:
-            return min(points, -SPAM_SCORE), log_odds, "REPORTED_HAM"
-        if listed:
-            return _FIXED_SCORES[listed], log_odds, listed
-        if user and scan.claim and (known := self.correspondence.rule(scan.claim, user, lambda: message.sketch)):
-            return min(points, -SPAM_SCORE), log_odds, known
-        return points, log_odds, "" if site.points_per_log_odds else "NOT_READY"
+                log_odds += attempt(self._personal, facts.message, user, otherwise=0.0)
+            facts.points = _rounded(site.points_per_log_odds * log_odds) if facts.is_ready else site.score
+        rule, required = first_rule(facts), treatment.required_score
+        points = min(max(facts.points, rule.least), rule.most)
+        if rule.is_spam:
+            points = max(points, required)
+        label: VerdictLabel = "ham" if points < UNSURE_SCORE else "unsure" if points < required else "spam"
+        action = treatment.action(points) if label == "spam" and not self.policy.shadow else "deliver"
+        return Verdict(label, points, rule.name, action, required, log_odds, user, site)
+
+    def _personal(self, message: Message, user: str) -> float:
+        if (rows := self.memory.index.of_owner(owner_code(user))) is None:
+            return 0.0
+        return personal_log_odds(self.memory, rows, message.sketch, message.tokens, message.scored.site)
+
+    def _tokenizer_for(self, key: bytes) -> Tokenizer:
+        if key != (tokenizer := self._tokenizer).key:  # A cluster's store can be replaced under a running node.
+            tokenizer = self._tokenizer = Tokenizer(key)
+        return tokenizer
+
+
+def _site_score(facts: Facts) -> SiteScore:
+    site = facts.message.scored.site
+    parts, rate = [*site.fields, site.sender, site.starting_point], SPAM_SCORE / site.threshold
+    if facts.is_ready:
+        return SiteScore(_rounded(rate * site.log_odds), parts, rate)
+    forged = tuning.FORGED_LOG_ODDS if facts.message.tokens.traits & FORGED else 0.0  # This needs no lessons.
+    return SiteScore(_rounded(SPAM_SCORE * forged / tuning.THRESHOLD), parts, 0.0)

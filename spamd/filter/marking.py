@@ -1,10 +1,12 @@
 """What a verdict does to a message's headers, in SpamAssassin's form, for every hook."""
 
+import hashlib
 from typing import NamedTuple
 
 from spamd import __version__
-from spamd.filter.verdict import Verdict
+from spamd.filter.message import Message
 from spamd.settings.schema import Policy
+from spamd.verdict import Verdict
 
 _MOST_STARS = 50
 
@@ -37,3 +39,9 @@ def marks_for(verdict: Verdict, policy: Policy) -> Marks:
     if is_spam:
         return Marks([("X-Spam-Flag", "YES"), *headers], policy.subject_tag, False)
     return Marks(headers, "", False)
+
+
+def client_stamp(address: str, message: Message) -> str:
+    """Carries a client in policy.allow_networks from the hook to the delivery, in a form that no sender can make."""
+    text = f"{address} {message.reading.origin.address}".encode(errors="replace")
+    return f"{address}/{hashlib.blake2b(text, digest_size=8, key=message.tokenizer.key, person=b'client').hexdigest()}"

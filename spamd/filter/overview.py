@@ -10,9 +10,9 @@ from msgspec.structs import asdict
 from spamd import __version__
 from spamd.bayes.classifier import still_needed
 from spamd.filter.service import Filter
-from spamd.filter.verdict import UNSURE_SCORE
 from spamd.learning.requests import Status
 from spamd.telemetry import last_sweep, metrics, timeline
+from spamd.verdict import UNSURE_SCORE
 from spamd.wording import lessons_needed, listed, printable
 
 _SILENT_DAYS = 14

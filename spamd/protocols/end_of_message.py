@@ -8,13 +8,13 @@ from spamd.errors import BadInput, NotAllowed, TooLarge
 from spamd.filter.marking import Marks, marks_for
 from spamd.filter.service import Filter
 from spamd.filter.users.names import tagged_address
-from spamd.filter.verdict import Envelope
 from spamd.mail.recognising import require_mail
 from spamd.mail.unwrapping import attached_messages
 from spamd.protocols.connections import counted, too_large
 from spamd.store.lesson import LABELS, Label
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log
+from spamd.verdict import Envelope
 
 MOST_ATTACHED = 100
 BUSY = b"451 4.3.2 The spam filter is busy, try again later"
@@ -51,7 +51,7 @@ async def end_of_message(
             return Disposition(_refusal(envelope.interface, error))
         if not envelope.recipients:
             return Disposition()
-    verdict = service.unscanned(envelope, unscanned) if unscanned else await service.scan(raw, envelope)
+    verdict = service.unscanned(envelope, unscanned) if unscanned else (await service.scan(raw, envelope))[0]
     if verdict.action == "reject":
         metrics.actions.add("reject")
         return Disposition(b"550 5.7.1 Message rejected as spam")

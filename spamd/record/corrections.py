@@ -31,5 +31,5 @@ def weigh_report(db: sqlite3.Connection, report: Report, now: float) -> None:
 def _called_spam(db: sqlite3.Connection, report: Report) -> list[bool | None]:
     entries = list(load(db, [report.entry_id])) if report.entry_id else copies(db, report.identity)
     if entry := delivered_copy(entries, report.teacher):
-        return [decision.is_spam for decision in entry.decisions(report.teacher)]
+        return [verdict.is_spam for verdict in entry.verdicts(report.teacher)]
     return [report.is_spam_now]

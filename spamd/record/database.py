@@ -99,14 +99,14 @@ def save(db: sqlite3.Connection, entries: list[Entry]) -> None:
 
 
 def _narrow_row(entry: Entry) -> tuple[object, ...]:
-    labels = " ".join({decision.label for decision in (entry.decision, *entry.mailboxes.values())})
+    labels = " ".join({verdict.label for verdict in (entry.verdict, *entry.mailboxes.values())})
     names = {entry.user, entry.envelope_sender, *entry.recipients, *entry.users, *entry.mailboxes}
     fields = [entry.subject, entry.sender, entry.sample.message_id, entry.queue_id, *names]
     words = searchable("\n".join(fields))
     if "xn--" in words:  # People search for an international domain as they read it.
         words += "\n" + searchable(readable_domains(words))
     others = msgspec.json.encode(entry.others, order="sorted").decode() if entry.others else "{}"
-    return entry.id, entry.sample.identity, labels, entry.decision.is_spam, entry.shadow, others, words
+    return entry.id, entry.sample.identity, labels, entry.verdict.is_spam, entry.shadow, others, words
 
 
 def load(db: sqlite3.Connection, ids: Iterable[int]) -> Iterator[Entry]:

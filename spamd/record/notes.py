@@ -1,32 +1,14 @@
 """What workers tell the recorder. An `Entry` is also what the record keeps of a message, and it holds no body."""
 
 import time
-from typing import Any
 
 from msgspec import Struct
 
 from spamd.mail.sender import Origin
 from spamd.store.lesson import Label, Sample
+from spamd.verdict import Verdict
 
 _WORKER_BITS = 7
-
-
-class Decision(Struct, array_like=True, gc=False):
-    """A verdict as it was given, under the names that a Verdict has."""
-
-    label: str
-    score: float
-    rule: str
-    action: str
-    required_score: float
-    log_odds: float
-    user: str | None
-    site: Any
-
-    @property
-    def is_spam(self) -> bool | None:
-        """None if spamd gave no opinion."""
-        return None if self.rule in ("NOT_READY", "SWITCHED_OFF") else self.label == "spam"
 
 
 class Entry(Struct, array_like=True, tag=0, gc=False):
@@ -39,8 +21,8 @@ class Entry(Struct, array_like=True, tag=0, gc=False):
     users: list[str]  # Whom those names stood for.
     sender: str
     subject: str
-    decision: Decision
-    mailboxes: dict[str, Decision]  # By user, where the verdict was asked for again at delivery.
+    verdict: Verdict
+    mailboxes: dict[str, Verdict]  # By user, where the verdict was asked for again at delivery.
     others: dict[str, bool]  # Whether each other filter that had marked it called it spam.
     shadow: bool
     origin: Origin
@@ -51,11 +33,11 @@ class Entry(Struct, array_like=True, tag=0, gc=False):
     def time(self) -> float:
         return self.id / 1e9
 
-    def decisions(self, user: str = "") -> list[Decision]:
+    def verdicts(self, user: str = "") -> list[Verdict]:
         """What this user's copy got, or with no user, what all the copies did."""
         if user:
-            return [self.mailboxes.get(user, self.decision)]
-        return [*self.mailboxes.values()] or [self.decision]
+            return [self.mailboxes.get(user, self.verdict)]
+        return [*self.mailboxes.values()] or [self.verdict]
 
 
 class Report(Struct, array_like=True, tag=1, gc=False):

@@ -6,9 +6,12 @@ from collections.abc import Callable
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from spamd.record import database
 from spamd.record.notes import Entry
 from spamd.record.searching import Query, matching
+from spamd.verdict import Verdict
 
 _ROWS_PER_COMMIT = 500  # The recorder waits meanwhile.
 _CACHED_NAMES = 4096
@@ -62,19 +65,24 @@ def _under_other_names(db: sqlite3.Connection, user: str, user_of: Callable[[str
     return [found for found, words in rows if user in map(user_of, words.split("\n"))]
 
 
+def _reassigned(verdict: Verdict, old: str, new: str | None) -> Verdict:
+    return replace(verdict, user=new) if verdict.user == old else verdict
+
+
 def _rename(entry: Entry, old: str, new: str) -> None:
     """The recipients stay, since those are the addresses that the mail was sent to."""
-    for decision in (entry.decision, *entry.mailboxes.values()):
-        decision.user = new if decision.user == old else decision.user
+    entry.verdict = _reassigned(entry.verdict, old, new)
     entry.users = list(dict.fromkeys(new if user == old else user for user in entry.users))
-    entry.mailboxes = {new if user == old else user: decision for user, decision in entry.mailboxes.items()}
+    entry.mailboxes = {
+        new if user == old else user: _reassigned(own, old, new) for user, own in entry.mailboxes.items()
+    }
     if entry.user and entry.users == [new]:
         entry.user = new
 
 
 def _erase(entry: Entry, old: str, user_of: Callable[[str], str | None]) -> None:
     """Mail that others got too stays, as theirs."""
-    entry.decision.user = None if entry.decision.user == old else entry.decision.user
+    entry.verdict = _reassigned(entry.verdict, old, None)
     had_one_address = len(entry.users) == 1
     entry.users = [user for user in entry.users if user != old]
     entry.recipients = [address for address in entry.recipients if user_of(address) != old]

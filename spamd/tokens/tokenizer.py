@@ -77,6 +77,7 @@ class Tokenizer:
     """Multiply-shift hashing under a store's secret key, so that a sender cannot aim collisions."""
 
     def __init__(self, key: bytes) -> None:
+        self.key = key
         secrets = np.frombuffer(hashlib.shake_128(key).digest(128), "<u8") | np.uint64(1)
         # Shifting a multiplier left drops the bytes past the n-gram, which saves a mask.
         widths = np.array([8, 8, GRAM_BYTES, GRAM_BYTES, GRAM_BYTES], np.uint64)
@@ -192,3 +193,10 @@ def unpack(packed: bytes, traits: int = 0) -> Tokens:
     """A view, with no copy: above each hash lies a byte of the next one, or the closing NUL."""
     bounds = list(_HEAD.unpack_from(packed))
     return Tokens(np.ndarray(bounds[-1], "<u4", packed, _HEAD.size, (3,)), bounds, traits)
+
+
+def with_fields(unpacked: Tokens) -> Tokens:
+    """As `tokenize` gave them, with each hash's field above it."""
+    values, bounds, traits = unpacked
+    fields = _FIELD_STARTS[:-1].repeat(np.diff(bounds))
+    return Tokens((values % (1 << HASH_BITS) | fields).astype(np.uint32), bounds, traits)

@@ -6,7 +6,7 @@ import pytest
 
 from spamd.filter.explaining.clues import explain
 from spamd.filter.explaining.reasons import Case, reasons
-from spamd.filter.verdict import Envelope
+from spamd.verdict import Envelope
 from tests.sample_mail import ham, spam
 
 _SCAMS = [

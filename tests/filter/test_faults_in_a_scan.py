@@ -6,9 +6,9 @@ from unittest.mock import Mock, patch
 import pytest
 
 from spamd.filter.service import Filter
-from spamd.filter.verdict import Envelope
 from spamd.mail.body.parts import GTUBE
 from spamd.settings.schema import Policy, Settings
+from spamd.verdict import Envelope
 from tests.sample_mail import spam
 
 RAW = spam(1).replace(b"\n\n", b"\nReply-To: a@b.example\n\n", 1) + GTUBE.encode()
@@ -26,8 +26,7 @@ RAW = spam(1).replace(b"\n\n", b"\nReply-To: a@b.example\n\n", 1) + GTUBE.encode
         "spamd.mail.mime.Tree._leaves",
         "spamd.mail.body.page.Page.add_text",
         "spamd.filter.lists.matching.with_parents",
-        "spamd.filter.judge.sketch",
-        "spamd.filter.service.explain",
+        "spamd.filter.message.sketch",
     ],
 )
 def test_a_message_still_gets_its_verdict(make_filter, capfd, part):
@@ -35,6 +34,6 @@ def test_a_message_still_gets_its_verdict(make_filter, capfd, part):
     scratch.learn(spam(2), True, "sales")
     service = Filter(settings, scratch.judge.memory, Mock(), Mock(), "token")
     with patch(part, side_effect=RecursionError):
-        verdict, _ = asyncio.run(service.scan_and_explain(RAW, Envelope("spamc", "sales")))
+        verdict, _ = asyncio.run(service.scan(RAW, Envelope("spamc", "sales")))
     assert verdict.rule == "GTUBE"
     assert "scan_part_failed error=RecursionError" in capfd.readouterr().err

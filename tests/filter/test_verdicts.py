@@ -1,11 +1,13 @@
 import re
+from pathlib import Path
 
 import pytest
 
 from spamd.filter.explaining.clues import explain
 from spamd.filter.marking import marks_for
-from spamd.filter.verdict import Verdict
+from spamd.filter.rules import RULES
 from spamd.settings.schema import Policy
+from spamd.verdict import Verdict
 from tests.sample_mail import GTUBE, ham, spam
 
 ODD_MAIL = [b"", b"\n", b"\0\xff" * 50, b"Subject:", b" folded first\n\nhi", "Subject: 語\n\n語".encode()]
@@ -98,7 +100,7 @@ def test_an_explanation_adds_up_and_quotes_whole_words(make_filter):
 
 @pytest.mark.parametrize("rule", ["LOOKS_HAM", "LOOKS_UNSURE", "NOT_READY", "REPORTED_HAM", "ALLOWED", "UNSCANNED"])
 def test_a_ham_status_never_contains_yes(rule):
-    headers = dict(marks_for(Verdict("unsure", 4.9, 1.0, rule), Policy()).add)
+    headers = dict(marks_for(Verdict("unsure", 4.9, rule), Policy()).add)
     assert "yes" not in str(headers).lower()
     assert (headers["X-Spam-Level"], headers["X-Spam-Score"], "X-Spam-Flag" in headers) == ("****", "4.9", False)
 
@@ -124,3 +126,10 @@ def test_a_newsletter_takes_one_report_or_two_if_its_links_vary(make_filter, hos
         trained.learn(issue, True, "sales")
     assert trained.score(following, "sales").label == "spam"
     assert trained.score(following, "support").label != "spam"
+
+
+def test_the_manual_lists_the_rules_in_their_order():
+    table = Path(__file__).parents[2].joinpath("docs/reference/verdicts.md").read_text().partition("## Rules")[2]
+    names = re.findall(r"`(\w+)`", " ".join(re.findall(r"^\| (`.*?) \|", table, re.M)))
+    names = [name for name in names if name not in ("UNSCANNED", "OFF_FOR_SOME")]  # No one recipient's facts give them.
+    assert names == [rule.name for rule in RULES]

@@ -8,7 +8,6 @@ from spamd.bayes.classifier import UNIT
 from spamd.bayes.traits import VOUCHER_SHIFT
 from spamd.errors import SpamdError
 from spamd.filter.judge import Judge
-from spamd.filter.verdict import Envelope
 from spamd.learning import requests
 from spamd.learning.history import Selection
 from spamd.learning.learner_requests import Learner
@@ -19,6 +18,7 @@ from spamd.settings.schema import Feedback, Settings
 from spamd.store import backup
 from spamd.store.lesson import LABELS, unpack_numbers
 from spamd.tokens.tokenizer import unpack
+from spamd.verdict import Envelope
 from tests.sample_mail import ham, spam
 
 

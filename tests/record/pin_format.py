@@ -22,7 +22,7 @@ _MARKED = (
 def facts(path):
     with visiting(path) as db:
         return [
-            [x.id, x.interface, x.sender, x.subject, x.users, x.others, x.shadow, x.origin.vouched, x.decision.score]
+            [x.id, x.interface, x.sender, x.subject, x.users, x.others, x.shadow, x.origin.vouched, x.verdict.score]
             for x in load(db, matching(db, Query(), []))
         ]
 

@@ -7,12 +7,12 @@ import msgspec
 
 from spamd.evaluation.scratch import Scratch
 from spamd.filter.lookup.record import Recent
-from spamd.filter.verdict import Envelope, Verdict
 from spamd.record import database
 from spamd.record.recorder import Recorder
 from spamd.record.searching import Query, matching
 from spamd.record.trays import Trays
 from spamd.settings.schema import Settings
+from spamd.verdict import Envelope, Verdict
 
 
 class Rig:
@@ -26,7 +26,7 @@ class Rig:
         self.recent.configure(self.settings, self.judge)
 
     def scan(self, raw, *recipients, label="ham", interface="milter", user=None, sender=""):
-        verdict = Verdict(label, 9.0 if label == "spam" else -9.0, 0.0, f"LOOKS_{label.upper()}")
+        verdict = Verdict(label, 9.0 if label == "spam" else -9.0, f"LOOKS_{label.upper()}")
 
         async def add():
             self.recent.add(self.judge.read(raw), Envelope(interface, user, sender, recipients), verdict)

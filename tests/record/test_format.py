@@ -9,8 +9,7 @@ import pytest
 
 from spamd.errors import ConfigError
 from spamd.filter.explaining.reasons import Case, reasons
-from spamd.filter.lookup.recalled_message import Recalled
-from spamd.filter.lookup.search import as_verdict, envelope_of
+from spamd.filter.lookup.search import envelope_of
 from spamd.record.database import FORMAT, load, open_to_write, visiting
 from spamd.record.disagreements import tally
 from spamd.record.searching import Query, matching
@@ -29,7 +28,7 @@ def test_a_record_can_be_searched_explained_and_changed(version, tmp_path):
     assert facts(rig.path) == json.loads((pinned / "expected.json").read_text())
     with visiting(rig.path) as db:
         [entry] = load(db, matching(db, Query(), ["rechnung"]))
-        case = Case(rig.judge, Recalled.of(entry, rig.judge), as_verdict(entry.decision), envelope_of(entry, "sales"))
+        case = Case(rig.judge, rig.judge.recall(entry), entry.verdict, envelope_of(entry, "sales"))
         told = " ".join(reasons(case))
         assert all(words in told for words in ("DKIM vouches", "leads to pay.example", "points come from"))
         assert tally(db, Query(), None).marks == {"SpamAssassin": 1}

@@ -7,7 +7,6 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
-from spamd.filter.lookup.recalled_message import Recalled
 from spamd.record import database
 from spamd.record.recorder import Recorder
 from spamd.record.users import UserChange
@@ -25,8 +24,7 @@ def test_a_recorded_message_gives_the_very_same_lesson(tmp_path, raw):
     rig = Rig(tmp_path)
     rig.scan(raw, "\udcff@example.org")
     [entry] = rig.entries()
-    for personal in (True, False):
-        assert Recalled.of(entry).sample(personal=personal) == rig.judge.read(raw).sample(personal=personal)
+    assert rig.judge.recall(entry).sample() == rig.judge.read(raw).sample()
 
 
 def test_no_word_of_the_body_and_no_path_of_a_link_is_kept(tmp_path):

@@ -10,9 +10,9 @@ from typing import NamedTuple
 
 from spamd.errors import NotAllowed
 from spamd.filter.users.names import UserNames
-from spamd.filter.verdict import Envelope
 from spamd.settings.schema import Feedback, Settings
 from spamd.telemetry.log import log
+from spamd.verdict import Envelope
 
 _REMEMBERED = 1024
 _GUEST_ADVICE = "gets the site's verdict alone. If it is your mail server, list it under mail_servers"

@@ -8,11 +8,12 @@ from itertools import pairwise
 import numpy as np
 
 from spamd.bayes.tuning import THRESHOLD
-from spamd.filter.judge import Judge, Message
-from spamd.filter.verdict import Clue, Explanation, Verdict
+from spamd.filter.judge import Judge
+from spamd.filter.message import Message
 from spamd.settings.schema import SPAM_SCORE
 from spamd.tokens.clues import SECTIONS, Words, weigh_words
 from spamd.tokens.tokenizer import FIELDS
+from spamd.verdict import Clue, Explanation, Verdict
 
 _CLUES, _BRIEF_CLUES = 15, 5
 _USUAL_RATE = SPAM_SCORE / THRESHOLD  # Points for each of the log-odds.

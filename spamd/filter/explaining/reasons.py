@@ -1,6 +1,6 @@
 """Why a message got its verdict, in a few true sentences that can be repeated to its reader.
 
-To add a sentence, give a rule a line in `RULES`, or add a function of the `Case` to `_TELLERS`.
+To add a sentence, add a function of the `Case` to `_TELLERS`.
 """
 
 import time
@@ -11,22 +11,15 @@ from msgspec import Struct
 
 from spamd.bayes.traits import BORROWED_NAME, FORGED, PASSAGE
 from spamd.filter.explaining.clues import shares, typical_phrases
-from spamd.filter.judge import Judge, Message
-from spamd.filter.verdict import Envelope, Verdict
+from spamd.filter.judge import Judge
+from spamd.filter.message import Message
+from spamd.filter.rules import RULES
 from spamd.learning.history import Entry as Lesson
+from spamd.verdict import Envelope, Verdict
 from spamd.wording import count_of, listed
 
-RULES = {
-    "NOT_READY": "spamd had too few lessons, or only one other user's, to judge it. `spamd status` says what it needs.",
-    "SWITCHED_OFF": "The filter is switched off for its recipients.",
-    "OFF_FOR_SOME": "The filter is switched off for some of its recipients, who share one copy with the rest.",
-    "GTUBE": "It holds the GTUBE test string, which is always spam.",
-    "REPORTED_SPAM": "A copy of it was taught as spam, and that outweighs what it says.",
-    "REPORTED_HAM": "A copy of it was taught as good mail, and that outweighs what it says.",
-    "REPLY": "It answers a message that this user sent, and that outweighs what it says.",
-    "CORRESPONDENT": "This user has written to its sender, and that outweighs what it says.",
-    "ALLOWED": "Its sender is on an allow list, and that outweighs what it says.",
-    "DENIED": "Its sender is on a deny list, and that outweighs what it says.",
+_RULE_REASONS = {rule.name: rule.reason for rule in RULES} | {
+    "OFF_FOR_SOME": "The filter is switched off for some of its recipients, who share one copy with the rest."
 }
 _LABELS = {"ham": "good mail", "unsure": "unsure", "spam": "spam"}
 _ACTIONS = {"quarantine": "held in the mail server's queue", "reject": "refused"}
@@ -72,7 +65,7 @@ def _verdict(case: Case) -> Iterator[str]:
 
 def _rule(case: Case) -> Iterator[str]:
     if not (rule := case.verdict.rule).startswith("LOOKS_"):
-        yield RULES.get(rule, f"The rule {rule} decided.")
+        yield _RULE_REASONS.get(rule, f"The rule {rule} decided.")
 
 
 def _lists(case: Case) -> Iterator[str]:

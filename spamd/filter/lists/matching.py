@@ -10,7 +10,6 @@ from spamd.filter.access.callers import Networks
 from spamd.filter.lists.entries import HOW_TO_VOUCH, SENDER_LISTS, SenderList, plain_entry
 from spamd.filter.users.names import tagged_address
 from spamd.filter.users.recipients import Recipient
-from spamd.filter.verdict import Envelope
 from spamd.learning import requests
 from spamd.learning.learner_client import LearnerClient
 from spamd.learning.list_writer import MOST_ENTRIES
@@ -21,6 +20,7 @@ from spamd.settings.schema import Lists, Policy
 from spamd.store.journal import chunks
 from spamd.store.lesson import SITE
 from spamd.store.listing import LONGEST_VALUE, Listing
+from spamd.verdict import Envelope
 from spamd.wording import readable_domains
 
 _LONGEST_SENDER = 1000

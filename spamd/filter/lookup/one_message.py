@@ -7,25 +7,26 @@ from typing import Any
 from msgspec.structs import asdict
 
 from spamd.errors import BadInput, TryLater
+from spamd.filter import administration
 from spamd.filter.explaining.clues import explain
 from spamd.filter.explaining.reasons import Case, reasons, standing, told
-from spamd.filter.lookup.recalled_message import Recalled
 from spamd.filter.lookup.search import Taught, described, envelope_of
 from spamd.filter.service import Filter
-from spamd.filter.verdict import Envelope, verdict_fields
 from spamd.learning.history import Selection
 from spamd.record.notes import Entry
 from spamd.record.searching import copies, delivered_copy
 from spamd.store.lesson import SITE, Sample
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import journal_path
+from spamd.verdict import Envelope, verdict_fields
 
 _MOST_USERS = 50
 
 
 async def about_message(service: Filter, raw: bytes, envelope: Envelope, *, for_administrator: bool) -> dict[str, Any]:
     """Anyone else hears only of their own reports and the administrator's."""
-    message, verdict = await service.judged(raw, envelope)
+    message = await service.read(raw, envelope)
+    verdict = service.judge_for(envelope).verdict(message, envelope)
     identity, taught = message.identity, Taught()
     with suppress(TryLater):  # The verdict does not need the learner, so neither may its explanation.
         taught = await Taught.about(service, [identity.message], [identity.fingerprint])
@@ -38,7 +39,7 @@ async def about_message(service: Filter, raw: bytes, envelope: Envelope, *, for_
 async def about_entry(service: Filter, entry: Entry, user: str | None) -> dict[str, Any]:
     """`next_copy` is what the same message would get now, by user, with "" for the site."""
     [row] = await described(service, [entry], user)
-    message, next_copy = Recalled.of(entry, service.judge), {}
+    message, next_copy = service.judge.recall(entry), {}
     if entry.sample.key == service.memory.key[:]:  # Or else the store has been replaced since.
         for name in dict.fromkeys([SITE, user or SITE, *row["users"][:_MOST_USERS]]):
             envelope = envelope_of(entry, name) if name else Envelope(entry.interface, sender=entry.envelope_sender)
@@ -48,14 +49,12 @@ async def about_entry(service: Filter, entry: Entry, user: str | None) -> dict[s
 
 async def about_lesson(service: Filter, lesson_id: int) -> dict[str, Any]:
     """`recorded` is the id of the message's verdict, if that is still kept."""
-    if not (found := (await service.history(Selection(ids=[lesson_id]), 1)).entries):
+    if not (found := (await administration.history(service, Selection(ids=[lesson_id]), 1)).entries):
         raise BadInput("There is no such lesson. It may have been undone.")
     lesson, sample = found[0], await asyncio.to_thread(_sample, service, lesson_id)
     scans = await service.recent.ask(lambda db: copies(db, sample.identity))
     entry, envelope = delivered_copy(scans, lesson.user), Envelope("history", lesson.user or None)
-    message = (
-        Recalled.of(entry, service.judge) if entry else Recalled(sample, sample.sender, sample.subject, service.judge)
-    )
+    message = service.judge.recall(entry or sample)
     verdict = service.judge.verdict(message, envelope)
     today = reasons(Case(service.judge, message, verdict, envelope, knows_origin=bool(entry)))
     return verdict_fields(verdict) | {

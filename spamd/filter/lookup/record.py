@@ -7,12 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 from time import monotonic_ns
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from spamd.errors import BadInput
-from spamd.filter.judge import Judge, Message
-from spamd.filter.verdict import Envelope, Verdict
+from spamd.filter.judge import Judge
+from spamd.filter.message import Message
 from spamd.mail.headers.other_filters import other_verdicts
 from spamd.record import database
-from spamd.record.notes import Decision, Entry, Note, Report, new_id
+from spamd.record.notes import Entry, Note, Report, new_id
 from spamd.record.trays import Trays
 from spamd.record.users import UserChange, replace_user
 from spamd.settings.schema import Settings
@@ -20,6 +22,7 @@ from spamd.store.lesson import Label
 from spamd.telemetry import metrics
 from spamd.telemetry.faults import attempt
 from spamd.tokens.sketch import link_hosts
+from spamd.verdict import Envelope, Verdict
 
 _LONGEST_NAME = 320
 _SETTLE_SECONDS = 3
@@ -31,12 +34,6 @@ T = TypeVar("T")
 def _text(name: str) -> str:
     """An envelope need not be UTF-8."""
     return name[:_LONGEST_NAME] if name.isascii() else name[:_LONGEST_NAME].encode(errors="replace").decode()
-
-
-def _decision(verdict: Verdict) -> Decision:
-    user = verdict.user and _text(verdict.user)
-    given = verdict.label, verdict.score, verdict.rule, verdict.action, verdict.required_score
-    return Decision(*given, verdict.log_odds, user, verdict.site)
 
 
 class Recent:
@@ -75,7 +72,7 @@ class Recent:
 
     def _entry(self, entry_id: int, message: Message, envelope: Envelope, verdict: Verdict) -> Entry:
         reading = message.reading
-        decision = _decision(verdict)
+        verdict = replace(verdict, user=_text(verdict.user)) if verdict.user else verdict
         names = [envelope.user] if envelope.user else envelope.recipients
         users = [_text(user) for user in dict.fromkeys(map(self._judge.names.user, names)) if user]
         return Entry(
@@ -88,8 +85,8 @@ class Recent:
             users,
             reading.sender,
             reading.subject,
-            decision,
-            dict.fromkeys(users, decision) if envelope.interface == "delivery" else {},
+            verdict,
+            dict.fromkeys(users, verdict) if envelope.interface == "delivery" else {},
             other_verdicts(message.parsed.head),
             self._settings.policy.shadow,
             reading.origin,
@@ -106,7 +103,7 @@ class Recent:
         entry_id: int | None = None,
     ) -> None:
         """A single message was taught, or with no label, that was taken back. `now` is its verdict just before."""
-        self._leave(monotonic_ns(), Report(identity, teacher, label, _decision(now).is_spam if now else None, entry_id))
+        self._leave(monotonic_ns(), Report(identity, teacher, label, now.is_spam if now else None, entry_id))
 
     async def settle(self, seconds: float = _SETTLE_SECONDS) -> None:
         """Let the record, and the count of corrections, catch up with all that any worker has answered."""

@@ -8,18 +8,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
-from msgspec import convert
 from msgspec.structs import replace
 
+from spamd.filter import administration
 from spamd.filter.explaining.reasons import Case, gist, reasons
-from spamd.filter.lookup.recalled_message import Recalled
 from spamd.filter.service import Filter
-from spamd.filter.verdict import Envelope, Verdict, verdict_fields
 from spamd.learning.history import Entry as Lesson
 from spamd.learning.history import Selection
 from spamd.record import database
-from spamd.record.notes import Decision, Entry
+from spamd.record.notes import Entry
 from spamd.record.searching import Query, matching, oldest_time, terms
+from spamd.verdict import Envelope, verdict_fields
 
 MOST_FOUND = 10_000
 _ALL = 1 << 30
@@ -41,7 +40,7 @@ class Taught:
         if not identities:
             return cls()
         selection = Selection(identities=identities, fingerprints=list(filter(None, fingerprints)))
-        return cls((await service.history(selection, _ALL)).entries)
+        return cls((await administration.history(service, selection, _ALL)).entries)
 
     def of(self, identity: bytes, fingerprint: int = 0) -> list[Lesson]:
         """Newest first. With a fingerprint, other copies count too."""
@@ -80,12 +79,10 @@ async def described(service: Filter, entries: list[Entry], user: str | None = No
     samples, rows = [entry.sample for entry in entries], []
     taught = await Taught.about(service, [each.identity for each in samples], [each.fingerprint for each in samples])
     for entry in entries:
-        own = entry.mailboxes.get(user or "") or max(entry.decisions(), key=lambda each: each.label == "spam")
+        own = entry.mailboxes.get(user or "") or max(entry.verdicts(), key=lambda each: each.label == "spam")
         envelope = envelope_of(entry, own.user if entry.mailboxes else entry.user)
         lessons = taught.of(entry.sample.identity, entry.sample.fingerprint)
-        case = Case(
-            service.judge, Recalled.of(entry, service.judge), as_verdict(own), envelope, lessons, True, entry.shadow
-        )
+        case = Case(service.judge, service.judge.recall(entry), own, envelope, lessons, True, entry.shadow)
         why = {"explained": verdict_fields(case.verdict), "reasons": reasons(case), "gist": gist(case)}
         rows.append(_row(entry) | why | {"lessons": taught.of(entry.sample.identity)})
         await asyncio.sleep(0)  # Scans go in between.
@@ -94,10 +91,6 @@ async def described(service: Filter, entries: list[Entry], user: str | None = No
 
 def envelope_of(entry: Entry, user: str | None) -> Envelope:
     return Envelope(entry.interface, user or None, entry.envelope_sender, entry.recipients)
-
-
-def as_verdict(decision: Decision) -> Verdict:
-    return convert(decision, Verdict, from_attributes=True)
 
 
 def _row(entry: Entry) -> dict[str, Any]:
@@ -113,9 +106,9 @@ def _row(entry: Entry) -> dict[str, Any]:
         "user": entry.user,
         "recipients": entry.recipients,
         "users": list(entry.mailboxes) or entry.users,
-        **verdict_fields(as_verdict(entry.decision)),
-        "action": entry.decision.action,
-        "mailboxes": {user: verdict_fields(as_verdict(own)) for user, own in entry.mailboxes.items()},
+        **verdict_fields(entry.verdict),
+        "action": entry.verdict.action,
+        "mailboxes": {user: verdict_fields(own) for user, own in entry.mailboxes.items()},
         "others": {name: "spam" if is_spam else "ham" for name, is_spam in entry.others.items()},
         "shadow": entry.shadow,
     }

@@ -5,6 +5,7 @@ import re
 import time
 from collections.abc import Sequence
 
+from spamd.filter import administration
 from spamd.filter.service import Filter
 from spamd.learning import requests
 from spamd.learning.history import Selection
@@ -55,6 +56,6 @@ async def taught_otherwise(service: Filter, raws: Sequence[bytes], label: Label,
     """Those of which this user's lesson has the other label."""
     tag = service.settings.policy.subject_tag
     identities = await asyncio.to_thread(lambda: [identify(unwrapped(raw), tag).message for raw in raws])
-    history = await service.history(Selection(identities=identities), _MOST_VERSIONS)
+    history = await administration.history(service, Selection(identities=identities), _MOST_VERSIONS)
     found = {x.identity for x in history.entries if x.user == user and x.state == "active" and x.label != label}
     return {raw for raw, identity in zip(raws, identities, strict=True) if identity.hex() in found}

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 
 from spamd.errors import BadInput, SpamdError
-from spamd.filter.judge import Judge, Message
-from spamd.filter.verdict import Envelope
+from spamd.filter.judge import Judge
+from spamd.filter.message import Message
 from spamd.learning import requests
 from spamd.learning.learner_client import LearnerClient
 from spamd.mail.headers.conversation import came_through_a_list
@@ -16,6 +16,7 @@ from spamd.store.journal import chunks
 from spamd.store.listing import Listing, memo
 from spamd.telemetry import metrics
 from spamd.telemetry.faults import attempt
+from spamd.verdict import Envelope
 
 HEAD_BYTES = 32 << 10
 _MOST_WAITING = 500

@@ -4,6 +4,7 @@ import asyncio
 from collections.abc import Sequence
 
 from spamd.errors import BadInput, NotAllowed, TooLarge
+from spamd.filter import administration
 from spamd.filter.service import Filter
 from spamd.filter.teaching import moves
 from spamd.filter.teaching.sweep_terms import MOST_IN_TURN, Observed, Signs, Standing, SweepTerms
@@ -17,7 +18,7 @@ _LARGEST_MESSAGE = 10 << 20
 
 async def terms(service: Filter, names: Sequence[str]) -> SweepTerms:
     return SweepTerms(
-        generation=(await service.status()).generation,
+        generation=(await administration.status(service)).generation,
         most_messages=min(_MOST_MESSAGES, service.settings.feedback.lessons_per_class),
         largest_message=_largest(service),
         users=await asyncio.to_thread(lambda: [_standing(service, name) for name in names]),

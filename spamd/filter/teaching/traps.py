@@ -6,12 +6,12 @@ import time
 from collections.abc import Awaitable, Callable
 
 from spamd.errors import SpamdError
-from spamd.filter.judge import Message
+from spamd.filter.message import Message
 from spamd.filter.users.names import UserNames, tagged_address
-from spamd.filter.verdict import Envelope, Verdict
 from spamd.settings.schema import Feedback
 from spamd.store.lesson import Sample
 from spamd.telemetry import metrics
+from spamd.verdict import Envelope, Verdict
 
 _Observe = Callable[[Sample, str], Awaitable[None]]
 

@@ -9,11 +9,11 @@ from msgspec import UNSET, Struct
 from msgspec.structs import replace
 
 from spamd.filter.users.names import UserNames
-from spamd.filter.verdict import Action, Envelope, Verdict
 from spamd.mail.headers.addresses import ascii_domain, with_parents
 from spamd.mail.memo import Memo
 from spamd.settings.schema import RecipientPolicy, Settings
 from spamd.store.lesson import SITE
+from spamd.verdict import Action, Envelope, Verdict
 
 _ALWAYS_REACHABLE = {"postmaster", "abuse"}  # RFC 5321, 4.5.1, and RFC 2142. People send spam there to complain of it.
 _KEYS = ("enabled", "required_score", "quarantine_score", "reject_score", "file_into_junk")

@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from spamd.errors import BadInput, NotAllowed, TooLarge
 from spamd.filter.access.callers import Caller
 from spamd.filter.service import Filter
-from spamd.filter.verdict import Envelope
+from spamd.verdict import Envelope
 
 _MOST_IN_BULK = 500
 _MOST_LISTED = 1_000_000

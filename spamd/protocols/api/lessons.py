@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from spamd.errors import BadInput, TryLater
+from spamd.filter import administration
 from spamd.filter.teaching import moves, sweeping
 from spamd.filter.teaching.sweep_terms import Signs
 from spamd.learning.history import Selection
@@ -43,7 +44,7 @@ async def _learn(label: Label, call: Call) -> Any:
 
 
 async def _forget(call: Call) -> Any:
-    return {"outcome": (await call.service.forget([call.body], call.teacher()))[0]}
+    return {"outcome": (await administration.forget(call.service, [call.body], call.teacher()))[0]}
 
 
 async def _learn_many(label: Label, call: Call) -> Any:
@@ -52,15 +53,15 @@ async def _learn_many(label: Label, call: Call) -> Any:
 
 
 async def _forget_many(call: Call) -> Any:
-    return {"outcomes": await call.service.forget(call.messages(), call.teacher())}
+    return {"outcomes": await administration.forget(call.service, call.messages(), call.teacher())}
 
 
 async def _history(call: Call) -> Any:
-    return await call.service.history(_selection(call), call.number("limit", 100))
+    return await administration.history(call.service, _selection(call), call.number("limit", 100))
 
 
 async def _undo(call: Call) -> Any:
-    return await call.service.undo(_selection(call), call.number("limit", 100))
+    return await administration.undo(call.service, _selection(call), call.number("limit", 100))
 
 
 async def _report(label: Label, call: Call) -> Any:

@@ -11,16 +11,16 @@ from spamd.errors import BadInput
 from spamd.filter.lookup.comparing import compare
 from spamd.filter.lookup.one_message import about_entry, about_lesson, about_message
 from spamd.filter.lookup.search import find
-from spamd.filter.verdict import verdict_fields
 from spamd.mail.unwrapping import as_sent
 from spamd.mailboxes.files import only_message
 from spamd.protocols.api.call import Call, Operation
 from spamd.record.searching import Query
 from spamd.store.lesson import Label
+from spamd.verdict import verdict_fields
 
 
 async def _check(call: Call) -> Any:
-    return verdict_fields(await call.service.scan(call.body, call.envelope()))
+    return verdict_fields((await call.service.scan(call.body, call.envelope()))[0])
 
 
 async def _explain(call: Call) -> Any:
@@ -41,7 +41,12 @@ async def _unpack(call: Call) -> AsyncIterator[bytes]:
 
 
 async def _check_many(call: Call) -> Any:
-    return {"verdicts": list(map(verdict_fields, await call.service.scan_batch(call.messages(), call.envelope())))}
+    verdicts, envelope = [], call.envelope()
+    for raw in call.messages():
+        verdict, _ = await call.service.scan(raw, envelope)
+        verdicts.append(verdict_fields(verdict))
+        await asyncio.sleep(0)  # Other clients go in between.
+    return {"verdicts": verdicts}
 
 
 def _query(call: Call) -> Query:

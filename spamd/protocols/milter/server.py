@@ -10,7 +10,6 @@ from operator import length_hint
 from spamd.errors import BadInput
 from spamd.filter.service import assemble
 from spamd.filter.teaching.sent_mail import HEAD_BYTES
-from spamd.filter.verdict import Envelope
 from spamd.protocols.connections import PIECE_BYTES, Connection, ConnectionLimiter
 from spamd.protocols.end_of_message import BUSY, end_of_message, not_logged_in, report_label
 from spamd.protocols.milter import wire
@@ -18,6 +17,7 @@ from spamd.protocols.milter.wire import BODY, END, HEADER, MACROS, Negotiation, 
 from spamd.store.lesson import Label
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log
+from spamd.verdict import Envelope
 
 _CONTENT_GRACE_SECONDS = 7210  # As long as libmilter waits.
 _LONGEST_COMMAND = 8192  # That a mail server sends, apart from content.

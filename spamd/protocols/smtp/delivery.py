@@ -8,7 +8,6 @@ from functools import partial
 from spamd.filter.access.callers import Caller
 from spamd.filter.marking import QUARANTINE_HEADER
 from spamd.filter.service import INLINE_BYTES, Filter
-from spamd.filter.verdict import Envelope
 from spamd.mail.headers.rewriting import rewrite
 from spamd.protocols.end_of_message import end_of_message, not_logged_in, report_label
 from spamd.protocols.smtp import wire
@@ -16,6 +15,7 @@ from spamd.protocols.smtp.relay import NextHop, Relay, RelayError, is_lmtp
 from spamd.store.lesson import Label
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log
+from spamd.verdict import Envelope
 
 _RELAY_FAILED = b"451 4.4.1 The spam filter's next hop is unavailable, try again later"
 _TOO_MANY_RECIPIENTS = b"452 4.5.3 Too many recipients"

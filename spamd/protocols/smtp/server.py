@@ -12,7 +12,6 @@ from aiosmtpd.lmtp import LMTP
 from aiosmtpd.smtp import SMTP, Session
 
 from spamd.filter.service import assemble
-from spamd.filter.verdict import Envelope
 from spamd.protocols.connections import PIECE_BYTES, Connection, ConnectionLimiter
 from spamd.protocols.end_of_message import BUSY
 from spamd.protocols.smtp import wire
@@ -20,6 +19,7 @@ from spamd.protocols.smtp.delivery import Delivery
 from spamd.protocols.smtp.relay import HOST_NAME, Relay
 from spamd.telemetry import metrics
 from spamd.telemetry.log import log, log_fault
+from spamd.verdict import Envelope
 
 _REPLIES_PER_TURN = 50
 _CLOSING = b"421 4.3.2 The spam filter is busy, stopping or tired of waiting, try again later\r\n"
@@ -158,7 +158,7 @@ class _SmtpConnection(Connection, SMTP):
         """Scan one line of text and relay nothing, so that `spamd doctor` can try this listener."""
         raw = b"Subject: XSCAN\r\n\r\n" + (arg or "").encode(errors="surrogateescape")
         envelope = self.service.callers.confine(Envelope(self.limiter.interface), self.caller)
-        verdict = await self.serve(partial(self.service.scan, raw, envelope), at_once=False)
+        verdict, _ = await self.serve(partial(self.service.scan, raw, envelope), at_once=False)
         await self.push(f"250 2.0.0 {verdict.rule}")
 
     async def smtp_XFORWARD(self, arg: str | None) -> None:

@@ -7,16 +7,18 @@ from collections.abc import Callable
 from functools import partial
 
 from spamd.errors import NotAllowed, SpamdError, TooLarge
-from spamd.filter import delivery
+from spamd.filter import administration, delivery
 from spamd.filter.access.permissions import spamc_teacher_for
+from spamd.filter.explaining.clues import explain
 from spamd.filter.service import INLINE_BYTES, assemble
 from spamd.filter.teaching import moves
-from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.protocols.api.dispatch import Dispatch
 from spamd.protocols.connections import ConnectionLimiter, RequestConnection, too_large
 from spamd.protocols.spamc import wire
 from spamd.protocols.spamc.wire import ProtocolError, SpamcRequest
 from spamd.store.lesson import Label
+from spamd.telemetry.faults import attempt
+from spamd.verdict import Envelope
 
 _LARGEST_PASSED = 256 << 20  # As much as spamc can send.
 
@@ -118,9 +120,8 @@ class _SpamcConnection(RequestConnection, asyncio.Protocol):
         is_small = self._received <= min(INLINE_BYTES, self.service.settings.max_message_bytes)
         is_plain = request.verb in wire.UNEXPLAINED_SCANS and b"compress" not in request.headers and not request.mailbox
         is_trusted = self.is_trusted
-        if is_small and is_plain and is_trusted:  # It waits for nothing, so it needs no task.
-            raw = b"".join(self.chunks)
-            self._reply(request, raw, self.service.scan_now(raw, self._envelope(request, raw)))
+        if is_small and is_plain and is_trusted:  # It waits for nothing, so it runs to its end without a task.
+            next(self._scan(request, b"".join(self.chunks), False).__await__(), None)
         else:
             self.task = asyncio.create_task(self.serve(partial(self._answer, request), at_once=is_trusted))
 
@@ -137,7 +138,7 @@ class _SpamcConnection(RequestConnection, asyncio.Protocol):
                 await self._call(request, raw)
             elif request.mailbox and size <= self.service.settings.max_message_bytes:
                 envelope = self.service.callers.confine(Envelope(delivery.INTERFACE, request.mailbox), self.caller)
-                self._finish(wire.delivery_reply(request, await self.service.deliver(raw, envelope)))
+                self._finish(wire.delivery_reply(request, await delivery.deliver(self.service, raw, envelope)))
             else:
                 await self._scan(request, raw, size > self.service.settings.max_message_bytes)
         except Exception as error:
@@ -168,14 +169,14 @@ class _SpamcConnection(RequestConnection, asyncio.Protocol):
     async def _scan(self, request: SpamcRequest, raw: bytes, is_oversize: bool) -> None:
         service, envelope = self.service, self._envelope(request, raw)
         if is_oversize:
-            self._reply(request, raw, service.unscanned(envelope, "too_large"))
-        elif request.verb in wire.UNEXPLAINED_SCANS or (envelope.is_guest and not envelope.user):
-            self._reply(request, raw, await service.scan(raw, envelope))
+            verdict, message = service.unscanned(envelope, "too_large"), None
         else:
-            self._reply(request, raw, *await service.scan_and_explain(raw, envelope))
-
-    def _reply(self, request: SpamcRequest, raw: bytes, verdict: Verdict, reasons: Explanation | None = None) -> None:
-        self._finish(*wire.scan_reply(request, raw, verdict, reasons, self.service.settings.policy))
+            verdict, message = await service.scan(raw, envelope)
+        reasons = None
+        if message and request.verb not in wire.UNEXPLAINED_SCANS and (envelope.user or not envelope.is_guest):
+            judge = service.judge_for(envelope)
+            reasons = attempt(partial(explain, brief=True), judge, message, verdict, otherwise=None)
+        self._finish(*wire.scan_reply(request, raw, verdict, reasons, service.settings.policy))
 
     async def _tell(self, request: SpamcRequest, raw: bytes) -> None:
         to_set, to_remove = (
@@ -199,7 +200,9 @@ class _SpamcConnection(RequestConnection, asyncio.Protocol):
             receipt = await self.service.learn(raw, taught, teacher, self.limiter.interface)
             is_done = receipt.outcome != "duplicate" or b"remote" in to_set | to_remove
         else:
-            is_done = b"local" in to_remove and await self.service.forget([raw], teacher) == ["forgotten"]
+            is_done = b"local" in to_remove and await administration.forget(self.service, [raw], teacher) == [
+                "forgotten"
+            ]
         for name, targets in (b"DidSet", to_set), (b"DidRemove", to_remove):
             if targets and is_done:
                 done += b"%b: %b\r\n" % (name, b",".join(sorted(targets)))

@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from spamd.errors import BadInput, SpamdError
 from spamd.filter.marking import marks_for
-from spamd.filter.verdict import Envelope, Explanation, Verdict
 from spamd.mail.headers.parsing import body_start
 from spamd.mail.headers.rewriting import rewrite
 from spamd.settings.schema import Policy
+from spamd.verdict import Envelope, Explanation, Verdict
 
 LONGEST_HEAD = 16384
 OK = b"SPAMD/1.1 0 EX_OK\r\n"
@@ -113,7 +113,7 @@ def scan_reply(
 ) -> list[bytes | memoryview]:
     verb, told = request.verb, verdict
     if policy.shadow:  # Clients act on the Spam line, and Exim on its score alone, so it must say nothing.
-        told = Verdict("unsure", 0.0, 0.0, "", required_score=verdict.required_score)
+        told = Verdict("unsure", 0.0, "", required_score=verdict.required_score)
     if verb == b"CHECK":
         return [_verdict_head(request, told, None)]
     body: list[bytes | memoryview] = []
@@ -128,7 +128,7 @@ def scan_reply(
 
 
 def delivery_reply(request: SpamcRequest, answer: str) -> bytes:
-    return _verdict_head(request, Verdict("unsure", 0.0, 0.0, ""), len(answer)) + answer.encode()
+    return _verdict_head(request, Verdict("unsure", 0.0, ""), len(answer)) + answer.encode()
 
 
 def _verdict_head(request: SpamcRequest, verdict: Verdict, length: int | None) -> bytes:

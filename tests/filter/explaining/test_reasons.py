@@ -8,8 +8,8 @@ import pytest
 
 from spamd.filter.explaining.reasons import Case, reasons
 from spamd.filter.lookup.one_message import about_message
-from spamd.filter.verdict import Envelope
 from spamd.learning.history import Selection
+from spamd.verdict import Envelope
 from tests.daemon_process import Daemon
 from tests.sample_mail import GTUBE, ham, spam, train
 

@@ -1,9 +1,9 @@
 import pytest
 
 from spamd.filter.lists.entries import checked_entry
-from spamd.filter.verdict import Envelope
 from spamd.store.lesson import SITE
 from spamd.store.listing import Listing
+from spamd.verdict import Envelope
 
 POLICY = {
     "allow": ["Partner.example", "news@bulk.example"],

@@ -4,8 +4,8 @@ from email.utils import formatdate
 import pytest
 
 from spamd.evaluation.scratch import Scratch
-from spamd.filter.verdict import Envelope
 from spamd.settings.schema import Feedback, Policy, Settings, Users
+from spamd.verdict import Envelope
 from tests.sample_mail import ham, spam
 
 SENT = "From: sales@example.org\nTo: Buyer <Buyer@Shop.example>\nMessage-ID: <1@example.org>\n{}Subject: Offer\n\nHi\n"

@@ -5,9 +5,9 @@ import pytest
 
 from spamd.errors import BadInput
 from spamd.filter.users.names import UserNames, tagged_address
-from spamd.filter.verdict import Envelope
 from spamd.settings.schema import Users
 from spamd.store.lesson import SITE
+from spamd.verdict import Envelope
 from tests.sample_mail import ham, spam
 
 NAMES = UserNames(Users(domains=["Example.org"], aliases={"Orders@example.net": "sales", "root": "ops"}))

@@ -1,10 +1,10 @@
 import pytest
 
-from spamd.filter.verdict import Envelope
 from spamd.mail.body.parts import GTUBE
 from spamd.settings.building import BadSetting, build
 from spamd.settings.checking import check_values
 from spamd.settings.schema import Settings
+from spamd.verdict import Envelope
 from tests.sample_mail import spam
 
 USERS = {"domains": ["a.example"], "aliases": {"info@b.example": "sales"}}

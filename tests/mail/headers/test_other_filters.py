@@ -5,12 +5,12 @@ import pytest
 
 from spamd import __version__
 from spamd.filter.marking import marks_for
-from spamd.filter.verdict import Verdict
 from spamd.mail.headers.other_filters import other_verdicts
 from spamd.mail.headers.parsing import message_head
 from spamd.settings.schema import Policy
+from spamd.verdict import Verdict
 
-_MARKS = marks_for(Verdict("spam", 9.0, 2.0, "LOOKS_SPAM"), Policy())
+_MARKS = marks_for(Verdict("spam", 9.0, "LOOKS_SPAM"), Policy())
 OURS = "".join(f"{name}: {value}\n" for name, value in _MARKS.add)
 AMAVIS = "X-Virus-Scanned: Debian amavis at mx.example.org\n"
 

@@ -33,16 +33,23 @@ class SiteScore(Struct, frozen=True, gc=False):
     points_per_log_odds: float  # 0 until the model is ready.
 
 
-class Verdict(Struct, frozen=True, gc=False):
+class Verdict(Struct, frozen=True, array_like=True, gc=False):
+    """The record stores this as it is, so a new field goes last and has a default."""
+
     label: VerdictLabel
     score: float  # Points, to one decimal. The label is spam exactly when this is required_score or more.
-    log_odds: float
-    rule: str  # docs/reference/verdicts.md lists them.
+    rule: str  # See filter/rules.py.
     action: Action = "deliver"
     required_score: float = SPAM_SCORE
+    log_odds: float = 0.0
     user: str | None = None  # Whose verdict it is.
     site: SiteScore | None = None  # None if the model was not asked.
     client_stamp: str = ""  # Only for a client in policy.allow_networks.
+
+    @property
+    def is_spam(self) -> bool | None:
+        """None if spamd gave no opinion."""
+        return None if self.rule in ("NOT_READY", "SWITCHED_OFF") else self.label == "spam"
 
 
 def verdict_fields(verdict: Verdict) -> dict[str, Any]:
