@@ -51,8 +51,8 @@ def _hooks_status(raw: bytes, policy: Policy) -> bytes | None:
 def _as_at_hook(envelope: Envelope, status: bytes, message: Message) -> Envelope:
     """Add what the hook knew. Dovecot puts the envelope's sender on top."""
     envelope.sender = b"".join(header_values(message.raw, "return-path")[:1]).strip(b"<>").decode(errors="replace")
-    found = _CLIENT.search(status)
-    if found and hmac.compare_digest(found[1], client_stamp(found[2].decode(), message).encode()):
+    found, author, key = _CLIENT.search(status), message.reading.origin.address, message.tokenizer.key
+    if found and hmac.compare_digest(found[1], client_stamp(found[2].decode(), author, key).encode()):
         envelope.client_address = found[2].decode()
     return envelope
 

@@ -4,7 +4,6 @@ import hashlib
 from typing import NamedTuple
 
 from spamd import __version__
-from spamd.filter.message import Message
 from spamd.settings.schema import Policy
 from spamd.verdict import Verdict
 
@@ -41,7 +40,7 @@ def marks_for(verdict: Verdict, policy: Policy) -> Marks:
     return Marks(headers, "", False)
 
 
-def client_stamp(address: str, message: Message) -> str:
+def client_stamp(address: str, author: str, key: bytes) -> str:
     """Carries a client in policy.allow_networks from the hook to the delivery, in a form that no sender can make."""
-    text = f"{address} {message.reading.origin.address}".encode(errors="replace")
-    return f"{address}/{hashlib.blake2b(text, digest_size=8, key=message.tokenizer.key, person=b'client').hexdigest()}"
+    text = f"{address} {author}".encode(errors="replace")
+    return f"{address}/{hashlib.blake2b(text, digest_size=8, key=key, person=b'client').hexdigest()}"

@@ -110,7 +110,8 @@ class Filter:
                 return Verdict("spam", verdict.score, "GTUBE", log_odds=verdict.log_odds), message
             self._account(message, verdict, envelope, time.perf_counter() - began)
             if envelope.client_address in self._allowed_clients:
-                verdict = replace(verdict, client_stamp=client_stamp(envelope.client_address, message))
+                stamp = client_stamp(envelope.client_address, message.reading.origin.address, message.tokenizer.key)
+                verdict = replace(verdict, client_stamp=stamp)
             return verdict, message
         except Exception as error:
             metrics.errors.add("scan")

@@ -3,12 +3,14 @@
 import asyncio
 import re
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 
 from spamd.filter.explaining.reasons import Case, reasons
 from spamd.filter.lookup.one_message import about_message
-from spamd.learning.history import Selection
+from spamd.filter.service import Filter
+from spamd.settings.schema import Settings
 from spamd.verdict import Envelope
 from tests.daemon_process import Daemon
 from tests.sample_mail import GTUBE, ham, spam, train
@@ -96,13 +98,10 @@ def test_only_the_administrator_hears_of_other_users_reports(make_filter):
     scratch = make_filter()
     scratch.learn(ham(1), True, "treasurer")
 
-    async def judged(raw, envelope):
-        return scratch.judge.read(raw), scratch.score(raw, envelope.user)
+    async def ask(request, kind):
+        return scratch.writer.history(request.selection, request.limit)
 
-    async def history(selection: Selection, limit):
-        return scratch.writer.history(selection, limit)
-
-    service = SimpleNamespace(judge=scratch.judge, judged=judged, history=history)
+    service = Filter(Settings(), scratch.judge.memory, SimpleNamespace(ask=ask), Mock(), "token")
     for user in (None, "sales"):
         for may_know in (True, False):
             answer = asyncio.run(about_message(service, ham(1), Envelope("socket", user), for_administrator=may_know))
