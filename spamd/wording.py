@@ -2,7 +2,6 @@
 
 import re
 import time
-import unicodedata
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
@@ -15,11 +14,6 @@ def printable(text: str) -> str:
     if text.isprintable():
         return text
     return "".join(c if c.isprintable() else c.encode("unicode_escape").decode() for c in text)
-
-
-def searchable(text: str) -> str:
-    """One form for every spelling of the same letters. It has no NUL, at which SQLite's text would end."""
-    return unicodedata.normalize("NFKC", text).casefold().replace("\0", " ")
 
 
 def readable_domains(text: str) -> str:

@@ -11,13 +11,11 @@ from spamd.record.recorder import Recorder
 from spamd.telemetry import timeline
 
 _INTERVAL_SECONDS = 0.1  # One busy interval's notes are most of this process's memory.
-_SAVE_SECONDS = 5
 
 
 async def run(shared: Shared, slot: int) -> None:
     loop, wake, stopping = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
     recorder, trays = Recorder(shared.settings), shared.trays
-    is_unsaved, saved_at = False, loop.time()
 
     def on_wakeup() -> None:
         os.eventfd_read(trays.bell)
@@ -36,10 +34,9 @@ async def run(shared: Shared, slot: int) -> None:
         is_last, now = stopping.is_set(), time.time()
         with trays.emptying() as notes:
             recorder.write(notes, now)
-            is_unsaved |= timeline.record(now) or bool(notes)
+            is_unsaved = timeline.record(now) or bool(notes)
         del notes  # Or they would still be held when the next ones are read.
-        if is_unsaved and (is_last or loop.time() - saved_at >= _SAVE_SECONDS):
-            is_unsaved, saved_at = False, loop.time()
+        if is_unsaved:
             with suppress(OSError):  # The record lies beside it, and says when the disk fails.
                 timeline.save(shared.settings.state_dir, now)
         if is_last:

@@ -12,8 +12,9 @@ from spamd.bayes.classifier import UNIT
 from spamd.errors import BadInput
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.learning.held_lesson import Held
+from spamd.mail.text.folding import search_forms
 from spamd.store.lesson import LABELS, SITE, Kind, Label, Shown
-from spamd.wording import search_terms, searchable
+from spamd.wording import search_terms
 
 _Number = Annotated[int, Meta(ge=0, lt=1 << 62)]
 _WithText = Callable[[Iterable[Held]], Iterator[tuple[Held, Shown]]]
@@ -87,8 +88,9 @@ def select(lessons: ActiveLessons, selection: Selection, with_text: _WithText) -
     for given, is_met in conditions:
         if given is not None:
             matching = filter(is_met, matching)
-    if search := searchable(selection.search or ""):
-        words = search_terms(search) or {search}  # Quotes with nothing in them must not select everything.
+    if search := selection.search:
+        # Quotes with nothing in them must not select everything.
+        words = [search_forms(word) for word in search_terms(search) or {search}]
         matching = (lesson for lesson, shown in with_text(matching) if _mentions(shown, words))
     chosen = list(islice(matching, selection.last))
     if len(chosen) > previewed:
@@ -106,8 +108,9 @@ def _candidates(lessons: ActiveLessons, selection: Selection) -> Iterable[int]:
     return ids if selection.ids is None else {i for i in selection.ids if i in ids}
 
 
-def _mentions(shown: Shown, words: set[str]) -> bool:
-    return all(map(searchable(" ".join(shown)).__contains__, words))
+def _mentions(shown: Shown, words: list[list[str]]) -> bool:
+    text = "\n".join(search_forms(" ".join(shown)))
+    return all(any(form in text for form in forms) for forms in words)
 
 
 def last_taught(lessons: ActiveLessons) -> float:

@@ -20,16 +20,20 @@ def weigh_report(db: sqlite3.Connection, report: Report, now: float) -> None:
         db.execute("DELETE FROM corrections WHERE identity = ? AND teacher = ?", (report.identity, report.teacher))
         if earlier[0] not in counted_at:
             metrics.corrections_withdrawn.add(earlier[0])
-            timeline.take_back(*earlier, now)
-    elif kind and not earlier and (report.label != "spam") in _called_spam(db, report):
-        row = report.identity, report.teacher, kind, counted_at.get(kind, now)
-        db.execute("INSERT INTO corrections VALUES (?, ?, ?, ?)", row)
-        if kind not in counted_at:
-            metrics.corrections.add(kind)
+            timeline.count_mistake(*earlier, now, -1)
+    elif kind and not earlier:
+        scanned, called_spam = _verdicts_given(db, report, now)
+        if (report.label != "spam") in called_spam:
+            row = report.identity, report.teacher, kind, counted_at.get(kind, scanned)
+            db.execute("INSERT INTO corrections VALUES (?, ?, ?, ?)", row)
+            if kind not in counted_at:
+                metrics.corrections.add(kind)
+                timeline.count_mistake(kind, scanned, now, 1)
 
 
-def _called_spam(db: sqlite3.Connection, report: Report) -> list[bool | None]:
+def _verdicts_given(db: sqlite3.Connection, report: Report, now: float) -> tuple[float, list[bool | None]]:
+    """When the message was scanned, and whether each of the teacher's copies was called spam."""
     entries = list(load(db, [report.entry_id])) if report.entry_id else copies(db, report.identity)
     if entry := delivered_copy(entries, report.teacher):
-        return [verdict.is_spam for verdict in entry.verdicts(report.teacher)]
-    return [report.is_spam_now]
+        return min(entry.time, now), [verdict.is_spam for verdict in entry.verdicts(report.teacher)]
+    return now, [report.is_spam_now]

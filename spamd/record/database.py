@@ -8,11 +8,12 @@ from pathlib import Path
 import msgspec
 
 from spamd.errors import ConfigError, StoreDamaged
+from spamd.mail.text.folding import search_forms
 from spamd.record.notes import Entry
 from spamd.settings.schema import Settings
 from spamd.store.sqlite import is_damage, unavailable
 from spamd.telemetry.log import log
-from spamd.wording import readable_domains, searchable
+from spamd.wording import readable_domains
 
 FORMAT = 1  # Of the tables, and of the structs in `entries`.
 # Searches read `verdicts` from end to end, so it is narrow. A text index would cost every scan more than all the rest.
@@ -102,9 +103,9 @@ def _narrow_row(entry: Entry) -> tuple[object, ...]:
     labels = " ".join({verdict.label for verdict in (entry.verdict, *entry.mailboxes.values())})
     names = {entry.user, entry.envelope_sender, *entry.recipients, *entry.users, *entry.mailboxes}
     fields = [entry.subject, entry.sender, entry.sample.message_id, entry.queue_id, *names]
-    words = searchable("\n".join(fields))
+    words = "\n".join(search_forms("\n".join(fields)))
     if "xn--" in words:  # People search for an international domain as they read it.
-        words += "\n" + searchable(readable_domains(words))
+        words = "\n".join([words, *search_forms(readable_domains(words))])
     others = msgspec.json.encode(entry.others, order="sorted").decode() if entry.others else "{}"
     return entry.id, entry.sample.identity, labels, entry.verdict.is_spam, entry.shadow, others, words
 

@@ -6,14 +6,17 @@ from typing import NamedTuple
 
 import msgspec
 
+from spamd.record.database import load
 from spamd.record.notes import id_at
 from spamd.record.searching import Query
 
-# A message that is checked again after it was taught gets the right verdict, for which spamd deserves no credit.
-_IS_NO_REPEAT = """others IS NOT (
-    SELECT others FROM verdicts AS earlier WHERE identity = verdicts.identity AND id < verdicts.id
-    ORDER BY id DESC LIMIT 1
-)"""
+# Of the messages that were scanned more than once, each scan that is not just like an earlier one.
+_SCANNED_AGAIN = """
+SELECT min(id), json_group_array(id) FROM verdicts
+WHERE identity IN (SELECT identity FROM verdicts GROUP BY identity HAVING count(*) > 1)
+GROUP BY identity, others, words ORDER BY 1
+"""
+_COUNTED = "FROM verdicts WHERE id BETWEEN ? AND ? AND id NOT IN (SELECT value FROM json_each(?))"
 
 
 class Disagreement(NamedTuple):
@@ -29,21 +32,36 @@ class Tally(NamedTuple):
     agreed: int
     unmarked: int  # Left out, since the filter gave them no verdict.
     not_ready: int  # Left out, since spamd gave them none.
+    presumed_ham: int  # Unmarked, but counted, since the filter marks only spam.
     disagreements: list[Disagreement]  # Newest first.
 
 
+def _repeats(db: sqlite3.Connection) -> list[int]:
+    """Scans that brought a message to nobody new. A check after teaching is right, but earns spamd no credit."""
+    repeats: list[int] = []
+    reached: dict[tuple[object, ...], set[str]] = {}
+    for first, alike in db.execute(_SCANNED_AGAIN):
+        repeats += set(msgspec.json.decode(alike)) - {first}
+        for entry in load(db, [first]):
+            copy = entry.sample.identity, *sorted(entry.others)
+            if copy in reached and reached[copy].issuperset(entry.users):
+                repeats.append(first)
+            reached.setdefault(copy, set()).update(entry.users)
+    return repeats
+
+
 def tally(db: sqlite3.Connection, query: Query, name: str | None) -> Tally:
-    """With no name, the site's filter is the one that marked the most: senders' own filters leave marks too."""
-    span = id_at(query.since), id_at(query.until)
-    sql = "SELECT others, is_spam, count(*) FROM verdicts WHERE id BETWEEN ? AND ? GROUP BY 1, 2"
+    """With no name, the filter that marked the most is taken for the site's."""
+    span = id_at(query.since), id_at(query.until), msgspec.json.encode(_repeats(db)).decode()
+    sql = f"SELECT others, is_spam, count(*) {_COUNTED} GROUP BY 1, 2"
     groups = [(key, msgspec.json.decode(key), ours, count) for key, ours, count in db.execute(sql, span)]
     marks = sum((Counter(dict.fromkeys(others, count)) for _, others, _, count in groups), Counter[str]())
     name = name or max(marks, key=marks.__getitem__, default=None)
     said: Counter[bool | None] = Counter()
     for _, others, _, count in groups:
         said[others.get(name)] += count
-    # As it is installed, Rspamd marks only spam.
-    unspoken = False if name == "Rspamd" and said[True] and said[False] < said[None] else None
+    # As they are installed, Rspamd and Exim mark only spam. A few marks of ham come from senders' own filters.
+    unspoken = False if said[True] and said[False] < (said[None] if name == "Rspamd" else said[None] / 10) else None
     agreed = unmarked = not_ready = 0
     disputed = []
     for key, others, ours, count in groups:
@@ -56,8 +74,8 @@ def tally(db: sqlite3.Connection, query: Query, name: str | None) -> Tally:
         else:
             disputed.append(f"{ours}{key}")
     rows = db.execute(
-        "SELECT id, identity, is_spam, shadow FROM verdicts WHERE id BETWEEN ? AND ? "
-        f"AND is_spam || others IN ({', '.join('?' * len(disputed))}) AND {_IS_NO_REPEAT} ORDER BY id DESC",
+        f"SELECT id, identity, is_spam, shadow {_COUNTED} "
+        f"AND is_spam || others IN ({', '.join('?' * len(disputed))}) ORDER BY id DESC",
         (*span, *disputed),
     )
-    return Tally(name, marks, agreed, unmarked, not_ready, list(map(Disagreement._make, rows)))
+    return Tally(name, marks, agreed, unmarked, not_ready, said[None] - unmarked, list(map(Disagreement._make, rows)))

@@ -2,15 +2,17 @@
 
 import re
 import sqlite3
+from collections.abc import Iterator
 from typing import Literal
 
 from msgspec import Struct
 
 from spamd.errors import BadInput
+from spamd.mail.text.folding import search_forms
 from spamd.record.database import load
 from spamd.record.notes import Entry, id_at
 from spamd.telemetry.metrics import VERDICTS
-from spamd.wording import search_terms, searchable
+from spamd.wording import search_terms
 
 _MOST_TERMS, _LONGEST_QUERY = 50, 2000
 _MOST_COPIES = 50  # Of one message that are looked at. A test may send the same one a million times.
@@ -20,6 +22,7 @@ class Query(Struct, frozen=True):
     """Entries that meet every condition given."""
 
     q: str = ""  # Words, and phrases in double quotes.
+    user: str = ""  # Only mail to them.
     verdict: Literal["ham", "unsure", "spam"] | None = None
     since: float = 0  # Unix time.
     until: float = float("inf")
@@ -33,16 +36,16 @@ def terms(text: str) -> list[str]:
     return sorted(found, key=len, reverse=True)
 
 
-def matching(db: sqlite3.Connection, query: Query, words: list[str], limit: int = -1) -> list[int]:
-    """The ids, newest first."""
+def matching(db: sqlite3.Connection, query: Query, words: list[str]) -> Iterator[int]:
+    """The ids, newest first. The query's user may have had another verdict, or only be named in the entry."""
     conditions = "id BETWEEN ? AND ? AND instr(labels, ?)"
     values: list[object] = [id_at(query.since), id_at(query.until), query.verdict or ""]
-    for word in map(searchable, words):
+    for forms in map(search_forms, filter(None, [*words, query.user])):
         # GLOB is up to twice as quick as instr(). Only a whole word names a verdict, or "pam" would find all spam.
-        conditions += " AND (words || char(10) || labels) GLOB ?" if word in VERDICTS else " AND words GLOB ?"
-        values.append("*{}*".format(re.sub(r"[*?[]", r"[\g<0>]", word)))
-    rows = db.execute(f"SELECT id FROM verdicts WHERE {conditions} ORDER BY id DESC LIMIT ?", [*values, limit])
-    return [row[0] for row in rows]
+        is_there = "(words || char(10) || labels) GLOB ?" if forms[0] in VERDICTS else "words GLOB ?"
+        conditions += f" AND ({' OR '.join([is_there] * len(forms))})"
+        values += ("*{}*".format(re.sub(r"[*?[]", r"[\g<0>]", form)) for form in forms)
+    return (row[0] for row in db.execute(f"SELECT id FROM verdicts WHERE {conditions} ORDER BY id DESC", values))
 
 
 def oldest_time(db: sqlite3.Connection, since: float) -> float | None:

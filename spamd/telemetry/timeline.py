@@ -1,4 +1,4 @@
-"""Traffic, corrections and errors over the last hour, day and week, in a few kilobytes that forked processes share.
+"""Traffic, scores, corrections and errors over the last hour, day and week, in memory that forked processes share.
 
 Scans do nothing for it: the recorder, its only writer, notes how far the counters have risen, and saves it.
 """
@@ -12,10 +12,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from spamd.private_files import replacing
 from spamd.telemetry import metrics
 
-SERIES = (*metrics.VERDICTS, *metrics.MISTAKES, "store", "relay", "scan", "record")  # The last four are errors.
+_ERRORS = ("store", "relay", "scan", "record")
+_BANDS = [f"score_band_{number}" for number in range(len(metrics.SCORE_EDGES) + 1)]
+SERIES = (*metrics.VERDICTS, *metrics.MISTAKES, *_ERRORS, *_BANDS)
 _FILE = "traffic.json"
 
 
@@ -44,16 +45,14 @@ class Ring:
             slot[0] = number
         slot[1:] += rises
 
-    def take_back(self, then: float, series: str) -> None:
-        number, column = int(then // self.step), 1 + SERIES.index(series)
-        slot = self._slots[number % self.length]
-        if slot[0] == number and slot[column]:
-            slot[column] -= 1
+    def amend(self, then: float, now: float, series: str, change: int) -> None:
+        if now // self.step - then // self.step < self.length:
+            self.add(then, [change * (each == series) for each in SERIES])
 
     def read(self, now: float) -> Span:
         numbers = np.arange(1 - self.length, 1) + int(now // self.step)
         slots = self._slots[numbers % self.length]
-        counts = np.where(slots[:, 0] == numbers, slots[:, 1:].T, 0)
+        counts = np.where(slots[:, 0] == numbers, slots[:, 1:].T, 0).clip(0)
         return Span(int(numbers[0]) * self.step, self.step, dict(zip(SERIES, counts.tolist(), strict=True)))
 
 
@@ -63,8 +62,9 @@ _recorded = np.frombuffer(mmap.mmap(-1, len(SERIES) * 8), np.int64)  # Shared, s
 
 def record(now: float) -> bool:
     """Credit to this moment whatever was counted since the last call, and say whether there was any."""
-    counted = metrics.messages.totals("verdict") | metrics.corrections.totals("kind") | metrics.errors.totals("cause")
-    totals = [counted[series] for series in SERIES]
+    counted = metrics.messages.totals("verdict") | metrics.errors.totals("cause")
+    counted |= zip(_BANDS, map(int, metrics.score.counts()), strict=True)
+    totals = [counted.get(series, 0) for series in SERIES]
     rises = [total - before for total, before in zip(totals, _recorded.tolist(), strict=True)]
     _recorded[:] = totals
     for ring in _rings.values():
@@ -72,11 +72,10 @@ def record(now: float) -> bool:
     return any(rises)
 
 
-def take_back(series: str, then: float, now: float) -> None:
-    """Remove one that was counted at an earlier moment."""
-    record(now)
+def count_mistake(kind: str, scanned: float, now: float, change: int) -> None:
+    """A mistake belongs to the time of the verdict, however much later it is corrected."""
     for ring in _rings.values():
-        ring.take_back(then, series)
+        ring.amend(scanned, now, kind, change)
 
 
 def spans(now: float) -> dict[str, Span]:
@@ -84,8 +83,10 @@ def spans(now: float) -> dict[str, Span]:
 
 
 def save(state_dir: str, now: float) -> None:
-    with replacing(Path(state_dir, _FILE)) as draft:
-        draft.write_bytes(msgspec.json.encode(spans(now)))
+    """As often as the record is written, and like it unsynced, so that the two agree after a crash."""
+    draft = Path(state_dir, f".{_FILE}.new")
+    draft.write_bytes(msgspec.json.encode(spans(now)))
+    draft.replace(Path(state_dir, _FILE))
 
 
 def load(state_dir: str) -> None:

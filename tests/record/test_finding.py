@@ -117,10 +117,30 @@ def test_verdicts_traffic_and_corrections_survive_a_restart(start_daemon):
     daemon.stop()
     status = daemon.start().call("/v1/status")
     week = {series: sum(counts) for series, counts in status["timeline"]["week"]["counts"].items() if any(counts)}
+    assert sum(week.pop(series) for series in list(week) if series.startswith("score_band")) == 3
     assert (week, status["advice"][0]["level"]) == ({"ham": 2, "spam": 1, "missed_spam": 1}, "fine")
     assert b"Missed spam" in daemon.cli("status").stdout
     assert daemon.call(f"/v1/recent/learn/ham?id={found(daemon)[2]['id']}", b"")["outcome"] == "relabelled"
     assert corrections(daemon) == 0
+
+
+def test_the_totals_agree_with_the_record_after_a_crash(daemon):
+    for n in range(5):
+        daemon.call("/v1/check", ham(n))
+    assert len(found(daemon)) == 5
+    wait_until(lambda: daemon.call("/v1/recent")["verdicts"])  # The round that wrote the last has ended.
+    daemon.kill()
+    assert sum(daemon.start().call("/v1/status")["timeline"]["week"]["counts"]["unsure"]) == len(found(daemon))
+
+
+def test_a_search_is_as_blind_to_spelling_as_the_filter(site):
+    message = "Subject: Don\u2019t miss the P\u0430yP\u0430l café Привет\n\nHello\n".encode()
+    site.call("/v1/check", message)
+    site.call("/v1/learn/spam?user=folder", message)
+    for search in ("don't paypal cafe", "Don\u2019t P\u0430yP\u0430l CAFÉ", "привет", '"paypal cafe"'):
+        assert len(found(site, q=search)) == site.call(f"/v1/history?{urlencode({'search': search})}")["total"] == 1
+    assert found(site, q="\u200b") == []
+    site.call("/v1/undo?user=folder", b"")
 
 
 def test_a_full_or_stalled_disk_holds_up_no_mail(daemon):

@@ -18,6 +18,15 @@ def test_each_step_holds_what_was_added_in_it_and_old_steps_fall_away():
         assert span.counts["ham"] == [sum(n for at, n in added if start <= at < start + 60) for start in starts]
 
 
+def test_a_mistake_counts_when_the_mail_was_scanned_and_an_old_one_erases_nothing():
+    ring = Ring(step=60, length=10)
+    ring.add(6600, ham(7))
+    for scanned in (6000, 6300):
+        ring.amend(scanned, 6600, "lost_ham", 1)
+    assert ring.read(6600).counts["lost_ham"] == [0, 0, 0, 0, 1, 0, 0, 0, 0, 0]
+    assert ring.read(6600).total("ham") == 7
+
+
 def test_a_clock_set_back_shows_nothing_from_the_future():
     ring = Ring(step=60, length=10)
     ring.add(6600, ham(7))

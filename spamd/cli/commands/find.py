@@ -20,6 +20,7 @@ _MOST_NAMES = 10
 @click.command()
 @click.argument("words", nargs=-1)
 @click.option("--verdict", type=_VERDICTS, help="Only mail that got this verdict.")
+@click.option("--user", metavar="NAME", help="Only mail to this user, with the verdict that their copy got.")
 @since_option
 @until_option
 @click.option("--limit", metavar="N", type=click.IntRange(1, _MOST_FOUND), default=20, help="At most N. Default: 20.")
@@ -45,10 +46,11 @@ def find_command(words: tuple[str, ...], limit: int, as_json: bool, config: str 
 
 
 @click.command()
-@click.option("--filter", type=click.Choice(FILTERS, case_sensitive=False), help="Default: whichever marked most mail.")
+@click.option("--filter", type=click.Choice(FILTERS, case_sensitive=False), help="Default: policy.other_filter.")
 @since_option
 @until_option
 @click.option("--outcome", type=click.Choice([*_OUTCOMES], case_sensitive=False), help="List only these.")
+@click.option("--sample", is_flag=True, help="List a random sample of the undecided mail, for you to label.")
 @click.option("--limit", metavar="N", type=click.IntRange(0, _MOST_FOUND), default=20, help="List N. Default: 20.")
 @config_and_json
 def compare_command(as_json: bool, config: str | None, **conditions: Any) -> None:
@@ -64,12 +66,11 @@ def compare_command(as_json: bool, config: str | None, **conditions: Any) -> Non
             print(f"{name:20}" + "".join(f"{counts[outcome]:>14,}" for outcome in _OUTCOMES))
         print()
     if answer["verdicts"]:
-        print(f"{'TIME':21}{'SPAM FOR':14}{'SCORE':>6}  {'TURNED OUT':14}MESSAGE")
+        print(f"{'TIME':21}{'SPAMD':14}{answer['filter'].upper():14}{'TURNED OUT':14}MESSAGE")
         for row in answer["verdicts"]:
-            who = "spamd" if row["verdict"] == "spam" else answer["filter"]
-            message = printable(f"{row['subject'][:60]}  ({row['sender'][:60]})")
-            when = moment(row["time"], seconds=True)
-            print(f"{when:21}{who:14}{row['score']:6.1f}  {_OUTCOMES[row['outcome']]:14}{message}")
+            ours, theirs = f"{row['verdict']} {row['score']:.1f}", "ham" if row["verdict"] == "spam" else "spam"
+            message = printable(f"{row['subject'][:60]}  ({row['sender']})")
+            print(f"{moment(row['time'], seconds=True):21}{ours:14}{theirs:14}{_OUTCOMES[row['outcome']]:14}{message}")
         print()
     return print(_coverage(answer))
 
@@ -87,7 +88,8 @@ def _described(row: dict[str, Any]) -> str:
         *(("Delivery", f"{user}: {verdict_line(own)}") for user, own in row["mailboxes"].items()),
     ]
     lines = [f"  {name + ':':12}{printable(value)}" for name, value in facts if value]
-    return "\n".join([f"{moment(row['time'], seconds=True)}  {verdict_line(row)}", *lines, bulleted(row["reasons"])])
+    verdict = verdict_line(row["explained"] if row["for_user"] else row)
+    return "\n".join([f"{moment(row['time'], seconds=True)}  {verdict}", *lines, bulleted(row["reasons"])])
 
 
 def _coverage(answer: dict[str, Any]) -> str:

@@ -38,7 +38,7 @@ async def about_message(service: Filter, raw: bytes, envelope: Envelope, *, for_
 
 async def about_entry(service: Filter, entry: Entry, user: str | None) -> dict[str, Any]:
     """`next_copy` is what the same message would get now, by user, with "" for the site."""
-    [row] = await described(service, [entry], user)
+    [row] = await described(service, [(entry, user or SITE)])
     message, next_copy = service.judge.recall(entry), {}
     if entry.sample.key == service.memory.key[:]:  # Or else the store has been replaced since.
         for name in dict.fromkeys([SITE, user or SITE, *row["users"][:_MOST_USERS]]):

@@ -5,7 +5,8 @@ import socket
 import sqlite3
 import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import Any
 
 from msgspec.structs import replace
@@ -49,13 +50,28 @@ class Taught:
 
 async def find(service: Filter, query: Query, limit: int) -> dict[str, Any]:
     words, earliest = terms(query.q), earliest_kept(service)
-    query = replace(query, since=max(query.since, earliest))
+    user_of = service.judge.names.user
+    query = replace(query, since=max(query.since, earliest), user=user_of(query.user) or "")
+    names = [name for word in words if (name := user_of(word))]
 
-    def search(db: sqlite3.Connection) -> tuple[list[Entry], float | None]:
-        return list(database.load(db, matching(db, query, words, min(limit, MOST_FOUND)))), oldest_time(db, earliest)
+    def search(db: sqlite3.Connection) -> Iterator[tuple[Entry, str]]:
+        for entry in database.load(db, matching(db, query, words)):
+            users = [*entry.mailboxes, *entry.users]
+            user = query.user or _named_user(users, names)
+            if not user or (user in users and query.verdict in (None, entry.verdicts(user)[0].label)):
+                yield entry, user
 
-    entries, oldest = await service.recent.ask(search) if service.settings.recent_verdicts else ([], None)
-    return reach(service, oldest) | {"verdicts": await described(service, entries)}
+    def newest(db: sqlite3.Connection) -> tuple[list[tuple[Entry, str]], float | None]:
+        return list(islice(search(db), min(limit, MOST_FOUND))), oldest_time(db, earliest)
+
+    found, oldest = await service.recent.ask(newest) if service.settings.recent_verdicts else ([], None)
+    return reach(service, oldest) | {"verdicts": await described(service, found)}
+
+
+def _named_user(users: list[str], words: list[str]) -> str:
+    """The one user of a message whom a search names in full, or else by the start of their name."""
+    named = set(users).intersection(words) or {user for user in users if user.startswith(tuple(words))}
+    return named.pop() if len(named) == 1 else ""
 
 
 def earliest_kept(service: Filter) -> float:
@@ -74,17 +90,17 @@ def reach(service: Filter, oldest: float | None) -> dict[str, Any]:
     }
 
 
-async def described(service: Filter, entries: list[Entry], user: str | None = None) -> list[dict[str, Any]]:
-    """`explained` is the verdict that the reasons are for: that of this user's mailbox, or else a spam one."""
-    samples, rows = [entry.sample for entry in entries], []
+async def described(service: Filter, entries: list[tuple[Entry, str]]) -> list[dict[str, Any]]:
+    """Each comes with the user who was asked about, or "". `explained` is their verdict, or else a spam one."""
+    samples, rows = [entry.sample for entry, _ in entries], []
     taught = await Taught.about(service, [each.identity for each in samples], [each.fingerprint for each in samples])
-    for entry in entries:
-        own = entry.mailboxes.get(user or "") or max(entry.verdicts(), key=lambda each: each.label == "spam")
-        envelope = envelope_of(entry, own.user if entry.mailboxes else entry.user)
+    for entry, user in entries:
+        own = max(entry.verdicts(user), key=lambda each: each.label == "spam")
+        envelope = envelope_of(entry, own.user if own is not entry.verdict else entry.user)
         lessons = taught.of(entry.sample.identity, entry.sample.fingerprint)
         case = Case(service.judge, service.judge.recall(entry), own, envelope, lessons, True, entry.shadow)
         why = {"explained": verdict_fields(case.verdict), "reasons": reasons(case), "gist": gist(case)}
-        rows.append(_row(entry) | why | {"lessons": taught.of(entry.sample.identity)})
+        rows.append(_row(entry) | why | {"for_user": user, "lessons": taught.of(entry.sample.identity)})
         await asyncio.sleep(0)  # Scans go in between.
     return rows
 
@@ -102,6 +118,7 @@ def _row(entry: Entry) -> dict[str, Any]:
         "message_id": entry.sample.message_id,
         "envelope_sender": entry.envelope_sender,
         "sender": entry.sender,
+        "sender_address": "".join(entry.origin.addresses[-1:]),
         "subject": entry.subject,
         "user": entry.user,
         "recipients": entry.recipients,

@@ -7,13 +7,14 @@ from spamd.mail.headers.parsing import Head
 FILTERS = ("SpamAssassin", "Rspamd", "Bogofilter", "amavis")
 _MARKS = frozenset(
     {b"x-spam", b"x-spam-status", b"x-spam-flag", b"x-spamd-result", b"x-rspamd-action", b"x-bogosity"}
-    | {b"x-virus-scanned"}
+    | {b"x-virus-scanned", b"x-spam_score", b"x-spam_report"}
 )
 _OUR_STATUS = re.compile(
     rb"\stests=(?:LOOKS_\w+|REPORTED_\w+|NOT_READY|UNSCANNED|ALLOWED|DENIED|REPLY|CORRESPONDENT|GTUBE|OFF_FOR_SOME)"
     rb"\s+autolearn=no(?:\s+version=|\s*$)",  # Exim's ACL writes no version.
     re.I,
 )
+_NUMBER = rb"-?\d{1,9}(?:\.\d{1,9})?"
 _RSPAMD_STATUS = re.compile(rb"(?:yes|no), score=\S+")
 _RSPAMD_SPAM_ACTIONS = (b"add header", b"add_header", b"rewrite subject", b"rewrite_subject", b"reject", b"quarantine")
 
@@ -37,6 +38,8 @@ def other_verdicts(head: Head) -> dict[str, bool]:
             said.append((_author_of(status), status.startswith(b"yes")))
     elif b"spam-flag" in marks and not said:
         said.append(("SpamAssassin", is_flagged))
+    if not said and (score := re.match(_NUMBER, marks.get(b"spam_score", b""))):
+        said.append(_through_exim(float(score[0]), marks.get(b"spam_report", b"")))
     if b"spam" in marks:
         said.append(("Rspamd", marks[b"spam"].startswith((b"yes", b"true"))))
     if b"spamd-result" in marks:  # This says True only of mail to be rejected.
@@ -46,6 +49,14 @@ def other_verdicts(head: Head) -> dict[str, bool]:
     if b"bogosity" in marks:
         said.append(("Bogofilter", marks[b"bogosity"].startswith((b"spam", b"yes"))))
     return {name: (name, True) in said for name, _ in said}
+
+
+def _through_exim(score: float, report: bytes) -> tuple[str, bool]:
+    """Exim's own headers give a score but no verdict. The report says whose score it is, and where spam starts."""
+    if report.startswith(b"action: "):
+        return "Rspamd", report.removeprefix(b"action: ").startswith(_RSPAMD_SPAM_ACTIONS)
+    required = re.search(rb"(%b)\s+required" % _NUMBER, report)
+    return "SpamAssassin", score >= (float(required[1]) if required else 5)
 
 
 def _author_of(status: bytes) -> str:

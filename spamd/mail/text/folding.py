@@ -19,6 +19,10 @@ _DECOMPOSED = re.compile(f".{_LOOSE_MARK.pattern}{{1,3}}")
 _MOST_COMPOSED = 5000
 _BLANK_BRAILLE = "\u2800"
 _DECORATED_LETTER = re.compile(r"(?:LATIN LETTER SMALL CAPITAL|(?:NEGATIVE \w+|PARENTHESIZED) LATIN \w+ LETTER) (\w)")
+_KEYBOARD = str.maketrans(
+    "\u2018\u2019\u201a\u02bc“”„\u2010\u2013\u2014øłđ",
+    "''''\"\"\"---old",
+)
 
 _ASCII = bytes(range(128))
 _CONTROLS = bytes([*range(9), *range(14, 32), 127])
@@ -36,6 +40,15 @@ def fold(text: str, budget: int) -> bytes:
 def fold_lines(text: str, budget: int) -> bytes:
     """Like `fold`, for text that is short and squeezed already, and whose lines stay apart."""
     return cut(_fold(text, _KEEP_LINES), budget)
+
+
+def search_forms(text: str) -> list[str]:
+    """The text in any letter case and, if that differs, as it is folded and with no accents or curly quotes."""
+    written = unicodedata.normalize("NFKC", text).casefold().replace("\0", " ")  # SQLite's text would end at a NUL.
+    if text.isascii():
+        return [written]
+    bare = _INVISIBLES.sub("", unicodedata.normalize("NFD", _fold(text, _KEEP_LINES).decode())).translate(_KEYBOARD)
+    return [written] if bare in ("", written) else [written, bare]
 
 
 def squeeze(text: str) -> str:

@@ -3,12 +3,12 @@
 import asyncio
 from collections.abc import AsyncIterator
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 
 from spamd.errors import BadInput
-from spamd.filter.lookup.comparing import compare
+from spamd.filter.lookup.comparing import Choice, compare
 from spamd.filter.lookup.one_message import about_entry, about_lesson, about_message
 from spamd.filter.lookup.search import find
 from spamd.mail.unwrapping import as_sent
@@ -17,6 +17,8 @@ from spamd.protocols.api.call import Call, Operation
 from spamd.record.searching import Query
 from spamd.store.lesson import Label
 from spamd.verdict import verdict_fields
+
+Q = TypeVar("Q", bound=Query)
 
 
 async def _check(call: Call) -> Any:
@@ -49,15 +51,15 @@ async def _check_many(call: Call) -> Any:
     return {"verdicts": verdicts}
 
 
-def _query(call: Call) -> Query:
+def _query(call: Call, kind: type[Q]) -> Q:
     try:
-        return msgspec.convert({name: value for name, value in call.parameters.items() if value}, Query, strict=False)
+        return msgspec.convert({name: value for name, value in call.parameters.items() if value}, kind, strict=False)
     except msgspec.ValidationError as error:
         raise BadInput(f"Bad search: {error}.") from None
 
 
 async def _recent(call: Call) -> Any:
-    return await find(call.service, _query(call), call.number("limit", 100))
+    return await find(call.service, _query(call, Query), call.number("limit", 100))
 
 
 async def _explain_recent(call: Call) -> Any:
@@ -72,8 +74,7 @@ async def _explain_lesson(call: Call) -> Any:
 
 
 async def _compare(call: Call) -> Any:
-    name, only = call.parameters.get("filter", ""), call.parameters.get("outcome", "")
-    return await compare(call.service, _query(call), name, only, call.number("limit", 100))
+    return await compare(call.service, _query(call, Choice), call.number("limit", 100))
 
 
 async def _learn_recent(label: Label, call: Call) -> Any:

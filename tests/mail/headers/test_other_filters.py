@@ -51,3 +51,18 @@ def test_our_own_status_is_no_other_filters_under_any_rule_or_version(ending):
     for rule in rules:
         head = OURS.replace("LOOKS_SPAM", rule).replace(f" version={__version__}", ending).encode()
         assert other_verdicts(message_head(head)) == {}, rule
+
+
+@pytest.mark.parametrize(
+    ("head", "verdicts"),
+    [
+        (b"X-Spam_score: 5.0", {"SpamAssassin": True}),
+        (b"X-Spam_score: -1.9", {"SpamAssassin": False}),
+        (b"X-Spam_score: 6.1\nX-Spam_report: Details:\n (6.1 points, 8.0 required)", {"SpamAssassin": False}),
+        (b"X-Spam_score: 5.5\nX-Spam_report: Action: no action\n Symbol: A(5.50)", {"Rspamd": False}),
+        (b"X-Spam_score: 7.5\nX-Spam_report: Action: add header", {"Rspamd": True}),
+        (b"X-Spam_score: high", {}),
+    ],
+)
+def test_exims_score_is_read_with_its_report(head, verdicts):
+    assert other_verdicts(message_head(head + b"\n")) == verdicts

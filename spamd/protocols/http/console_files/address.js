@@ -44,14 +44,34 @@ export function follow(form, show) {
       timer = setTimeout(apply, delay, happening);
     });
   }
+  form.addEventListener("click", ({ target }) => {
+    if (!target.dataset.daysAgo) return;
+    const day = new Date();
+    day.setDate(day.getDate() - target.dataset.daysAgo);
+    form.elements.since.value = form.elements.until.value = day.toLocaleDateString("sv"); // As YYYY-MM-DD.
+    form.requestSubmit();
+  });
   addEventListener("hashchange", () => {
     clearTimeout(timer);
     typedIn = null;
   });
 }
 
-/** The Since and Until fields as Unix times. Until takes in the whole of its minute. */
-export function span({ since, until }) {
-  const seconds = (text) => new Date(text).getTime() / 1000;
-  return { since: since ? seconds(since) : "", until: until ? seconds(until) + 60 : "" };
+/** The filters that are set, in words. */
+export const filters = (form) =>
+  fields(form).filter((field) => field.value.trim() && !field.labels[0].hidden)
+    .map((field) => [field.labels[0].firstChild.textContent.trim(), field.selectedOptions?.[0].text ?? field.value]);
+
+/** The first and the last Unix time of the day or the minute that a text names. */
+function period(name, text) {
+  const [, year, month, day, hour, minute] = text.match(/^(\d{4})-(\d\d?)-(\d\d?)(?:[ T]+(\d\d?):([0-5]\d))?$/) ?? [];
+  const first = new Date(year, month - 1, day, hour ?? 0, minute ?? 0);
+  if (first.getMonth() !== month - 1 || first.getDate() !== Number(day)) {
+    throw new Error(`${name}: write a date such as 2025-01-31, or a date and time such as 2025-01-31 14:30.`);
+  }
+  const next = hour ? first.getTime() + 60_000 : new Date(year, month - 1, Number(day) + 1).getTime();
+  return [first / 1000, next / 1000 - 1e-6];
 }
+
+export const span = ({ since, until }) =>
+  ({ since: since && period("Since", since)[0], until: until && period("Until", until)[1] });

@@ -1,8 +1,11 @@
 // The token travels only in a header that this page adds, so no other site can make the browser send it.
 
 const KEY = "spamd-token";
-const PATIENCE_SECONDS = { status: 8, undo: 660 };
+const PATIENCE_SECONDS = { healthz: 8, "v1/status": 8, "v1/undo": 660 };
 const USUAL_PATIENCE_SECONDS = 60;
+
+/** The daemon gave no answer at all, so asking again may work. */
+export class Outage extends Error {}
 
 export const session = {
   isOpen: () => sessionStorage.getItem(KEY) !== null,
@@ -26,16 +29,21 @@ export async function settings() {
   return known.status;
 }
 
+export const ping = () => reach("healthz", "");
+
+function reach(path, query, options) {
+  const seconds = PATIENCE_SECONDS[path] ?? USUAL_PATIENCE_SECONDS;
+  const signal = AbortSignal.timeout(seconds * 1000);
+  return fetch(`${path}?${query}`, { ...options, signal, credentials: "omit" }).catch(() => {
+    if (signal.aborted) throw new Outage(`spamd has not answered for ${seconds} seconds. It may be hung: see its log.`);
+    throw new Outage("spamd does not answer. Check that it is running.");
+  });
+}
+
 /** Gives the reply's JSON, or a Blob if it is a file. Empty parameters are left out. */
 async function request(method, operation, parameters = {}, { body, token = sessionStorage.getItem(KEY) } = {}) {
   const query = new URLSearchParams(Object.entries(parameters).filter(([, value]) => (value ?? "") !== ""));
-  const seconds = PATIENCE_SECONDS[operation] ?? USUAL_PATIENCE_SECONDS;
-  const signal = AbortSignal.timeout(seconds * 1000);
-  const options = { method, body, signal, credentials: "omit", headers: { Authorization: `Bearer ${token}` } };
-  const reply = await fetch(`v1/${operation}?${query}`, options).catch(() => {
-    if (signal.aborted) throw new Error(`spamd has not answered for ${seconds} seconds. It may be hung: see its log.`);
-    throw new Error("spamd does not answer. Check that it is running.");
-  });
+  const reply = await reach(`v1/${operation}`, query, { method, body, headers: { Authorization: `Bearer ${token}` } });
   if (reply.status === 401) {
     if (session.isOpen()) session.onRefused();
     throw new Error("That is not the token.");

@@ -13,6 +13,14 @@ export function element(spec, properties = {}, ...children) {
   return node;
 }
 
+/** Make a node like a fresh one, and leave alone what is alike, so that selected text stays selected. */
+export function update(node, fresh) {
+  if (node.isEqualNode(fresh)) return;
+  const [old, wanted] = [[...node.childNodes], [...fresh.childNodes]];
+  if (old.length !== wanted.length || !node.cloneNode().isEqualNode(fresh.cloneNode())) node.replaceWith(fresh);
+  else old.forEach((child, index) => update(child, wanted[index]));
+}
+
 // Control characters, and those that reorder text: with one, "exe.pdf" can pass for "fdp.exe".
 const UNSEEN = /(?![\n\t])[\p{Cc}\u2028\u2029\u202a-\u202e\u2066-\u2069]/gu;
 const codePoint = (character) => character.codePointAt(0).toString(16).toUpperCase().padStart(4, "0");
@@ -40,7 +48,15 @@ export const empty = (title, text) =>
   element("div.card.empty", {}, element("h2", {}, title), element("p.muted", {}, text));
 export const note = (...parts) => element("div.line.muted", {}, ...parts);
 /** A row's subject. A click anywhere in its cell follows it. */
-export const opener = (href, subject) => element("a.subject", { href }, subject ? foreign(subject) : "No subject");
+export const opener = (href, subject) => element("a.subject", { href, title: visible(subject) }, subject ? foreign(subject) : "No subject");
+/** The name may be cut short, but never the address, which is what gives a forgery away. */
+export function from(sender, address = "", ...more) {
+  const [, name, written] = sender.match(/^(.*)(<[^<]*>)$/s) ?? [];
+  const parts = written ? [name, written] : address && address !== sender.toLowerCase() ? [sender, `<${address}>`] : ["", sender];
+  return element("div.from.muted", {},
+    parts[0] && element("span.clipped", { title: visible(parts[0]) }, foreign(parts[0])),
+    element("span.address", {}, parts[1] ? foreign(parts[1]) : "No sender"), ...more);
+}
 /** Names and values. Those with no value are left out. */
 export const facts = (rows) =>
   element("dl.facts", {}, rows.filter(([, value]) => value).map(([name, value]) =>

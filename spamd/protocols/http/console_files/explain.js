@@ -15,6 +15,7 @@ let shownFor = "";
 
 export function show(state) {
   if (state.user !== shownFor) panel.clear();
+  else if (panel.result.hasChildNodes()) explain(); // Lessons may have been taught or undone meanwhile.
 }
 
 export function open(picked, ...more) {
@@ -22,13 +23,14 @@ export function open(picked, ...more) {
   chosen = picked;
   message.value = "";
   message.required = false;
-  message.placeholder = `Explaining the file ${visible(picked.name)}. Paste a message to replace it.`;
+  const what = picked instanceof File ? `the file ${visible(picked.name)}` : "what you pasted, which is too long to show here";
+  message.placeholder = `Explaining ${what}. Paste a message to replace it.`;
   return explain();
 }
 
 function explain() {
   const [given, name] = [chosen ?? new Blob([message.value]), (shownFor = user.value.trim())];
-  const pasted = chosen ? "" : 1;
+  const pasted = given instanceof File ? "" : 1;
   history.replaceState(null, "", link("explain", { user: name }));
   return panel.load(async () => {
     const { max_message_bytes: most } = await settings();

@@ -6,6 +6,7 @@ import { element, empty, foreign, number, table, visible } from "./dom.js";
 import { Panel, showMore } from "./panel.js";
 
 const PAGE = 100;
+const OUTCOMES = { added: "was added to", present: "was already on" };
 const panel = new Panel("lists");
 const { notice } = panel;
 const adding = panel.section.querySelector("form.adding");
@@ -21,51 +22,62 @@ export function show(state, limit = PAGE) {
     const caution = warning && element("p.card", {}, warning);
     if (!total && search) return [caution, empty("No entries match", "Search for less to see more.")];
     if (!total) return [caution, empty(`The ${name} list is empty`, "Add an address or a domain above.")];
+    const count = element("p");
+    let left = total;
+    const recount = (change) => (count.textContent = `${number((left += change))} ${left === 1 ? "entry" : "entries"}`);
+    recount(0);
     return [
       caution,
-      element("p", {}, `${number(total)} ${total === 1 ? "entry" : "entries"}`),
-      element("div.card.flush", {}, table("list.senders", ["Sender", "For", "Action"], entries.map((each) => row(name, each)))),
-      total > limit && showMore(panel, limit, () => show(state, limit + PAGE)),
+      count,
+      element("div.card.flush", {}, table("list.senders", ["Sender", "For", "Action"], entries.map((each) => row(name, each, recount)))),
+      total > limit && showMore(panel, () => show(state, limit + PAGE)),
     ];
   });
 }
 
-const row = (name, { entry, user, in_settings }) => [
-  element("div.line", {}, foreign(entry)),
+const row = (name, { entry, user, in_settings }, recount) => [
+  element("div.address", {}, foreign(entry)),
   user ? element("div.line", {}, foreign(user)) : element("span.muted", {}, "Everyone"),
-  in_settings
-    ? element("span.muted", {}, "In the settings")
-    : element("button", { "aria-label": `Remove ${entry}`, click: () => edit(name, "remove", [entry], user) }, "Remove"),
+  in_settings ? element("span.muted", {}, "In the settings") : remover(name, entry, user, recount),
 ];
 
-const OUTCOMES = {
-  added: "was added to",
-  present: "was already on",
-  removed: "was removed from",
-  absent: "was no longer on",
-  in_settings: "is also in the settings, so it stays on",
-};
+/** A removed entry keeps its row, so that nothing else comes under the pointer, and it can be put back. */
+function remover(name, entry, user, recount) {
+  const button = element("button", { "aria-label": `Remove ${entry}`, click }, "Remove");
+  async function click() {
+    const isRemoved = button.classList.contains("removed");
+    if (!(await edit(name, isRemoved ? "add" : "remove", entry, user))) return;
+    if (button.classList.contains("removed") !== isRemoved) return; // An earlier press has done the same.
+    button.classList.toggle("removed");
+    button.textContent = isRemoved ? "Remove" : "Put back";
+    button.ariaLabel = `${button.textContent} ${entry}`;
+    recount(isRemoved ? 1 : -1);
+  }
+  return button;
+}
 
-/** Resolves to whether the daemon took the change. */
+/** Resolves to the daemon's answer, or to nothing if it refused. */
 async function edit(name, verb, entries, user) {
   try {
-    const answer = await post(`${name}/${verb}`, { user }, entries.join("\n"));
-    await show(shown);
-    const said = Object.entries(answer.outcomes).map(([entry, outcome]) =>
-      `${entry} ${OUTCOMES[outcome]} the ${name} list for ${answer.user || "everyone"}.`);
-    notice.textContent = visible(said.join(" "));
-    if (verb === "remove") notice.focus();
-    return true;
+    const answer = await post(`${name}/${verb}`, { user }, entries);
+    panel.say(null);
+    return answer;
   } catch (failure) {
     notice.replaceChildren();
     panel.say(failure);
-    return false;
+    panel.error.scrollIntoView({ block: "nearest" });
   }
 }
 
 adding.addEventListener("submit", async (event) => {
   event.preventDefault();
   const { entry, user } = adding.elements;
-  if (await edit(panel.form.elements.list.value, "add", entry.value.split(/[\s,]+/), user.value.trim())) entry.value = "";
+  const name = panel.form.elements.list.value;
+  const answer = await edit(name, "add", entry.value, user.value.trim());
+  if (!answer) return;
+  adding.reset();
+  await show(shown);
+  const said = ([added, outcome]) => `${added} ${OUTCOMES[outcome]} the ${name} list for ${answer.user || "everyone"}.`;
+  notice.textContent = visible(Object.entries(answer.outcomes).map(said).join(" "));
 });
 follow(panel.form, show);

@@ -2,10 +2,10 @@
 
 import { link } from "./address.js";
 import { get } from "./api.js";
-import { badge, capital, card, element, facts, foreign, moment, signed, table } from "./dom.js";
+import { badge, capital, card, element, facts, foreign, moment, table } from "./dom.js";
 import { Panel } from "./panel.js";
 import { summary } from "./summary.js";
-import { recordTeacher } from "./verdicts.js";
+import { recordTeacher, scored } from "./verdicts.js";
 
 const panel = new Panel("message");
 
@@ -17,7 +17,6 @@ export function show(state) {
 function verdict({ id, user }, memory, options) {
   return panel.load(async () => {
     const found = await get("recent/explain", { id, user });
-    memory.whom ??= found.users.includes(user) ? user : undefined;
     const buttons = recordTeacher(found, memory, () => verdict({ id, user }, memory, { quietly: true }));
     const others = Object.entries(found.others).map(([name, said]) => [name, capital(said)]);
     return [
@@ -35,8 +34,6 @@ function verdict({ id, user }, memory, options) {
     ];
   }, options);
 }
-
-const scored = ({ verdict, score }) => [badge(verdict), element("span.score", {}, signed(score, 1))];
 
 function byUser(found) {
   const name = (user) =>

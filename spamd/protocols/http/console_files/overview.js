@@ -4,13 +4,12 @@ import { chart } from "./chart.js";
 import { CLOCK, DAY, capital, card, compact, element, facts, moment, number, sum } from "./dom.js";
 import { Panel } from "./panel.js";
 
-const REFRESH_MILLISECONDS = 10_000;
 const VERDICTS = ["ham", "unsure", "spam"];
 const LEVELS = { problem: "Problem", todo: "To do", fine: "All well" };
-const panel = new Panel("overview");
+const panel = new Panel("overview", { live: true });
 const period = () => panel.section.querySelector("input:checked")?.value;
 
-export function show(_, options) {
+export function show() {
   return panel.load(async () => {
     const status = await get("status");
     const scanned = (name) => sum(VERDICTS.flatMap((verdict) => status.timeline[name].counts[verdict]));
@@ -25,12 +24,12 @@ export function show(_, options) {
       element("div.charts", {},
         card("Traffic", `Last ${period()}`, overTime(span, "Traffic", "No mail was scanned in this period.",
           VERDICTS.map((kind) => [kind, kind, capital(kind)]))),
-        card("Scores", `Since ${moment(status.started)}`, scores(status)),
-        card("Corrections", `Last ${period()}`, overTime(span, "Corrections", "No verdict was corrected in this period.",
+        card("Scores", `Last ${period()}`, scores(status, span)),
+        card("Corrections", `Last ${period()}`, overTime(span, "Corrections", "No verdict from this period has been corrected.",
           [["lost_ham", "ham", "Lost ham"], ["missed_spam", "spam", "Missed spam"]])),
         card("This node", `spamd ${status.version}`, thisNode(status))),
     ];
-  }, options);
+  });
 }
 
 function readiness({ ready, lessons, advice }) {
@@ -67,26 +66,26 @@ function overTime({ start, step, counts }, title, nothing, kinds) {
   return chart({ title, heading: "From", labels: times.map((time) => moment(time)), series, ticks, nothing });
 }
 
-function scores({ scores: bands, thresholds }) {
+function scores({ scores: bands, thresholds }, { counts }) {
   const [lowest, highest] = [bands[0].high, bands.at(-1).low];
   const width = bands[1].high - lowest;
   // A threshold beyond the scale stands in the middle of the open-ended band.
   const place = (score) => (1 + (Math.min(score, highest + width / 2) - lowest) / width) / bands.length;
   const label = ({ low, high }) =>
     low === null ? `below ${high}` : high === null ? `${low} or more` : `${low} to ${(high - 0.1).toFixed(1)}`;
+  const counted = (kind) => ({ verdict }, index) => (verdict === kind ? sum(counts[`score_band_${index}`]) : 0);
   return chart({
     title: "Scores",
     heading: "Points",
     labels: bands.map(label),
-    series: VERDICTS.map((kind) => (
-      { kind, name: capital(kind), values: bands.map(({ verdict, count }) => (verdict === kind ? count : 0)) })),
+    series: VERDICTS.map((kind) => ({ kind, name: capital(kind), values: bands.map(counted(kind)) })),
     ticks: bands
       .filter(({ high }) => high !== null && high % 10 === 0)
       .map(({ high }) => ({ at: place(high), text: `${high}` })),
     marks: Object.entries(thresholds)
       .filter(([, score]) => score !== null)
       .map(([name, score]) => ({ at: place(score), text: `${name} ≥ ${score}` })),
-    nothing: "Scores appear here once mail is scanned.",
+    nothing: "There are no scores in this period.",
   });
 }
 
@@ -112,10 +111,3 @@ function thisNode(status) {
 }
 
 follow(panel.form, show);
-// Longer than a request for the status waits, so that each ends, in figures or in an error, before the next begins.
-setInterval(() => {
-  if (panel.section.hidden || document.hidden) return;
-  // Drawing would drop the text that is being selected, so then it is done only to show a failure.
-  if (getSelection().isCollapsed) show({}, { quietly: true });
-  else get("status").catch((failure) => panel.load(() => Promise.reject(failure)));
-}, REFRESH_MILLISECONDS);

@@ -1,13 +1,13 @@
 // A verdict and its reasons, which lead every explanation.
 
-import { badge, element, foreign, note, signed } from "./dom.js";
+import { badge, element, foreign, from, signed } from "./dom.js";
 
-export function summary({ verdict, score, subject, sender, reasons }, actions, when = "") {
+export function summary({ verdict, score, subject, sender, sender_address, reasons }, actions, when = "") {
   return element("section.card.summary", {},
     element("div", { role: "status" },
       element("div", {}, badge(verdict), element("span.score", {}, `${signed(score, 1)} points ${when}`)),
       element("div.subject", {}, subject ? foreign(subject) : "No subject"),
-      note(sender ? foreign(sender) : "No sender")),
+      from(sender, sender_address)),
     actions,
     element("ul.reasons", { "aria-label": "Reasons" }, reasons.map((reason) => element("li", {}, foreign(reason)))));
 }

@@ -2,16 +2,18 @@
 
 import { link } from "./address.js";
 import { get, post } from "./api.js";
-import { CLOCK, DAY, badge, counted, element, foreign, moment, note, opener, signed, table } from "./dom.js";
+import { badge, counted, element, foreign, from, moment, note, opener, signed, table, visible } from "./dom.js";
 import { teacher } from "./teach.js";
 
 const NAMES_SHOWN = 3;
-const choices = new Map(); // Whom to teach, by the verdict's id.
+const choices = new Map(); // Whom to teach, by the row's link.
 
-export function verdictList(verdicts, extra = () => null) {
+/** `columns` take the place of the verdict's. `taught(verdict)` hears that a row may have been labelled. */
+export function verdictList(verdicts, { columns = { Verdict: verdictCell }, taught = () => {} } = {}) {
   return element("div.card.flush", { keydown },
     element("p.unseen", { role: "status" }, counted(verdicts.length, "verdict")),
-    table("list.verdicts", ["Time", "Verdict", "Message", "Teach"], verdicts.map((each) => row(each, extra(each)))));
+    table("list.verdicts", ["Time", ...Object.keys(columns), "Message", "Teach"],
+      verdicts.map((each) => row(each, Object.values(columns), () => taught(each)))));
 }
 
 export const keyHelp = () =>
@@ -24,34 +26,46 @@ export function coverage({ oldest, days, node, in_cluster }) {
   return element("p.muted", {}, `The record ${reach}, and keeps ${counted(days, "day")} at most.${nodes}`);
 }
 
-export function recordTeacher({ id, subject, users }, memory, taught) {
+export function recordTeacher({ id, subject, users, for_user, lessons }, memory, taught) {
   async function learn(label, user) {
     const { outcome, personal } = await post(`recent/learn/${label}`, { id, user });
     return { outcome, personal, nextCopy: (await get("recent/explain", { id })).next_copy };
   }
-  return teacher({ subject, users, learn, memory, taught });
+  if (for_user) memory.whom ??= for_user;
+  return teacher({ subject, users: [...new Set([for_user, ...users])].filter(Boolean), lessons, learn, memory, taught });
 }
 
-function row(verdict, extra) {
-  const { id, time, subject, sender, users, queue_id, score, mailboxes, lessons, gist } = verdict;
-  const differing = Object.entries(mailboxes).filter(([, own]) => own.verdict !== verdict.verdict);
+export const scored = ({ verdict, score }) => [badge(verdict), element("span.score", {}, signed(score, 1))];
+
+/** If the search named a user, this is the verdict that their copy got. */
+export function verdictCell(row) {
+  if (row.for_user) return [...scored(row.explained), row.users.length > 1 && note("for ", foreign(row.for_user))];
+  const differing = Object.entries(row.mailboxes).filter(([, own]) => own.verdict !== row.verdict);
+  return [...scored(row), ...differing.slice(0, NAMES_SHOWN).map(([user, own]) => note(`${own.verdict} for `, foreign(user)))];
+}
+
+function row(verdict, cells, taught) {
+  const { id, time, subject, sender, sender_address, users, for_user, queue_id, gist } = verdict;
+  const href = link("message", { id, user: for_user });
+  const memory = choices.set(href, { whom: choices.get(href)?.whom }).get(href);
   const to = users.slice(0, NAMES_SHOWN).join(", ") + (users.length > NAMES_SHOWN ? ", …" : "");
-  const memory = choices.set(id, { whom: choices.get(id)?.whom }).get(id);
-  const earlier = element("div", {}, lessons.slice(0, NAMES_SHOWN).map(({ kind, label, user }) =>
-    note(`${kind === "observation" ? "Seen" : "Taught"} as ${label} for `, user ? foreign(user) : "the site")));
+  const [title, buttons] = [opener(href, subject), element("div", {}, recordTeacher(verdict, memory, taught))];
+  title.addEventListener("returned", async () => {
+    const { turn } = memory;
+    const now = await get("recent/explain", { id, user: for_user }).catch(() => null);
+    if (!now || turn !== memory.turn) return; // A key was quicker.
+    memory.last = null;
+    buttons.replaceChildren(recordTeacher(now, memory, taught));
+    taught();
+  });
   return [
-    [element("div", {}, moment(time, { ...CLOCK, second: "2-digit" })), note(moment(time, DAY))],
+    moment(time),
+    ...cells.map((cell) => cell(verdict)),
     [
-      element("div", {}, badge(verdict.verdict), element("span.score", {}, signed(score, 1))),
-      ...differing.slice(0, NAMES_SHOWN).map(([user, own]) => note(`${own.verdict} for `, foreign(user))),
-      extra,
+      element("div.title", {}, title, element("span.spare.muted", { title: visible(gist) }, foreign(gist))),
+      from(sender, sender_address, element("span.spare", {}, to && ["to ", foreign(to)], queue_id && [" · ", foreign(queue_id)])),
     ],
-    [
-      opener(link("message", { id }), subject),
-      note(sender ? foreign(sender) : "No sender", to && [" to ", foreign(to)], queue_id && [" · ", foreign(queue_id)]),
-      note(foreign(gist)),
-    ],
-    [recordTeacher(verdict, memory, () => earlier.remove()), earlier],
+    buttons,
   ];
 }
 

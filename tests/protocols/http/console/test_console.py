@@ -92,9 +92,11 @@ def test_the_overview_notices_a_lost_daemon_while_its_figures_are_open(page_with
     daemon.call("/v1/check", ham(1))
     sign_in(page, daemon)
     page.locator("summary").first.click()
+    page.locator(".advice code").first.select_text()
     daemon.call("/v1/check", ham(2))
     page.clock.fast_forward(10_000)
     expect(page.locator(".tiles .figure").first).to_have_text("2")
+    assert page.evaluate("`${getSelection()}`") == "spamd sweep"
     expect(page.locator("details[open]")).to_have_count(1)
     [worker] = daemon.children("worker")
     if mishap == "stops":
@@ -109,6 +111,30 @@ def test_the_overview_notices_a_lost_daemon_while_its_figures_are_open(page_with
     if mishap == "hangs":
         expect(page.get_by_text("It may be hung")).to_be_visible()
         os.kill(worker, signal.SIGCONT)
+
+
+def test_recent_notices_an_outage_and_recovers(page_with_own_clock, daemon):
+    page = page_with_own_clock
+    daemon.call("/v1/check", ham(1))
+    sign_in(page, daemon, "recent")
+    expect(rows(page)).to_have_count(1)
+    daemon.stop()
+    page.clock.fast_forward(10_000)
+    expect(page.get_by_text("spamd does not answer")).to_be_visible()
+    button(page, "Refresh").click()
+    expect(rows(page)).to_have_count(0)
+    daemon.start()
+    page.clock.fast_forward(10_000)
+    expect(rows(page)).to_have_count(1)
+    expect(page.get_by_text("spamd does not answer")).to_have_count(0)
+
+
+def test_fifteen_rows_fit_a_screen_and_no_name_hides_the_address(page, site):
+    for n in range(15):
+        site.call("/v1/check?user=dense", b"From: %b<ship@bank-fake.example>\nSubject: %d\n\nHi" % (b"Bank " * 300, n))
+    page.set_viewport_size({"width": 1280, "height": 800})
+    sign_in(page, site, "recent?user=dense")
+    expect(rows(page).nth(14).get_by_text("<ship@bank-fake.example>")).to_be_in_viewport(ratio=1)
 
 
 def test_a_pasted_message_is_shaded_by_more_than_colour(page, site):

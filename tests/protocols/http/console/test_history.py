@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from playwright.sync_api import expect
 
 from tests.peers.chromium import sign_in
-from tests.protocols.http.console.pages import button, field, go, lessons, reasons, rows
+from tests.protocols.http.console.pages import button, explain, field, go, lessons, reasons, rows
 from tests.sample_mail import ham
 
 
@@ -14,7 +14,7 @@ def test_an_undo_removes_the_lessons_that_were_listed_and_no_others(page, site):
         site.call("/v1/learn/spam?user=careless", ham(n))
     sign_in(page, site, "history")
     field(page, "Taught by").select_option("user")
-    page.get_by_label("User", exact=True).fill("careless")
+    page.get_by_role("textbox", name="User").fill("careless")
     field(page, "Only the latest").fill("5")
     expect(button(page, "Undo 5 lessons…")).to_be_visible()
     site.call("/v1/learn/ham?user=careless", ham(7))
@@ -68,14 +68,14 @@ def test_reload_and_back_show_the_filters_that_are_applied(page, site):
     expect(rows(page)).to_have_count(1)
     go(page, "History")
     field(page, "Taught by").select_option("user")
-    page.get_by_label("User", exact=True).fill("porter")
+    page.get_by_role("textbox", name="User").fill("porter")
     expect(rows(page)).to_have_count(1)
     field(page, "Label").select_option("spam")
     expect(page.get_by_text("No lessons match")).to_be_visible()
     page.go_back()
     for _ in range(2):
         expect(rows(page)).to_have_count(1)
-        expect(page.get_by_label("User", exact=True)).to_have_value("porter")
+        expect(page.get_by_role("textbox", name="User")).to_have_value("porter")
         expect(field(page, "Label")).to_have_value("")
         page.reload()
 
@@ -91,5 +91,48 @@ def test_reload_and_back_show_the_filters_that_are_applied(page, site):
     expect(rows(page)).to_have_count(2)
     field(page, "Since").press_sequentially("0102")
     field(page, "Search").fill("porter")
-    expect(page.get_by_text("Since: ")).to_be_visible()
+    expect(page.get_by_text("Since: write a date")).to_be_visible()
     expect(rows(page)).to_have_count(0)
+
+
+def test_a_date_means_its_whole_day_and_the_undo_says_what_it_covers(page, site):
+    site.call("/v1/learn/ham?user=dater", ham(40))
+    sign_in(page, site, "history?who=user&user=dater")
+    for day, count in (("Yesterday", 0), ("Today", 1)):
+        button(page, day).click()
+        expect(rows(page)).to_have_count(count)
+    today = f"{datetime.now():%Y-%m-%d}"
+    button(page, "Undo 1 lesson…").click()
+    expect(page.get_by_role("dialog")).to_contain_text(f"Taught byOne userUserdaterSince{today}Until{today}")
+    page.keyboard.press("Escape")
+    field(page, "Until").fill("2025-02-30")
+    expect(page.get_by_text("Until: write a date")).to_be_visible()
+    expect(page.get_by_role("button", name="Undo")).to_have_count(0)
+
+
+def test_ticks_and_the_place_survive_show_more_and_a_look_at_a_lesson(page, site):
+    sign_in(page, site, "history?who=site")
+    for n in (0, 1, 49):
+        rows(page).nth(n).get_by_role("checkbox").check()
+    button(page, "Show more").click()
+    link = rows(page).nth(55).get_by_role("link")
+    link.scroll_into_view_if_needed()
+    top = page.evaluate("scrollY")
+    link.click()
+    expect(reasons(page)).to_be_visible()
+    page.go_back()
+    expect(link).to_be_focused()
+    assert page.evaluate("scrollY") == top > 0
+    expect(rows(page).locator(":checked")).to_have_count(3)
+    expect(button(page, "Undo 3 ticked lessons…")).to_be_visible()
+
+
+def test_explain_follows_an_undo(page, site):
+    site.call("/v1/learn/spam?user=fickle", ham(41))
+    sign_in(page, site, "explain?user=fickle")
+    explain(page, ham(41).decode())
+    expect(page.locator(".summary .badge")).to_have_text("Spam")
+    go(page, "History")
+    site.call("/v1/undo?user=fickle", b"")
+    page.go_back()
+    expect(page.locator(".summary .badge")).to_have_text("Ham")

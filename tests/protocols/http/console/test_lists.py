@@ -28,16 +28,28 @@ def test_entries_are_added_found_and_removed_and_scans_follow(page, start_daemon
     expect(view.get_by_role("status")).to_have_text("offers.example was added to the deny list for everyone.")
     assert daemon.call("/v1/check", OFFER)["rule"] == "DENIED"
 
-    view.get_by_label("Search").fill("offers")
+    view.get_by_role("button", name="Remove bulk0.example").dblclick(delay=100)
+    expect(view.get_by_text("151 entries")).to_be_visible()
+    assert daemon.call("/v1/deny/list")["total"] == 151
+    view.get_by_role("button", name="Put back bulk0.example").click()
+    expect(view.get_by_text("152 entries")).to_be_visible()
+
+    entry.fill("Bank.example <ship@bank-fake.example>")
+    add.click()
+    expect(view.get_by_role("status")).to_have_text("ship@bank-fake.example was added to the deny list for everyone.")
+
+    view.get_by_label("Search").fill("x@mail.offers.example")
     expect(rows).to_have_count(1)
     view.get_by_role("button", name="Remove offers.example").click()
-    expect(view.get_by_text("No entries match")).to_be_visible()
+    expect(view.get_by_text("0 entries")).to_be_visible()
     assert daemon.call("/v1/check", OFFER)["rule"] == "NOT_READY"
 
+    view.get_by_label("Search").fill("offers")
     view.get_by_label("List").select_option("allow")
     expect(view.get_by_text("No allow entry can match")).to_be_visible()
     entry.fill("offers.example")
     view.get_by_label("For one user").fill(USER)
     add.click()
     expect(rows).to_contain_text([USER[1:]])
+    expect(view.get_by_label("For one user")).to_have_value("")
     assert daemon.call("/v1/allow/list?all=1")["total"] == 1

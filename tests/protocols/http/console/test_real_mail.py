@@ -71,3 +71,20 @@ def test_a_wrong_move_to_junk_is_found_explained_and_undone(page, mail_host):
         expect(page.get_by_text("Undid 1 lesson")).to_be_visible()
         postfix.send(next_copy(next_copy(ham(4712))), ["office@example.org"])
         wait_until(lambda: office.messages("INBOX"))
+
+
+def test_mail_to_several_people_is_shown_and_taught_for_the_one_searched_for(page, mail_host):
+    daemon, postfix, dovecot = mail_host
+    daemon.call("/v1/learn/spam?user=office", ham(4713))
+    with dovecot.login("office") as office, dovecot.login("sales"):
+        junk = len(office.messages("Junk"))
+        postfix.send(next_copy(ham(4713)), ["sales@example.org", "office@example.org"])
+        wait_until(lambda: len(office.messages("Junk")) > junk)
+    wait_until(lambda: len(daemon.call("/v1/recent?q=4713")["verdicts"][0]["mailboxes"]) == 2)
+    assert daemon.call("/v1/recent?q=4713&user=sales&verdict=spam")["verdicts"] == []
+    assert b"for sales" in daemon.cli("find", "4713", "--user", "Sales@example.org").stdout
+    sign_in(page, daemon, "recent?q=4713")
+    for search, user, verdict in (("office@example.org", "office", "Spam"), ("sal", "sales", "Ham")):
+        field(page, "Search").fill(f"4713 {search}")
+        expect(rows(page).locator("select")).to_have_value(user)
+        expect(rows(page).locator(".badge")).to_have_text(verdict)

@@ -1,7 +1,9 @@
 """The Ham and Spam buttons teach the message that is shown, for the user that is shown."""
 
 import gzip
+import os
 import re
+import signal
 
 import pytest
 from playwright.sync_api import expect
@@ -139,15 +141,46 @@ def test_a_run_of_unsure_mail_is_labelled_with_single_keys(page, start_daemon):
     expect(rows(page).nth(50).get_by_role("link")).to_be_focused()
     page.keyboard.press("Enter")
     expect(reasons(page)).to_contain_text("too few lessons")
+    button(page, "Spam").click()
+    expect(page.get_by_text("Learned as spam").locator("visible=true")).to_be_visible()
+    page.go_back()
+    expect(rows(page).nth(50).get_by_role("button", pressed=True)).to_have_text("Spam")
+
+    [worker] = daemon.children("worker")
+    os.kill(worker, signal.SIGSTOP)
+    for key in "hks":  # A slip is corrected before spamd has answered.
+        page.keyboard.press(key)
+    os.kill(worker, signal.SIGCONT)
+    expect(rows(page).nth(50)).to_contain_text("Relabelled as spam")
+    assert lessons(daemon, "last=2") == [("sales", "spam"), ("sales", "ham")]
 
 
 def test_a_disagreement_is_settled_in_compare(page, site):
     sign_in(page, site, "compare")
-    expect(page.get_by_text("No mail in the record carries a verdict")).to_be_visible()
+    expect(page.get_by_text("No mail in this period carries a verdict")).to_be_visible()
     site.call("/v1/check?user=sales", b"X-Bogosity: Ham\n" + spam(800))
-    field(page, "Turned out").select_option("undecided")
-    expect(page.get_by_text("with 1 still undecided")).to_be_visible()
+    button(page, "Yesterday").click()
+    expect(page.get_by_text("No mail was scanned in this period")).to_be_visible()
+    button(page, "Today").click()
+    expect(page.get_by_text("It is too early to say")).to_be_visible()
+    go(page, "Label a random sample")
+    expect(page.get_by_text("Label every row")).to_be_visible()
+    expect(page.locator(".verdicts:visible th")).to_contain_text(["spamd", "Bogofilter", "Turned out"])
     button(page, "Spam").click()
-    expect(rows(page)).to_contain_text("Learned as spam for sales")
-    go(page, "Compare")
+    expect(page.get_by_text("spamd did better")).to_be_visible()
     expect(page.get_by_text("would have caught 1 more spam message")).to_be_visible()
+    expect(rows(page).locator("strong")).to_have_text("Spam")
+
+
+def test_a_paste_of_megabytes_stays_out_of_the_fields(page, site):
+    paste = """(field, lines) => {
+        const clipboardData = new DataTransfer();
+        clipboardData.setData("text", "Subject: Long\\n\\n" + "some words\\n".repeat(lines));
+        return field.dispatchEvent(new ClipboardEvent("paste", {clipboardData, bubbles: true, cancelable: true}));
+    }"""
+    sign_in(page, site, "explain")
+    assert not page.get_by_label("Message", exact=True).evaluate(paste, 1_000_000)
+    expect(page.get_by_text("larger than max_message_bytes")).to_be_visible()
+    go(page, "Lists")
+    assert not field(page, "Address or domain").evaluate(paste, 10_000)
+    expect(page.get_by_text("too much to paste")).to_be_visible()
