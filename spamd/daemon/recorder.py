@@ -15,10 +15,10 @@ _INTERVAL_SECONDS = 0.1  # One busy interval's notes are most of this process's 
 
 async def run(shared: Shared, slot: int) -> None:
     loop, wake, stopping = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
-    recorder, trays = Recorder(shared.settings), shared.trays
+    recorder, queues = Recorder(shared.settings), shared.queues
 
     def on_wakeup() -> None:
-        os.eventfd_read(trays.bell)
+        os.eventfd_read(queues.wakeup)
         wake.set()
 
     def stop() -> None:
@@ -29,10 +29,10 @@ async def run(shared: Shared, slot: int) -> None:
     loop.add_signal_handler(signal.SIGUSR1, stop)
     loop.add_signal_handler(signal.SIGHUP, lambda: recorder.configure(shared.reload()))
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGUSR1, signal.SIGHUP])
-    loop.add_reader(trays.bell, on_wakeup)
+    loop.add_reader(queues.wakeup, on_wakeup)
     while True:
         is_last, now = stopping.is_set(), time.time()
-        with trays.emptying() as notes:
+        with queues.emptying() as notes:
             recorder.write(notes, now)
             is_unsaved = timeline.record(now) or bool(notes)
         del notes  # Or they would still be held when the next ones are read.

@@ -13,7 +13,7 @@ from msgspec.structs import asdict
 
 from spamd.errors import ConfigError
 from spamd.learning.shared_memory import Memory, shared_array
-from spamd.record.trays import Trays
+from spamd.record.queues import NoteQueues
 from spamd.settings.schema import Address, Settings, parse_address
 
 BACKLOG = 4096  # Not socket.SOMAXCONN, which is 128 in a Python built against old headers.
@@ -24,7 +24,7 @@ _MOST_SETTINGS_BYTES = 256 << 20  # Pages that are never written cost no memory.
 class Shared:
     def __init__(self, settings: Settings, token: str) -> None:
         self.settings, self.token = settings, token
-        self.memory, self.trays = Memory(), Trays(settings.worker_count)
+        self.memory, self.queues = Memory(), NoteQueues(settings.worker_count)
         self.heartbeats = shared_array(2 + settings.worker_count, np.float64)  # 0 until a child is serving.
         self._published = mmap.mmap(-1, _MOST_SETTINGS_BYTES)
         self._version = shared_array(2, np.int64)  # Its number, and its size or 0 while it is being written.

@@ -55,7 +55,7 @@ async def run(shared: Shared, slot: int, sockets: dict[str, socket.socket]) -> N
     loop.set_default_executor(ThreadPoolExecutor(2))
     sys.setswitchinterval(0.0003)  # A thread that reads a large message gives way to small ones at once.
     link = LearnerClient(shared.learner_socket.getsockname())
-    service = Filter(shared.settings, shared.memory, link, Recent(shared.trays, slot - 1), shared.token)
+    service = Filter(shared.settings, shared.memory, link, Recent(shared.queues, slot - 1), shared.token)
     limiters = _limiters(service, sockets)
     peers.netlink()  # Now, while there are descriptors to spare.
 

@@ -5,7 +5,6 @@ from collections import Counter
 
 from spamd.bayes.classifier import SPAM, UNIT
 from spamd.bayes.tuning import LESSONS_TO_BE_READY
-from spamd.learning.held_lesson import Held, is_trapped
 from spamd.learning.rounds import Rounds
 from spamd.store.lesson import SITE, Lesson, unpack_numbers
 
@@ -16,14 +15,14 @@ def _discard(ids: list[int], lesson_id: int) -> None:
     del ids[bisect_left(ids, lesson_id)]
 
 
-def _file(lists: dict[str, list[int]], lesson: Held, wanted: bool) -> None:
+def _file(lists: dict[str, list[int]], lesson: Lesson, wanted: bool) -> None:
     ids = lists.setdefault(lesson.teacher, [])
     (insort if wanted else _discard)(ids, lesson.id)
     if not ids:
         del lists[lesson.teacher]
 
 
-def _overrules(label: int, lesson: Held) -> bool:
+def _overrules(label: int, lesson: Lesson) -> bool:
     return lesson.kind == "observation" and lesson.label != label
 
 
@@ -35,7 +34,7 @@ class ActiveLessons:
     """
 
     def __init__(self) -> None:
-        self.by_id: dict[int, Held] = {}
+        self.by_id: dict[int, Lesson] = {}
         self.retired: set[int] = set()  # All that are not active.
         self.sizes = [0, 0]  # Of the active ones.
         self.observations: tuple[list[int], list[int]] = ([], [])
@@ -44,7 +43,7 @@ class ActiveLessons:
         self.personal: tuple[dict[str, list[int]], dict[str, list[int]]] = ({}, {})
         self.disputed: tuple[list[int], list[int]] = ([], [])  # Rescues, and spam that waits for a second user.
         self.rounds = Rounds()
-        self.changed: dict[int, Held] = {}  # Whose activity or weight may differ; the model empties this.
+        self.changed: dict[int, Lesson] = {}  # Whose activity or weight may differ; the model empties this.
         self._newest = 0
         self._about: dict[bytes, int | tuple[int, ...]] = {}  # By message. A bare id spares most of them a tuple.
         self._evictors: dict[int, tuple[int, ...]] = {}
@@ -53,7 +52,7 @@ class ActiveLessons:
         self._taught: tuple[Counter[str], Counter[str]] = (Counter(), Counter())
         self._trapped = [0, 0]
 
-    def add(self, lesson: Held) -> None:
+    def add(self, lesson: Lesson) -> None:
         self.by_id[lesson.id] = lesson
         self.retired.add(lesson.id)
         self._newest = max(self._newest, lesson.id)
@@ -64,7 +63,7 @@ class ActiveLessons:
             self._evictors[evicted] = (*self._evictors.get(evicted, ()), lesson.id)
         self._review(evicted_ids + self._rivals(lesson))
 
-    def remove(self, lesson: Held) -> None:
+    def remove(self, lesson: Lesson) -> None:
         if self.is_active(lesson.id):
             self._set_active(lesson, False)
         del self.by_id[lesson.id]
@@ -79,7 +78,7 @@ class ActiveLessons:
                 self._evictors[evicted] = others
         self._review(self._rivals(lesson) + evicted_ids)
 
-    def add_top_ups(self, lesson: Held) -> None:
+    def add_top_ups(self, lesson: Lesson) -> None:
         """Replace a lesson that teaches by its finished form, which differs only in having top-ups."""
         self.by_id[lesson.id] = lesson
         self._give(lesson, 1)
@@ -89,14 +88,14 @@ class ActiveLessons:
         ids = self._about.get(identity, ())
         return (ids,) if isinstance(ids, int) else ids
 
-    def versions(self, identity: bytes, teacher: str) -> list[Held]:
+    def versions(self, identity: bytes, teacher: str) -> list[Lesson]:
         """Every lesson that a user has given on a message, oldest first."""
         return [x for x in map(self.by_id.__getitem__, self.about(identity)) if x.teacher == teacher]
 
-    def current(self, identity: bytes, teacher: str) -> Held | None:
+    def current(self, identity: bytes, teacher: str) -> Lesson | None:
         return next((x for x in self.versions(identity, teacher) if x.id not in self.retired), None)
 
-    def replaced_by(self, new: Lesson) -> list[Held]:
+    def replaced_by(self, new: Lesson) -> list[Lesson]:
         """The active lessons that adding this one would replace."""
         about = (self.by_id[i] for i in self.about(new.identity) if i not in self.retired)
         overrules = new.kind == "administrator"
@@ -140,20 +139,20 @@ class ActiveLessons:
     def reporters(self) -> set[str]:
         return {*self.reports[0], *self.reports[1]} - {SITE}
 
-    def longest_retired(self, count: int) -> list[Held]:
+    def longest_retired(self, count: int) -> list[Lesson]:
         """Inactive lessons, in an order in which removing them brings nothing back."""
 
-        def retired_by(lesson: Held) -> tuple[int, int]:
+        def retired_by(lesson: Lesson) -> tuple[int, int]:
             return min((*self._replacers(lesson), *self._evictors.get(lesson.id, ()))), lesson.id
 
         return sorted((self.by_id[i] for i in self.retired), key=retired_by)[:count]
 
-    def _rivals(self, lesson: Held) -> list[int]:
+    def _rivals(self, lesson: Lesson) -> list[int]:
         """The lessons whose activity may depend on this one, and itself."""
         ids = self.about(lesson.identity)
         return [i for i in ids if lesson.teacher in (SITE, self.by_id[i].teacher)]
 
-    def _replacers(self, lesson: Held) -> list[int]:
+    def _replacers(self, lesson: Lesson) -> list[int]:
         """Its user's later lessons about the message. The administrator's also replace contrary observations."""
         return [
             other.id
@@ -169,7 +168,7 @@ class ActiveLessons:
                 if active == (lesson_id in self.retired):
                     self._set_active(lesson, active)
 
-    def _set_active(self, lesson: Held, active: bool) -> None:
+    def _set_active(self, lesson: Lesson, active: bool) -> None:
         update = insort if active else _discard
         (self.retired.remove if active else self.retired.add)(lesson.id)
         self.changed[lesson.id] = lesson
@@ -189,16 +188,16 @@ class ActiveLessons:
         if not active:
             self._set_personal(lesson, False)
 
-    def _set_personal(self, lesson: Held, personal: bool) -> None:
+    def _set_personal(self, lesson: Lesson, personal: bool) -> None:
         (self._personal.add if personal else self._personal.remove)(lesson.id)
         _file(self.personal[lesson.label], lesson, personal)
 
-    def _set_teaching(self, lesson: Held, teaches: bool) -> None:
+    def _set_teaching(self, lesson: Lesson, teaches: bool) -> None:
         sign = 1 if teaches else -1
         self._set_personal(lesson, not teaches)
         (insort if teaches else _discard)(self.teaching[lesson.label], lesson.id)
         self.changed[lesson.id] = lesson
-        if is_trapped(lesson):
+        if lesson.is_trapped:
             self._trapped[lesson.label] += sign
         else:
             taught = self._taught[lesson.label]
@@ -207,7 +206,7 @@ class ActiveLessons:
                 del taught[lesson.teacher]
         self._give(lesson, sign)
 
-    def _give(self, lesson: Held, sign: int) -> None:
+    def _give(self, lesson: Lesson, sign: int) -> None:
         if lesson.top_ups:
             numbers = unpack_numbers(lesson.top_ups)
             for target, weight in zip(numbers[::2], numbers[1::2], strict=True):

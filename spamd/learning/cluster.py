@@ -138,5 +138,5 @@ class ClusterWriter(Writer):
         with self.journal.writing():
             self.journal.start_over(key)
         self.load()
-        self.snapshot_is_spoilt = True
+        self.snapshot_is_stale = True
         self.revision += 1

@@ -11,13 +11,12 @@ from msgspec import Meta, Struct
 from spamd.bayes.classifier import UNIT
 from spamd.errors import BadInput
 from spamd.learning.active_lessons import ActiveLessons
-from spamd.learning.held_lesson import Held
 from spamd.mail.text.folding import search_forms
-from spamd.store.lesson import LABELS, SITE, Kind, Label, Shown
+from spamd.store.lesson import LABELS, SITE, Kind, Label, Lesson
 from spamd.wording import search_terms
 
 _Number = Annotated[int, Meta(ge=0, lt=1 << 62)]
-_WithText = Callable[[Iterable[Held]], Iterator[tuple[Held, Shown]]]
+_WithText = Callable[[Iterable[Lesson]], Iterator[Lesson]]
 _CLOCK_SKEW_SECONDS = 60  # Between the nodes of a cluster.
 
 
@@ -40,14 +39,16 @@ class Selection(Struct, frozen=True, forbid_unknown_fields=True):
     last: _Number | None = None  # Only the latest N of those.
 
 
-class Entry(Struct, frozen=True):
+class HistoryRow(Struct, frozen=True):
+    """A lesson as the API shows it."""
+
     id: int  # Rises with each lesson, and fits a JavaScript number.
     time: float
     user: str
     source: str
     label: Label
     identity: str  # Hexadecimal, as in the log.
-    weight: float  # Held in the site model, where a full lesson has 1.
+    weight: float  # Lesson in the site model, where a full lesson has 1.
     state: Literal["active", "relabelled", "evicted"]
     kind: Kind
     sender: str  # These three are empty for lessons from format 1.
@@ -64,20 +65,20 @@ class History(Struct, frozen=True):
     ham: int
     spam: int
     users: int
-    entries: list[Entry]
+    entries: list[HistoryRow]
     preview: str  # The lowest id, the highest and the total. Ids only rise, so no later lesson falls between them.
 
 
-def select(lessons: ActiveLessons, selection: Selection, with_text: _WithText) -> list[Held]:
+def select(lessons: ActiveLessons, selection: Selection, with_text: _WithText) -> list[Lesson]:
     """Newest first."""
-    matching: Iterable[Held] = map(lessons.by_id.__getitem__, sorted(_candidates(lessons, selection), reverse=True))
+    matching: Iterable[Lesson] = map(lessons.by_id.__getitem__, sorted(_candidates(lessons, selection), reverse=True))
     if selection.since is not None or selection.until is not None:
         since = -inf if selection.since is None else selection.since
         until = inf if selection.until is None else selection.until
         matching = (lesson for lesson, taught in _dated(matching) if since <= taught <= until)
     lowest, highest, previewed = map(int, selection.preview.split("-")) if selection.preview else (0, inf, inf)
     names, up_to = {selection.user, *selection.former_names}, selection.up_to or 0
-    conditions: list[tuple[object, Callable[[Held], bool]]] = [
+    conditions: list[tuple[object, Callable[[Lesson], bool]]] = [
         (selection.preview, lambda x: lowest <= x.id <= highest),
         (selection.user, lambda x: x.teacher in names),
         (selection.up_to, lambda x: x.id <= up_to),
@@ -91,7 +92,7 @@ def select(lessons: ActiveLessons, selection: Selection, with_text: _WithText) -
     if search := selection.search:
         # Quotes with nothing in them must not select everything.
         words = [search_forms(word) for word in search_terms(search) or {search}]
-        matching = (lesson for lesson, shown in with_text(matching) if _mentions(shown, words))
+        matching = (lessons.by_id[lesson.id] for lesson in with_text(matching) if _mentions(lesson, words))
     chosen = list(islice(matching, selection.last))
     if len(chosen) > previewed:
         raise BadInput("More lessons match than the preview showed, so nothing was done. Look again.")
@@ -108,8 +109,8 @@ def _candidates(lessons: ActiveLessons, selection: Selection) -> Iterable[int]:
     return ids if selection.ids is None else {i for i in selection.ids if i in ids}
 
 
-def _mentions(shown: Shown, words: list[list[str]]) -> bool:
-    text = "\n".join(search_forms(" ".join(shown)))
+def _mentions(lesson: Lesson, words: list[list[str]]) -> bool:
+    text = "\n".join(search_forms(f"{lesson.sender} {lesson.subject} {lesson.message_id}"))
     return all(any(form in text for form in forms) for forms in words)
 
 
@@ -118,7 +119,7 @@ def last_taught(lessons: ActiveLessons) -> float:
     return min(lessons.by_id[lessons.newest()].time / 1e6, time.time()) if lessons.by_id else 0
 
 
-def _dated(newest_first: Iterable[Held]) -> Iterator[tuple[Held, float]]:
+def _dated(newest_first: Iterable[Lesson]) -> Iterator[tuple[Lesson, float]]:
     """A lesson that a wrong clock dated in the future is taken to be as old as the one after it."""
     taught = time.time()
     latest = (taught + _CLOCK_SKEW_SECONDS) * 1e6
@@ -128,16 +129,16 @@ def _dated(newest_first: Iterable[Held]) -> Iterator[tuple[Held, float]]:
         yield lesson, taught
 
 
-def summarise(lessons: ActiveLessons, chosen: list[Held], limit: int, with_text: _WithText) -> History:
+def summarise(lessons: ActiveLessons, chosen: list[Lesson], limit: int, with_text: _WithText) -> History:
     spam = sum(lesson.label for lesson in chosen)
     users = len({lesson.teacher for lesson in chosen} - {SITE})
-    entries = [_entry(lessons, lesson, shown) for lesson, shown in with_text(chosen[:limit])]
+    entries = [_entry(lessons, lesson) for lesson in with_text(chosen[:limit])]
     preview = f"{chosen[-1].id}-{chosen[0].id}-{len(chosen)}" if chosen else "0-0-0"
     return History(len(chosen), len(chosen) - spam, spam, users, entries, preview)
 
 
-def _entry(lessons: ActiveLessons, lesson: Held, shown: Shown) -> Entry:
-    return Entry(
+def _entry(lessons: ActiveLessons, lesson: Lesson) -> HistoryRow:
+    return HistoryRow(
         id=lesson.id,
         time=lesson.time / 1e6,
         user=lesson.teacher,
@@ -151,9 +152,9 @@ def _entry(lessons: ActiveLessons, lesson: Held, shown: Shown) -> Entry:
         if lessons.was_evicted(lesson.id)
         else "relabelled",
         kind=lesson.kind,
-        sender=shown.sender,
-        subject=shown.subject,
-        message_id=shown.message_id,
+        sender=lesson.sender,
+        subject=lesson.subject,
+        message_id=lesson.message_id,
         personal=lessons.is_personal(lesson.id),
         fingerprint=f"{lesson.fingerprint:x}",
     )

@@ -16,8 +16,6 @@ from spamd.store.lesson import SHOWN_CHARACTERS
 SLOTS = 1 << 21
 _PROBES = struct.Struct("<3I")
 
-NameSlots = tuple[int, ...]  # Those of the name, and then as many of the name with its address.
-
 
 def name_words(sender: str) -> list[bytes]:
     """The words of the display name in a From header, as the reader folds them."""
@@ -26,7 +24,8 @@ def name_words(sender: str) -> list[bytes]:
 
 
 @lru_cache(maxsize=4096)
-def name_slots(sender: str) -> NameSlots:
+def name_slots(sender: str) -> tuple[int, ...]:
+    """Those of the name, and then as many of the name with its address."""
     if not (name := b" ".join(name_words(sender))):
         return ()
     address = split_name(sender)[1].lower().encode(errors="replace")
@@ -38,14 +37,14 @@ class KnownNames:
     def __init__(self, counts: NDArray[np.uint16]) -> None:
         self._counts, self._cells = counts, counts.data
 
-    def add(self, slots: NameSlots, lessons: int) -> None:
-        for slot in slots:
+    def add(self, sender: str, lessons: int) -> None:
+        for slot in name_slots(sender):
             self._cells[slot] = (self._cells[slot] + lessons) % (1 << 16)
 
-    def replace_all(self, senders: Iterable[NameSlots]) -> None:
+    def replace_all(self, senders: Iterable[str]) -> None:
         aside = KnownNames(np.zeros_like(self._counts))
-        for slots, lessons in Counter(senders).items():
-            aside.add(slots, lessons)
+        for sender, lessons in Counter(senders).items():
+            aside.add(sender, lessons)
         np.copyto(self._counts, aside._counts, where=self._counts != aside._counts)
 
     def is_borrowed(self, sender: str) -> bool:

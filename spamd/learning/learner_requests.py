@@ -187,14 +187,14 @@ class Learner:
 
     def _tidy_files(self, tend_log: Callable[[], None]) -> None:
         """Leave no removed lesson in the snapshot or the write-ahead log."""
-        for chore in self._delete_spoilt_snapshot, tend_log:
+        for chore in self._delete_stale_snapshot, tend_log:
             try:
                 chore()
             except (SpamdError, OSError) as error:
                 self._report(error)
 
-    def _delete_spoilt_snapshot(self) -> None:
-        if self.writer.snapshot_is_spoilt:
+    def _delete_stale_snapshot(self) -> None:
+        if self.writer.snapshot_is_stale:
             snapshot_path(self.settings).unlink(missing_ok=True)
             self.writer.note_snapshot(None)
             self._snapshot_due = time.monotonic() + _SNAPSHOT_AFTER_REMOVAL_SECONDS

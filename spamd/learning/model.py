@@ -9,7 +9,6 @@ import numpy as np
 from spamd.bayes.classifier import HAM, SPAM, Classifier
 from spamd.learning import prior
 from spamd.learning.active_lessons import ActiveLessons
-from spamd.learning.held_lesson import Held
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.store.journal import chunks
 from spamd.store.lesson import Lesson
@@ -17,7 +16,7 @@ from spamd.store.snapshot import Snapshot
 from spamd.tokens.tokenizer import Tokens, unpack
 
 
-def tokens_of(lesson: Lesson | Held, packed: bytes) -> Tokens:
+def tokens_of(lesson: Lesson, packed: bytes) -> Tokens:
     return unpack(packed, lesson.sender_traits)
 
 
@@ -27,7 +26,7 @@ class Model:
         memory: Memory,
         key: bytes,
         lessons: ActiveLessons,
-        tokens: Callable[[Held], bytes],
+        tokens: Callable[[Lesson], bytes],
         start: Snapshot | None,
     ) -> None:
         """Bring `start` level with the lessons aside, then publish it: workers may be scanning meanwhile."""
@@ -46,7 +45,7 @@ class Model:
         for lesson in lessons.by_id.values():
             self._reweigh(lesson, aside)
         prior.fill(memory.prior, key)
-        memory.names.replace_all(lessons.by_id[i].sender_name for i in self._weights)
+        memory.names.replace_all(x.sender for x in map(lessons.by_id.__getitem__, self._weights) if x.label == HAM)
         memory.key[:] = key
         memory.counts[:], memory.totals[:] = counts, totals
         # Reports must hold while a learner is replaced, so their rows stay where they are.
@@ -60,7 +59,8 @@ class Model:
         """Apply the changes to the lessons. The tokens of removed lessons must still be readable."""
         lessons, memory = self.lessons, self.memory
         for lesson in lessons.changed.values():
-            memory.names.add(lesson.sender_name, self._reweigh(lesson, memory.classifier))
+            if (joined := self._reweigh(lesson, memory.classifier)) and lesson.label == HAM:
+                memory.names.add(lesson.sender, joined)
             if lesson.id in self._rows:
                 if not lessons.is_active(lesson.id):
                     memory.index.drop(row := self._rows.pop(lesson.id))
@@ -98,12 +98,12 @@ class Model:
         sample = self.memory.counts[: 1 << 16].view(np.uint64)  # Hashes fall evenly, so a part tells of the whole.
         return int(np.count_nonzero(sample)) / len(sample)
 
-    def _place(self, lesson: Held) -> None:
+    def _place(self, lesson: Lesson) -> None:
         if lesson.id not in self._rows:
             self._rows[lesson.id] = self._free_rows.pop() if self._free_rows else len(self._rows)
         self.memory.index.put(self._rows[lesson.id], lesson, owner_code(lesson.teacher))
 
-    def _reweigh(self, lesson: Held, classifier: Classifier) -> int:
+    def _reweigh(self, lesson: Lesson, classifier: Classifier) -> int:
         """Return 1 if the lesson has begun to have weight, -1 if it has ceased to, and otherwise 0."""
         old, new = self._weights.get(lesson.id, 0), self.lessons.weight(lesson.id)
         if new == old:

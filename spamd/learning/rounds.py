@@ -7,17 +7,17 @@ from bisect import bisect_left, insort
 
 from spamd.bayes import tuning
 from spamd.bayes.classifier import UNIT
-from spamd.learning.held_lesson import Held
+from spamd.store.lesson import Lesson
 
 HALF_A_ROUND = tuning.HALF_A_ROUND * UNIT
 _LONGEST_MICROSECONDS = 86_400_000_000  # So that a site where few people teach goes on learning.
 
 
-def _id(lesson: Held) -> int:
+def _id(lesson: Lesson) -> int:
     return lesson.id
 
 
-def _discard(lessons: list[Held], lesson: Held) -> None:
+def _discard(lessons: list[Lesson], lesson: Lesson) -> None:
     del lessons[bisect_left(lessons, lesson.id, key=_id)]
 
 
@@ -25,11 +25,11 @@ class Rounds:
     """Which of the lessons added to it are within their user's half. That does not depend on the order of adding."""
 
     def __init__(self) -> None:
-        self._within: dict[int, list[Held]] = {}  # By round, oldest first.
-        self._beyond: dict[tuple[int, str], list[Held]] = {}  # By round and user.
-        self._ordered: tuple[list[Held], list[Held]] = ([], [])  # By label.
+        self._within: dict[int, list[Lesson]] = {}  # By round, oldest first.
+        self._beyond: dict[tuple[int, str], list[Lesson]] = {}  # By round and user.
+        self._ordered: tuple[list[Lesson], list[Lesson]] = ([], [])  # By label.
 
-    def add(self, lesson: Held) -> list[tuple[Held, bool]]:
+    def add(self, lesson: Lesson) -> list[tuple[Lesson, bool]]:
         """Return the lessons that have come within (True) or left (False), in order."""
         if not lesson.round:
             return [(lesson, True)]
@@ -41,7 +41,7 @@ class Rounds:
         insort(self._within.setdefault(lesson.round, []), lesson, key=_id)
         return [(lesson, True), *self._balance(lesson)]
 
-    def remove(self, lesson: Held) -> list[tuple[Held, bool]]:
+    def remove(self, lesson: Lesson) -> list[tuple[Lesson, bool]]:
         if not lesson.round:
             return [(lesson, False)]
         _discard(self._ordered[lesson.label], lesson)
@@ -63,7 +63,7 @@ class Rounds:
             now -= 1
         return now
 
-    def _balance(self, changed: Held) -> list[tuple[Held, bool]]:
+    def _balance(self, changed: Lesson) -> list[tuple[Lesson, bool]]:
         within, moves = self._within[changed.round], []
         if changed.bounded:
             key = changed.round, changed.teacher

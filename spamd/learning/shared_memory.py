@@ -13,8 +13,8 @@ from numpy.typing import DTypeLike, NDArray
 from spamd.bayes.classifier import TOTALS_SHAPE, UNIT, Classifier
 from spamd.bayes.table import CountTable
 from spamd.learning import known_names
-from spamd.learning.held_lesson import Held
 from spamd.learning.listing_index import ListingIndex
+from spamd.store.lesson import Lesson
 from spamd.store.sqlite import KEY_BYTES
 from spamd.tokens.sketch import SKETCH
 
@@ -67,7 +67,7 @@ class LessonIndex:
         self._headings, self._owners = _Column(), _Column()
         self._extent = shared_array(1, np.int64).data
 
-    def put(self, row: int, lesson: Held, owner: int) -> None:
+    def put(self, row: int, lesson: Lesson, owner: int) -> None:
         struct.pack_into("<qqq", self._row_bytes, row * _ROW.itemsize, lesson.id, lesson.fingerprint, lesson.label)
         if lesson.sketch:
             self._sketch_bytes[row * SKETCH.itemsize : (row + 1) * SKETCH.itemsize] = lesson.sketch

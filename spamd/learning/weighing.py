@@ -10,9 +10,8 @@ from msgspec.structs import replace
 from spamd.bayes import tuning
 from spamd.bayes.classifier import HAM, SPAM, UNIT, Classifier, Supposition, is_ready, still_needed
 from spamd.bayes.traits import BULK, OWN_LINKS
-from spamd.learning.held_lesson import Held, is_trapped
 from spamd.learning.model import Model, tokens_of
-from spamd.store.lesson import Lesson, Record, pack_numbers
+from spamd.store.lesson import Lesson, LessonWithTokens, pack_numbers
 from spamd.tokens.sketch import SKETCH, nearness
 from spamd.tokens.tokenizer import Tokens, only, pack
 
@@ -20,10 +19,10 @@ _NEWEST_DISPUTED = 2000  # Bounds the time that comparing adds to a lesson.
 
 
 class Weighing:
-    def __init__(self, model: Model, tokens: Callable[[Held], bytes]) -> None:
+    def __init__(self, model: Model, tokens: Callable[[Lesson], bytes]) -> None:
         self._lessons, self._classifier, self._tokens = model.lessons, model.memory.classifier, tokens
 
-    def weigh(self, lesson: Lesson, packed: bytes) -> Record:
+    def weigh(self, lesson: Lesson, packed: bytes) -> LessonWithTokens:
         """Return the lesson with its weight, its place in a round and what it takes back; and the tokens it teaches."""
         lessons, tokens = self._lessons, tokens_of(lesson, packed)
         # A message's old label must not make the model doubt its new one.
@@ -79,7 +78,7 @@ class Weighing:
         """Whether someone has rescued mail like this."""
         return bool(self._similar(lesson, self._lessons.disputed[HAM][-_NEWEST_DISPUTED:]))
 
-    def _without(self, lessons: list[Held]) -> Classifier:
+    def _without(self, lessons: list[Lesson]) -> Classifier:
         changes = [
             Supposition(tokens_of(x, self._tokens(x)).values, x.label, -weight)
             for x in lessons
@@ -90,7 +89,7 @@ class Weighing:
     def _is_bounded(self, lesson: Lesson) -> bool:
         """The bound protects other people's mail, so it begins when the site can judge that."""
         lessons = self._lessons
-        if is_trapped(lesson):
+        if lesson.is_trapped:
             return True
         if lesson.kind == "administrator" or still_needed(lessons.taught(lesson.label)):
             return False
@@ -105,7 +104,7 @@ class Weighing:
         if site.is_sure_spam if may_be_newsletter else site.is_spam:
             return weight, tokens
         alike = self._similar(lesson, self._lessons.disputed[SPAM][-_NEWEST_DISPUTED:])
-        if not (others := [x for x in alike if x.teacher != lesson.teacher and not is_trapped(lesson)]):
+        if not (others := [x for x in alike if x.teacher != lesson.teacher and not lesson.is_trapped]):
             return 0 if alike or may_be_newsletter or site.log_odds < 0 else weight, tokens
         if lesson.kind != "report" or not any(x.kind == "report" for x in others):
             return weight, tokens
@@ -116,7 +115,7 @@ class Weighing:
                 break
         return weight, taught
 
-    def _similar(self, lesson: Lesson, ids: list[int]) -> list[Held]:
+    def _similar(self, lesson: Lesson, ids: list[int]) -> list[Lesson]:
         others = [x for x in map(self._lessons.by_id.__getitem__, ids) if x.sketch]
         if not (others and lesson.sketch):
             return []
@@ -125,25 +124,25 @@ class Weighing:
         return [others[i] for i in (near > tuning.SIMILAR).nonzero()[0].tolist()]
 
 
-def _is_rescue(lesson: Lesson, evidence: float, replaced: list[Held]) -> bool:
+def _is_rescue(lesson: Lesson, evidence: float, replaced: list[Lesson]) -> bool:
     """A person says that this is good mail, and the site's lessons say that it is spam."""
     if lesson.label != HAM or lesson.kind == "observation":
         return False
     return evidence + tuning.STARTING_POINT >= tuning.THRESHOLD or any(x.label == SPAM for x in replaced)
 
 
-def _most(lesson: Lesson | Held) -> float:
+def _most(lesson: Lesson) -> float:
     return tuning.USERS_HAM_WEIGHT if lesson.label == HAM and (lesson.bounded or lesson.kind == "observation") else 1.0
 
 
-def _need(lesson: Lesson | Held, evidence: float) -> float:
+def _need(lesson: Lesson, evidence: float) -> float:
     """From 1 to 0, as the model comes to be rightly sure."""
     if lesson.label == SPAM:
         return _logistic(tuning.MARGIN - evidence)
     return _logistic((tuning.KEPT_MARGIN if lesson.kind == "observation" else tuning.MARGIN) + evidence)
 
 
-def _trust(lesson: Lesson | Held, evidence: float) -> float:
+def _trust(lesson: Lesson, evidence: float) -> float:
     """From 1 to 0, as the model comes to contradict the label, which is then more often wrong than the model is."""
     if lesson.label == SPAM:
         return _logistic(tuning.DOUBT + evidence)

@@ -5,37 +5,44 @@ import time
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import lru_cache
+from sys import intern
 from typing import Literal, NamedTuple
 
 from msgspec.structs import replace
 
-from spamd.bayes.classifier import SPAM
+from spamd.bayes.classifier import HAM, SPAM
 from spamd.errors import StoreDamaged
 from spamd.learning.active_lessons import ActiveLessons
 from spamd.learning.eviction import to_evict
-from spamd.learning.held_lesson import Held, hold
 from spamd.learning.history import History, Selection, select, summarise
 from spamd.learning.list_writer import ListWriter
 from spamd.learning.model import Model
 from spamd.learning.shared_memory import Memory, owner_code
 from spamd.learning.weighing import Weighing
 from spamd.store.journal import CHUNK, Journal, chunks
-from spamd.store.lesson import SITE, Lesson, Record, Sample, Shown, kind_of, pack_numbers
+from spamd.store.lesson import SITE, Lesson, LessonWithTokens, Sample, kind_of, pack_numbers
 from spamd.store.listing import Listing, memo
 from spamd.store.snapshot import Snapshot
-from spamd.store.tables import LESSONS
+from spamd.store.tables import LESSONS, checksum
 
 _ROWS_PER_CAP = 2.5  # Both classes, and room for the replaced lessons that an undo brings back.
 _LONGEST_ID_STEP = 1 << 20
 
 
+@lru_cache(maxsize=4096)
+def _shared(number: int) -> int:
+    """One object for a number that many lessons repeat, as `intern` gives for text."""
+    return number
+
+
 class Change(NamedTuple):
-    added: dict[int, Record]
-    removed: list[Held]
+    added: dict[int, LessonWithTokens]
+    removed: list[tuple[Lesson, int]]  # Each with its checksum.
 
     def write_to(self, journal: Journal) -> None:
         if self.added or self.removed:
-            journal.write(list(self.added.values()), self.removed)
+            journal.write(list(self.added.values()), [(lesson.id, total) for lesson, total in self.removed])
 
 
 class Writer:
@@ -51,19 +58,20 @@ class Writer:
         self.lists = ListWriter(journal, memory.listings, self.next_id)
         self.note_snapshot(start)
         self.load(start)
-        self.snapshot_is_spoilt = bool(start) and self.rebuilt
+        self.snapshot_is_stale = bool(start) and self.rebuilt
 
     def note_snapshot(self, saved: Snapshot | None) -> None:
         """Its lessons are in the saved counts, which the removal of any other leaves as good as ever."""
-        self._in_snapshot, self.snapshot_is_spoilt = array("q", saved.ids.tobytes() if saved else b""), False
+        self._in_snapshot, self.snapshot_is_stale = array("q", saved.ids.tobytes() if saved else b""), False
 
     def load(self, start: Snapshot | None = None) -> None:
         self.lessons = ActiveLessons()
+        self._checksums: dict[int, int] = {}  # By id, so that a row can be removed even when it is damaged.
         with self.journal.reading():
             head = self.journal.head()
             self.lists.load()
             for lesson in self.journal.rows(LESSONS):
-                self.lessons.add(hold(lesson))
+                self.lessons.add(self._hold(lesson))
                 self.lessons.changed.clear()  # The model begins with all of them anyway.
             # Lessons that are gone cannot be subtracted, so counts that hold any are of no use.
             self.rebuilt = not (start and all(i in self.lessons.by_id for i in start.ids.data))
@@ -88,18 +96,20 @@ class Writer:
             self._change = Change({}, [])
             self._tokens_in_flight.clear()
         self.revision += len(change.added) + len(change.removed)
-        if change.removed and not {lesson.id for lesson in change.removed}.isdisjoint(self._in_snapshot):
-            self.snapshot_is_spoilt = True
+        if change.removed and not {lesson.id for lesson, _ in change.removed}.isdisjoint(self._in_snapshot):
+            self.snapshot_is_stale = True
         self.lists.publish()
 
     def _take_back(self, change: Change) -> None:
         self.lists.take_back()
         for lesson_id in change.added:
             self.lessons.remove(self.lessons.by_id[lesson_id])
+            del self._checksums[lesson_id]
         # A renamed lesson is about to come back under the same id. So is any whose damage stopped the change.
         with suppress(StoreDamaged):
             self.model.settle()
-        for lesson in change.removed:
+        for lesson, total in change.removed:
+            self._checksums[lesson.id] = total
             self.lessons.add(lesson)
         self.model.settle()
 
@@ -140,7 +150,7 @@ class Writer:
         if self.lessons.weight(lesson.id) and (top_ups := self._weighing.top_ups(lesson)):
             lesson = replace(lesson, top_ups=top_ups)
             self._change.added[lesson.id] = lesson, tokens
-            self.lessons.add_top_ups(hold(lesson))
+            self.lessons.add_top_ups(self._hold(lesson))
             self.model.settle()
         if len(self.lessons.by_id) > self.cap * _ROWS_PER_CAP:
             self._purge()
@@ -158,7 +168,7 @@ class Writer:
         self.withdraw(chosen)
         return undone
 
-    def withdraw(self, lessons: Sequence[Held]) -> None:
+    def withdraw(self, lessons: Sequence[Lesson]) -> None:
         """Remove lessons for good: a user's mail is still in their mailbox, and must not be observed again."""
         self.lists.add(self._undone(lesson.identity, lesson.label) for lesson in lessons if lesson.teacher != SITE)
         self.apply([], lessons)
@@ -170,16 +180,17 @@ class Writer:
     def history(self, selection: Selection, limit: int) -> History:
         return summarise(self.lessons, select(self.lessons, selection, self._with_text), limit, self._with_text)
 
-    def apply(self, added: Iterable[Record], removed: Sequence[Held]) -> None:
+    def apply(self, added: Iterable[LessonWithTokens], removed: Sequence[Lesson]) -> None:
         """Add lessons whose weights are decided, and remove others."""
         for lesson in removed:
             self.lessons.remove(lesson)
+            total = self._checksums.pop(lesson.id)
             if not self._change.added.pop(lesson.id, None):
-                self._change.removed.append(lesson)
+                self._change.removed.append((lesson, total))
         for new, tokens in added:
             self._tokens_in_flight[new.id] = tokens
             self._change.added[new.id] = new, tokens
-            self.lessons.add(hold(new))
+            self.lessons.add(self._hold(new))
         try:
             self.model.settle()
         except StoreDamaged:
@@ -195,13 +206,13 @@ class Writer:
     def follow(self) -> None:
         """Take in what other nodes have written. A single node has none."""
 
-    def _is_repeat(self, label: int, source: str, earlier: Held | None) -> bool:
+    def _is_repeat(self, label: int, source: str, earlier: Lesson | None) -> bool:
         """A report is news if its user has since given another copy the other label, but a repeated import never is."""
         if not earlier or earlier.label != label or earlier.kind == "observation":
             return False
         return source == "import" or self._reported(earlier, earlier.teacher) in (label, None)
 
-    def _is_settled(self, sample: Sample, label: int, teacher: str, earlier: Held | None) -> bool:
+    def _is_settled(self, sample: Sample, label: int, teacher: str, earlier: Lesson | None) -> bool:
         """Whether an observation is nothing new, or its user or the administrator has had their say."""
         if earlier and (earlier.label == label or earlier.kind != "observation"):
             return True
@@ -212,28 +223,41 @@ class Writer:
         of_copy = self._reported(sample, teacher)
         return (self._reported(sample, SITE) if of_copy is None else of_copy) not in (label, None)
 
-    def _reported(self, message: Sample | Held, teacher: str) -> int | None:
+    def _reported(self, message: Sample | Lesson, teacher: str) -> int | None:
         """The label that this user last gave to any copy."""
         index = self.memory.index
         if not message.fingerprint or (rows := index.with_heading(message.heading)) is None:
             return None
         return index.reported_label(rows, message.fingerprint, owner_code(teacher))
 
-    def tokens(self, lesson: Held) -> bytes:
+    def tokens(self, lesson: Lesson) -> bytes:
         return self._tokens_in_flight.get(lesson.id) or self.journal.tokens(lesson)
 
-    def records(self, ids: Sequence[int]) -> list[Record]:
+    def records(self, ids: Sequence[int]) -> list[LessonWithTokens]:
         added = self._change.added
         return [*self.journal.records(i for i in ids if i not in added), *(added[i] for i in ids if i in added)]
 
-    def _with_text(self, lessons: Iterable[Held]) -> Iterator[tuple[Held, Shown]]:
+    def _hold(self, lesson: Lesson) -> Lesson:
+        """Return it as it is kept in memory, without the text that only people read. Good mail keeps its sender."""
+        self._checksums[lesson.id] = checksum(lesson)
+        return replace(
+            lesson,
+            teacher=intern(lesson.teacher),
+            source=intern(lesson.source),
+            kind=intern(lesson.kind),
+            sender=intern(lesson.sender) if lesson.label == HAM else "",
+            subject="",
+            message_id="",
+            weight=_shared(lesson.weight),
+            sender_traits=_shared(lesson.sender_traits),
+            round=_shared(lesson.round),
+            cost=_shared(lesson.cost),
+        )
+
+    def _with_text(self, lessons: Iterable[Lesson]) -> Iterator[Lesson]:
+        added = self._change.added
         for chunk in chunks(lessons):
-            stored = self.journal.shown([lesson.id for lesson in chunk])
-            for lesson in chunk:
-                if record := self._change.added.get(lesson.id):
-                    yield lesson, Shown(record[0].sender, record[0].subject, record[0].message_id)
-                else:
-                    yield lesson, stored.get(lesson.id) or Shown()
+            yield from (added[x.id][0] if x.id in added else x for x in self.journal.with_text(chunk))
 
     def _purge(self) -> None:
         """Choosing means sorting all the retired lessons, so a larger store purges more at a time."""

@@ -10,7 +10,7 @@ import msgspec
 
 from spamd.errors import BadInput, StoreDamaged
 from spamd.store.journal import FORMAT, Journal, chunks
-from spamd.store.lesson import Record
+from spamd.store.lesson import LessonWithTokens
 from spamd.store.listing import Listing
 from spamd.store.migration import Format1Lesson, format1_lessons
 from spamd.store.tables import LESSONS, LISTINGS
@@ -20,7 +20,7 @@ _LARGEST_FRAME = 64 << 20
 
 
 class BackupRows(msgspec.Struct, array_like=True):
-    records: list[Record]
+    records: list[LessonWithTokens]
     listings: list[Listing]
 
 
@@ -48,7 +48,7 @@ def _contents(journal: Journal) -> Iterator[BackupRows | list[tuple[Format1Lesso
     version, _, stamp, *_ = journal.header()
     if version == FORMAT:
         return batches(journal)
-    return chunks((lesson, journal.tokens(lesson)) for lesson in format1_lessons(journal, stamp))
+    return chunks((lesson, journal.tokens(lesson.migrated())) for lesson in format1_lessons(journal, stamp))
 
 
 def check_journal(journal: Journal) -> int:

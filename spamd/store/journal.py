@@ -7,10 +7,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from itertools import islice
 from operator import attrgetter
-from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, TypeVar
+
+from msgspec.structs import replace
 
 from spamd.errors import ConfigError, StoreDamaged, TryLater
-from spamd.store.lesson import Record, Shown
+from spamd.store.lesson import Lesson, LessonWithTokens
 from spamd.store.listing import Listing
 from spamd.store.tables import LESSONS, LISTINGS, TABLES, Row, Table, checksum, stamp
 
@@ -26,22 +28,6 @@ T = TypeVar("T")
 
 class Unprepared(TryLater):
     """The journal has no tables yet, or those of an older format."""
-
-
-class _Stored(Protocol):
-    """A lesson, as far as it takes to remove it."""
-
-    @property
-    def id(self) -> int: ...
-    @property
-    def checksum(self) -> int: ...
-
-
-class _HasTokens(Protocol):
-    @property
-    def id(self) -> int: ...
-    @property
-    def tokens_crc(self) -> int: ...
 
 
 class StoreHead(NamedTuple):
@@ -194,17 +180,20 @@ class Journal(ABC):
     def with_ids(self, table: Table[Row], ids: Sequence[int]) -> list[Row]:
         return self.where(table, f"id IN ({marks(ids)}) ORDER BY id", *ids)
 
-    def shown(self, ids: Sequence[int]) -> dict[int, Shown]:
-        """This is not checked, so that a damaged lesson can still be found and undone."""
-        columns = ", ".join(Shown._fields)
-        rows = self.query(f"SELECT id, {columns} FROM spamd_lessons WHERE id IN ({marks(ids)})", ids)
-        return {row[0]: Shown(_text(row[1]), _text(row[2]), _text(row[3])) for row in rows}
+    def with_text(self, lessons: Sequence[Lesson]) -> Iterator[Lesson]:
+        """Fill in the sender, subject and Message-ID. They are not checked, so a damaged lesson can still be undone."""
+        ids = list(map(_id, lessons))
+        rows = self.query(f"SELECT id, sender, subject, message_id FROM spamd_lessons WHERE id IN ({marks(ids)})", ids)
+        texts = {row[0]: map(_text, row[1:]) for row in rows}
+        for lesson in lessons:
+            sender, subject, message_id = texts.get(lesson.id, ("", "", ""))
+            yield replace(lesson, sender=sender, subject=subject, message_id=message_id)
 
-    def tokens(self, lesson: _HasTokens) -> bytes:
+    def tokens(self, lesson: Lesson) -> bytes:
         rows = self.query("SELECT tokens FROM spamd_tokens WHERE id = ?", (lesson.id,))
         return self._checked(lesson, rows[0][0] if rows else None)
 
-    def records(self, ids: Iterable[int]) -> Iterator[Record]:
+    def records(self, ids: Iterable[int]) -> Iterator[LessonWithTokens]:
         for chunk in chunks(ids):
             for *stored, tokens in self.query(
                 f"SELECT {LESSONS.columns}, tokens FROM spamd_lessons LEFT JOIN spamd_tokens USING (id) "
@@ -216,21 +205,22 @@ class Journal(ABC):
 
     def write(
         self,
-        added: Sequence[Record] = (),
-        removed: Sequence[_Stored] = (),
+        added: Sequence[LessonWithTokens] = (),
+        removed: Sequence[tuple[int, int]] = (),
         *,
         listed: Sequence[Listing] = (),
         unlisted: Sequence[Listing] = (),
     ) -> None:
+        """`removed` has each lesson's id and checksum."""
         head, lessons = self.head(), [lesson for lesson, _ in added]
         if removed:
-            self.execute_many("DELETE FROM spamd_tokens WHERE id = ?", [(lesson.id,) for lesson in removed])
+            self.execute_many("DELETE FROM spamd_tokens WHERE id = ?", [(row_id,) for row_id, _ in removed])
         if added:
             self.execute_many("INSERT INTO spamd_tokens VALUES (?, ?)", [(row.id, tokens) for row, tokens in added])
         self.set_head(
             StoreHead(
                 head.key,
-                self._replace(LESSONS, head.lessons, {row.id: row.checksum for row in removed}, lessons),
+                self._replace(LESSONS, head.lessons, dict(removed), lessons),
                 self._replace(LISTINGS, head.listings, {row.id: checksum(row) for row in unlisted}, listed),
                 max([head.last_id, *map(_id, lessons), *map(_id, listed)]),
                 head.writes + 1,
@@ -257,7 +247,7 @@ class Journal(ABC):
             raise self.damaged(f"row {stored[0]} of its {table.contents} does not match its checksum")
         return row
 
-    def _checked(self, lesson: _HasTokens, tokens: object) -> bytes:
+    def _checked(self, lesson: Lesson, tokens: object) -> bytes:
         if not isinstance(tokens, bytes) or zlib.crc32(tokens) != lesson.tokens_crc:
             raise self.damaged(f"the tokens of lesson {lesson.id} do not match their checksum")
         return tokens

@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 
@@ -55,16 +55,12 @@ class Lesson(msgspec.Struct, frozen=True, array_like=True, gc=False):
     cost: int = 0  # How much of its round it fills.
     bounded: int = 0  # 1 if it counts against its user's half of the round.
 
-
-class Shown(NamedTuple):
-    """What tells a person which message a lesson is about."""
-
-    sender: str = ""
-    subject: str = ""
-    message_id: str = ""
+    @property
+    def is_trapped(self) -> bool:
+        return self.source == "trap" and self.kind == "observation"
 
 
-Record = tuple[Lesson, bytes]  # With its packed tokens.
+LessonWithTokens = tuple[Lesson, bytes]
 
 
 def kind_of(teacher: str, *, observed: bool = False) -> Kind:

@@ -8,9 +8,9 @@ import msgspec
 from spamd.evaluation.scratch import Scratch
 from spamd.filter.lookup.record import Recent
 from spamd.record import database
+from spamd.record.queues import NoteQueues
 from spamd.record.recorder import Recorder
 from spamd.record.searching import Query, matching
-from spamd.record.trays import Trays
 from spamd.settings.schema import Settings
 from spamd.verdict import Envelope, Verdict
 
@@ -20,9 +20,9 @@ class Rig:
 
     def __init__(self, folder, **settings):
         self.settings = msgspec.convert({"state_dir": str(folder), **settings}, Settings)
-        self.path, self.trays = database.record_path(self.settings), Trays(1)
+        self.path, self.queues = database.record_path(self.settings), NoteQueues(1)
         self.judge = Scratch(self.settings, key=b"a key for a test", slot_bits=16).judge
-        self.recent, self.recorder = Recent(self.trays, 0), Recorder(self.settings)
+        self.recent, self.recorder = Recent(self.queues, 0), Recorder(self.settings)
         self.recent.configure(self.settings, self.judge)
 
     def scan(self, raw, *recipients, label="ham", interface="milter", user=None, sender=""):
@@ -40,7 +40,7 @@ class Rig:
         return self._loop.run_until_complete(call)
 
     def write(self, days_later=0):
-        with self.trays.emptying() as notes:
+        with self.queues.emptying() as notes:
             self.recorder.write(notes, time.time() + days_later * 86400)
 
     def entries(self, *words):

@@ -14,7 +14,7 @@ from spamd.filter.explaining.clues import shares, typical_phrases
 from spamd.filter.judge import Judge
 from spamd.filter.message import Message
 from spamd.filter.rules import RULES
-from spamd.learning.history import Entry as Lesson
+from spamd.learning.history import HistoryRow
 from spamd.verdict import Envelope, Verdict
 from spamd.wording import count_of, listed
 
@@ -34,7 +34,9 @@ class Case(Struct, frozen=True):
     message: Message  # From the record or a lesson, it has no body.
     verdict: Verdict
     envelope: Envelope
-    lessons: Sequence[Lesson] = ()  # About it or its copies, newest first, and only those that the caller may know of.
+    lessons: Sequence[
+        HistoryRow
+    ] = ()  # About it or its copies, newest first, and only those that the caller may know of.
     is_past: bool = False  # The verdict is the one that it got, which today's model and lists may no longer give.
     shadow: bool = False
     knows_origin: bool = True
@@ -91,7 +93,7 @@ def _reports(case: Case) -> Iterator[str]:
             yield f"{count_of(others, 'other user')} treated it, or a copy, as {words}."
 
 
-def told(lesson: Lesson, *, is_same: bool = True) -> str:
+def told(lesson: HistoryRow, *, is_same: bool = True) -> str:
     what, label = "it" if is_same else "a copy of it", _LABELS[lesson.label]
     when = time.strftime("on %-d %b %Y at %H:%M %Z", time.localtime(lesson.time))
     if lesson.source == "trap":
@@ -103,7 +105,7 @@ def told(lesson: Lesson, *, is_same: bool = True) -> str:
     return f"The user {lesson.user} reported {what} as {label} {when}."
 
 
-def standing(lesson: Lesson) -> str:
+def standing(lesson: HistoryRow) -> str:
     if lesson.state == "relabelled":
         return "A later lesson about the same message has replaced this one."
     if lesson.state == "evicted":

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from spamd.errors import BadInput
 from spamd.filter.lookup.search import MOST_FOUND, Taught, described, earliest_kept, reach
 from spamd.filter.service import Filter
-from spamd.learning.history import Entry as Lesson
+from spamd.learning.history import HistoryRow
 from spamd.mail.headers.other_filters import FILTERS
 from spamd.record import database
 from spamd.record.disagreements import Disagreement, Tally, tally
@@ -26,7 +26,7 @@ _SAMPLE_SIZE = 20
 _Z = 2.58  # For 99% confidence.
 
 
-def outcome(case: Disagreement, lessons: list[Lesson]) -> Outcome:
+def outcome(case: Disagreement, lessons: list[HistoryRow]) -> Outcome:
     """What the message turned out to be. Reports outrank observations, and one person who wants it makes it good."""
     deliberate = [lesson for lesson in lessons if lesson.kind != "observation" or lesson.source == "trap"]
     labels = {lesson.label for lesson in deliberate or lessons}

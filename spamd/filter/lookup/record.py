@@ -15,7 +15,7 @@ from spamd.filter.message import Message
 from spamd.mail.headers.other_filters import other_verdicts
 from spamd.record import database
 from spamd.record.notes import Entry, Note, Report, new_id
-from spamd.record.trays import Trays
+from spamd.record.queues import NoteQueues
 from spamd.record.users import UserChange, replace_user
 from spamd.settings.schema import Settings
 from spamd.store.lesson import Label
@@ -37,12 +37,12 @@ def _text(name: str) -> str:
 
 
 class Recent:
-    def __init__(self, trays: Trays, worker: int) -> None:
-        self._trays, self._tray, self._worker = trays, trays.each[worker], worker
+    def __init__(self, queues: NoteQueues, worker: int) -> None:
+        self._queues, self._queue, self._worker = queues, queues.each[worker], worker
         self._held: list[tuple[int, int, Message, Envelope, Verdict]] = []
         self._held_bytes = 0
         self._timer: asyncio.TimerHandle | None = None
-        self._tray.held_since = 0  # What a dead predecessor held is gone.
+        self._queue.held_since = 0  # What a dead predecessor held is gone.
         self._thread = ThreadPoolExecutor(1)  # Its own, so that no large message waits for a search.
 
     def configure(self, settings: Settings, judge: Judge) -> None:
@@ -54,7 +54,7 @@ class Recent:
             return
         moment = monotonic_ns()
         if not self._held:
-            self._tray.held_since = moment
+            self._queue.held_since = moment
             self._timer = asyncio.get_running_loop().call_later(_BATCH_SECONDS, self.flush)
         self._held.append((moment, new_id(self._worker), message, envelope, verdict))
         self._held_bytes += len(message.raw)
@@ -68,7 +68,7 @@ class Recent:
         for moment, entry_id, message, envelope, verdict in held:
             if entry := attempt(self._entry, entry_id, message, envelope, verdict, otherwise=None):
                 self._leave(moment, entry)
-        self._tray.held_since = 0
+        self._queue.held_since = 0
 
     def _entry(self, entry_id: int, message: Message, envelope: Envelope, verdict: Verdict) -> Entry:
         reading = message.reading
@@ -108,7 +108,7 @@ class Recent:
     async def settle(self, seconds: float = _SETTLE_SECONDS) -> None:
         """Let the record, and the count of corrections, catch up with all that any worker has answered."""
         self.flush()
-        await self._trays.settle(seconds)
+        await self._queues.settle(seconds)
 
     async def ask(self, question: Callable[[sqlite3.Connection], T]) -> T:
         def visit() -> T:
@@ -130,5 +130,5 @@ class Recent:
         return await self.ask(lambda db: replace_user(db, change, self._judge.names.user))
 
     def _leave(self, moment: int, note: Note) -> None:
-        if not self._tray.put(moment, note):
+        if not self._queue.put(moment, note):
             metrics.errors.add("record")

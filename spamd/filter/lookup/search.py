@@ -14,8 +14,7 @@ from msgspec.structs import replace
 from spamd.filter import administration
 from spamd.filter.explaining.reasons import Case, gist, reasons
 from spamd.filter.service import Filter
-from spamd.learning.history import Entry as Lesson
-from spamd.learning.history import Selection
+from spamd.learning.history import HistoryRow, Selection
 from spamd.record import database
 from spamd.record.notes import Entry
 from spamd.record.searching import Query, matching, oldest_time, terms
@@ -28,8 +27,8 @@ _ALL = 1 << 30
 class Taught:
     """Each teacher's last word on some messages. It comes from the store, so every node and undo counts."""
 
-    def __init__(self, lessons: Sequence[Lesson] = ()) -> None:
-        self._by_key: dict[bytes | int, list[Lesson]] = defaultdict(list)
+    def __init__(self, lessons: Sequence[HistoryRow] = ()) -> None:
+        self._by_key: dict[bytes | int, list[HistoryRow]] = defaultdict(list)
         for lesson in lessons:
             if lesson.state != "relabelled":
                 self._by_key[bytes.fromhex(lesson.identity)].append(lesson)
@@ -43,7 +42,7 @@ class Taught:
         selection = Selection(identities=identities, fingerprints=list(filter(None, fingerprints)))
         return cls((await administration.history(service, selection, _ALL)).entries)
 
-    def of(self, identity: bytes, fingerprint: int = 0) -> list[Lesson]:
+    def of(self, identity: bytes, fingerprint: int = 0) -> list[HistoryRow]:
         """Newest first. With a fingerprint, other copies count too."""
         return self._by_key.get(fingerprint) or self._by_key.get(identity, [])
 

@@ -1,4 +1,4 @@
-"""How notes reach the recorder: each worker leaves them in a tray of shared memory, with no system call or lock.
+"""How notes reach the recorder: each worker leaves them in a queue in shared memory, with no system call or lock.
 
 A worker holds its notes back for a moment, to make them in a batch. The recorder still takes them in the order of
 their events, so a report or a delivery never comes before the scan that it is about.
@@ -17,7 +17,7 @@ import msgspec
 
 from spamd.record.notes import Note
 
-_TRAY_BYTES = 32 << 20  # Several seconds of a worker's fastest. Only the pages that are written cost memory.
+_QUEUE_BYTES = 32 << 20  # Several seconds of a worker's fastest. Only the pages that are written cost memory.
 _HEAD = struct.Struct("qI")  # A note's moment, by the monotonic clock, and its size.
 _LONGEST_HOLD_NS = 2 * 10**9  # A worker that has hung keeps the others' notes waiting no longer.
 # The first three count all the bytes that have ever passed. Only _TAKEN is the recorder's to move.
@@ -30,10 +30,10 @@ def _shared_numbers(count: int) -> "memoryview[int]":
     return memoryview(mmap.mmap(-1, count * 8)).cast("q")
 
 
-class Tray:
+class NoteQueue:
     """It starts again from the top whenever it has been emptied, so a recorder that keeps up uses little of it."""
 
-    def __init__(self, size: int = _TRAY_BYTES) -> None:
+    def __init__(self, size: int = _QUEUE_BYTES) -> None:
         self._bytes, self._cursors = mmap.mmap(-1, size), _shared_numbers(4)
 
     @property
@@ -69,18 +69,18 @@ class Tray:
         return taken
 
 
-class Trays:
+class NoteQueues:
     def __init__(self, workers: int) -> None:
-        self.each = [Tray() for _ in range(workers)]
-        self.bell = os.eventfd(0, os.EFD_NONBLOCK)  # Rung by whoever cannot wait for the recorder's next round.
+        self.each = [NoteQueue() for _ in range(workers)]
+        self.wakeup = os.eventfd(0, os.EFD_NONBLOCK)  # Signalled by whoever cannot wait for the recorder's next round.
         self._done_until = _shared_numbers(1)
         self._early: list[tuple[int, Note]] = []  # The recorder has these, but notes that go before them are held.
 
     @contextmanager
     def emptying(self) -> Iterator[list[Note]]:
         now = monotonic_ns()
-        until = max(now - _LONGEST_HOLD_NS, min(now, *(tray.held_since or now for tray in self.each)))
-        taken = sorted(self._early + [dated for tray in self.each for dated in tray.take()], key=itemgetter(0))
+        until = max(now - _LONGEST_HOLD_NS, min(now, *(queue.held_since or now for queue in self.each)))
+        taken = sorted(self._early + [dated for queue in self.each for dated in queue.take()], key=itemgetter(0))
         self._early = [dated for dated in taken if dated[0] >= until]
         yield [note for moment, note in taken if moment < until]
         self._done_until[0] = until
@@ -89,5 +89,5 @@ class Trays:
         """Wait until all that has happened so far has been dealt with, but for no longer than this."""
         began = monotonic_ns()
         while self._done_until[0] < began and monotonic_ns() - began < seconds * 1e9:
-            os.eventfd_write(self.bell, 1)
+            os.eventfd_write(self.wakeup, 1)
             await asyncio.sleep(0.003)
