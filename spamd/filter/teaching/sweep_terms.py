@@ -21,7 +21,7 @@ class Signs(Struct, frozen=True):
     moves_only: bool = False  # They are young or unread, so they teach only if they prove to have been moved.
     answered: bool = False  # Or flagged.
     good_folder: bool = False  # The user keeps good mail there.
-    from_junk: bool = False  # They are new in the inbox, and mail has left Junk.
+    from_junk: bool = False  # They are new in the inbox and read, and mail has left Junk.
 
 
 class Observed(Struct, frozen=True, omit_defaults=True):

@@ -23,8 +23,7 @@ VERSIONS = ("2.3", "2.4")
 _SIEVES = ("mark-spam.sieve", "file-spam.sieve", "teach.sieve")
 _PROGRAMS = {"spamd-teach": "execute", "spamd-report": "pipe", "spamd-verdict": "execute"}
 # The Sieve extensions that the scripts require.
-_RUNNING_PROGRAMS = ("vnd.dovecot.pipe", "vnd.dovecot.execute")
-_USUALLY_OFF = (*_RUNNING_PROGRAMS, "editheader", "special-use")
+_USUALLY_OFF = ("vnd.dovecot.pipe", "vnd.dovecot.execute", "editheader", "special-use")
 _USUALLY_ON = ("copy", "environment", "fileinto", "mailbox", "regex", "variables", "imapsieve", "vnd.dovecot.imapsieve")
 _UNREAD_AFTER_POP3 = "# Otherwise the sweep would take mail that POP3 fetched for read.\npop3_no_flag_updates = yes\n"
 _RESTART = "systemctl restart dovecot"
@@ -258,7 +257,7 @@ def _sites_lines(path: str, seen: set[str]) -> Iterator[str]:
 
 def _reads_conf_d(directory: str) -> bool:
     lines = _lines(f"{directory}/dovecot.conf")
-    return any(fnmatch(f"{directory}/{_FIRST}", _included(directory, line)) for line in lines)
+    return not lines or any(fnmatch(f"{directory}/{_FIRST}", _included(directory, line)) for line in lines)
 
 
 def _settings_file(directory: str) -> str:
@@ -300,9 +299,8 @@ def _taking_out(directory: str, first: str = "") -> str:
 
 
 def _lines(path: str) -> list[str]:
-    return [
-        text for line in read_text(path).replace("\\\n", " ").splitlines() if (text := line.partition("#")[0].strip())
-    ]
+    lines = read_text(path).replace("\\\n", " ").splitlines()
+    return [text for line in lines if (text := line.partition("#")[0].strip())]
 
 
 def _included(directory: str, line: str) -> str:

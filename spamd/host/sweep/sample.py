@@ -132,7 +132,7 @@ class SweepSample:
             may_be_moved = bool(gone - {kind}) and mark | YOUNG not in earlier
             is_good = kind == "ham" and (message.folder.use != "unknown" or message.folder.name in good)
             if is_settled or (may_be_moved and (is_good or kind == "spam")):
-                from_junk = may_be_moved and message.folder.use == "inbox"
+                from_junk = may_be_moved and message.folder.use == "inbox" and message.filing == "kept"
                 signs = Signs(not is_settled, message.is_answered, is_good, from_junk)
                 found[kind, is_settled].append((age, message, signs))
         for quota, aged in found.items():

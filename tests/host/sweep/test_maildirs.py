@@ -106,7 +106,8 @@ def test_mail_that_a_filter_flagged_is_good_only_if_a_person_showed_that(site, h
 
     for folder in "", ".Junk":  # Outlook rescues it, and then a mail program that trusts the flag puts it back.
         caught.unlink()
-        caught = put(inbox / folder, OUR_FLAG + note("caught"), "", days_old=1)
+        caught = put(inbox / folder, OUR_FLAG + note("caught"), days_old=1)
+        put(inbox, OUR_FLAG + note(f"never filed{folder}"), "", days_old=1)
         as_json(site, "sweep", home)
         assert observed(site, "flagged") == answered | {"caught": "ham"}
 
