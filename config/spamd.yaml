@@ -45,8 +45,8 @@ recent_max_bytes: 8000000000
 
 # What happens to scanned mail. By default it only gets headers.
 policy:
-  # Sender addresses or domains that are never spam. An entry applies only to mail that passed DKIM
-  # or DMARC at one of `authserv_ids`, or came from `allow_networks`.
+  # Sender addresses or domains whose mail is spared. Unless DKIM, SPF or `allow_networks` vouches
+  # for the sender, an entry yields to a failed check, and to a model that is sure of spam.
   allow: []
   # Sender addresses or domains that are always spam.
   deny: []
@@ -54,7 +54,7 @@ policy:
   # shadow: false
   # The filter that sees mail before spamd: spamassassin, rspamd, bogofilter or amavis.
   other_filter: null
-  # Policy for an address, a user or a domain, as NAME: {enabled: false}. It may also set
+  # Policy for an address, a user or a domain, as NAME: {enabled: false}. It may also set shadow,
   # required_score, quarantine_score, reject_score, file_into_junk, allow and deny. The most
   # specific wins, key by key.
   recipients: {}
@@ -62,6 +62,8 @@ policy:
   authserv_ids: []
   # Client networks whose From addresses are believed.
   allow_networks: []
+  # Where the site's own applications send from. Mail that starts there is spared.
+  own_networks: []
   # ASCII text put before the subject of spam, such as '[SPAM]'.
   subject_tag: ''
   # Mail with this score or more is spam.

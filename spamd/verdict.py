@@ -44,7 +44,9 @@ class Verdict(Struct, frozen=True, array_like=True, gc=False):
     log_odds: float = 0.0
     user: str | None = None  # Whose verdict it is.
     site: SiteScore | None = None  # None if the model was not asked.
-    client_stamp: str = ""  # Only for a client in policy.allow_networks.
+    client_stamp: str = ""  # Only for a client in policy.allow_networks or policy.own_networks.
+    shadow: bool = False
+    flagged_by: str = ""  # policy.other_filter, if that called it spam.
 
     @property
     def is_spam(self) -> bool | None:

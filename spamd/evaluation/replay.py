@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from spamd.bayes.measures import Confusion, Roc
@@ -78,7 +79,8 @@ class Figures(Struct):
 
 
 def replay(mail: LabelledMail, settings: Settings, on_message: Callable[[int], None]) -> Replay:
-    scratch = Scratch(settings, key=_KEY)
+    # The other filter's headers would give away the folder into which it sorted a message.
+    scratch = Scratch(replace(settings, policy=replace(settings.policy, other_filter=None)), key=_KEY)
     rows, problems, outcomes = [], list[str](), Counter[str]()
     for is_spam, item in mail.messages:
         if item.raw is None:

@@ -26,7 +26,7 @@ _CLIENT = re.compile(rb"\sclient=(([\w.:]{1,45})/\w+)")
 async def deliver(service: Filter, raw: bytes, envelope: Envelope) -> str:
     """Answer Dovecot for one mailbox. The hook has counted the message already."""
     policy, treatment = service.settings.policy, service.judge.recipients.named(envelope.user).treatment
-    if not envelope.user or (status := _hooks_status(raw, policy)) is None:
+    if not envelope.user or (status := _hooks_status(raw, treatment)) is None:
         return answer(raw, None, policy, treatment)
     message = await service.read(raw, envelope)
     verdict = service.judge_for(envelope).verdict(message, _as_at_hook(envelope, status, message))
@@ -40,9 +40,9 @@ async def deliver(service: Filter, raw: bytes, envelope: Envelope) -> str:
     return told
 
 
-def _hooks_status(raw: bytes, policy: Policy) -> bytes | None:
+def _hooks_status(raw: bytes, treatment: Treatment) -> bytes | None:
     """None for mail that was skipped on purpose, such as a user's own outgoing mail."""
-    for name in ("x-spamd-status",) if policy.shadow else ("x-spam-status", "x-spamd-status"):
+    for name in ("x-spamd-status",) if treatment.shadow else ("x-spamd-status", "x-spam-status"):
         if values := header_values(raw, name):
             return values[0]
     return None
@@ -64,14 +64,15 @@ def _is_judged_alike(status: bytes, verdict: Verdict) -> bool:
 
 def answer(raw: bytes, verdict: Verdict | None, policy: Policy, treatment: Treatment) -> str:
     """What the Sieve scripts in host/setup/templates are told."""
-    if policy.shadow:
+    if treatment.shadow:
         return "shadow"
     keep = "keep" if treatment.file_into_junk else "inbox"
     is_flagged = any(value.upper() == b"YES" for value in header_values(raw, "x-spam-flag"))
-    if verdict is None or is_flagged == (verdict.label == "spam"):
+    was_in_trial = bool(header_values(raw, "x-spamd-status"))  # As when it shared a copy with a mailbox that is.
+    if verdict is None or (is_flagged == (verdict.label == "spam") and not was_in_trial):
         return keep
-    is_ours = any(map(is_our_status, header_values(raw, "x-spam-status")))
-    if is_flagged and not is_ours and verdict.rule.startswith(("LOOKS_", "NOT_READY")):
+    is_weighed = policy.other_filter or was_in_trial or any(map(is_our_status, header_values(raw, "x-spam-status")))
+    if is_flagged and not is_weighed and verdict.rule.startswith(("LOOKS_", "NOT_READY")):
         return keep  # Another filter had the last word, and only the user's own rules overrule that.
     headers = dict(marks_for(verdict, policy).add)
     values = (" ".join(headers.get(f"X-Spam-{name}", "").split()) for name in ("Flag", "Status", "Level", "Score"))

@@ -9,6 +9,7 @@ from spamd.bayes import tuning
 from spamd.bayes.classifier import is_ready
 from spamd.bayes.traits import FORGED
 from spamd.filter.lists.matching import SenderLists
+from spamd.filter.lists.own_mail import OwnMail
 from spamd.filter.message import Message, sender_traits
 from spamd.filter.rules import Facts, first_rule
 from spamd.filter.scoring import score
@@ -17,6 +18,7 @@ from spamd.filter.users.names import UserNames
 from spamd.filter.users.personal_layer import personal_log_odds
 from spamd.filter.users.recipients import Recipients, shared_verdict, within_time
 from spamd.learning.shared_memory import Memory, owner_code
+from spamd.mail.headers.other_filters import is_flagged_by
 from spamd.mail.identity import Identity
 from spamd.mail.parsed import Parsed
 from spamd.mail.reading import Reading, read
@@ -38,6 +40,7 @@ class Judge:
         self.names = UserNames(settings.users)
         self.recipients = Recipients(settings, self.names)
         self.lists = SenderLists(settings.policy, self.recipients.sections, memory.listings)
+        self._own_mail = OwnMail(settings.policy.own_networks, self.names.domains)
         self.correspondence = Correspondence(memory, self.names, settings.feedback.correspondent_days)
         self._authserv_ids = frozenset(name.strip().lower() for name in settings.policy.authserv_ids)
         self._tokenizer = Tokenizer(b"")
@@ -77,6 +80,9 @@ class Judge:
             return False
         return is_ready(*self.memory.taught)
 
+    def is_sure_spam(self, message: Message) -> bool:
+        return message.scored.site.is_sure_spam and self.is_ready()
+
     def verdict(self, message: Message, envelope: Envelope) -> Verdict:
         """Gather the facts for each recipient, and apply the rules to them. The mildest verdict wins."""
         index, origin, claim = self.memory.index, message.reading.origin, None
@@ -84,10 +90,15 @@ class Judge:
             claim = attempt(self.correspondence.claim, message.parsed.head, origin, otherwise=None)
         reports = index.with_heading(message.reading.heading)  # Only these can be about a copy of it.
         fingerprint = 0 if reports is None else attempt(lambda: message.identity.fingerprint, otherwise=0)
+        head, other, is_sure = message.parsed.head, self.policy.other_filter, self.is_sure_spam(message)
+        flagged_by = other if other and attempt(is_flagged_by, other, head, otherwise=False) else ""
+        started_here = self._own_mail.started_here(head, envelope.client_address)
         verdicts, listed_by_scope = [], dict[str, str]()
         for recipient in within_time(self.recipients.of(envelope)):
             facts, user = Facts(message, envelope, self.policy, recipient.treatment), recipient.user
-            facts.listed = attempt(self.lists.rule, origin, envelope, recipient, listed_by_scope, otherwise="")
+            facts.listed = attempt(self.lists.rule, origin, envelope, recipient, is_sure, listed_by_scope, otherwise="")
+            facts.flagged_by = flagged_by
+            facts.is_own = started_here and (not is_sure or self._own_mail.has_own_sender(origin, recipient))
             if reports is not None:
                 facts.users_report = index.reported_label(reports, fingerprint, owner_code(user)) if user else None
                 facts.sites_report = index.reported_label(reports, fingerprint, owner_code(SITE))
@@ -109,8 +120,9 @@ class Judge:
         if rule.is_spam:
             points = max(points, required)
         label: VerdictLabel = "ham" if points < UNSURE_SCORE else "unsure" if points < required else "spam"
-        action = treatment.action(points) if label == "spam" and not self.policy.shadow else "deliver"
-        return Verdict(label, points, rule.name, action, required, log_odds, user, site)
+        action = treatment.action(points) if label == "spam" else "deliver"
+        shadow, flagged_by = treatment.shadow, facts.flagged_by
+        return Verdict(label, points, rule.name, action, required, log_odds, user, site, "", shadow, flagged_by)
 
     def _personal(self, message: Message, user: str) -> float:
         if (rows := self.memory.index.of_owner(owner_code(user))) is None:

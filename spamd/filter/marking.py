@@ -4,6 +4,7 @@ import hashlib
 from typing import NamedTuple
 
 from spamd import __version__
+from spamd.mail.headers.other_filters import FLAGGED_BY
 from spamd.settings.schema import Policy
 from spamd.verdict import Verdict
 
@@ -23,7 +24,7 @@ class Marks(NamedTuple):
 def marks_for(verdict: Verdict, policy: Policy) -> Marks:
     """Sieve rules look for "yes", so no rule is named after Bayes."""
     if verdict.rule == "SWITCHED_OFF":
-        return Marks([], "", policy.shadow)
+        return Marks([], "", verdict.shadow)
     is_spam, score = verdict.label == "spam", f"{verdict.score:.1f}"
     status = (
         f"{'Yes' if is_spam else 'No'}, score={score} required={verdict.required_score:.1f} tests={verdict.rule}"
@@ -31,10 +32,12 @@ def marks_for(verdict: Verdict, policy: Policy) -> Marks:
     )
     if verdict.client_stamp:
         status += f"\n\tclient={verdict.client_stamp}"
-    if policy.shadow:
+    if verdict.shadow:
         return Marks([("X-Spamd-Status", status), ("X-Spamd-Score", score)], "", True)
     stars = "*" * min(int(verdict.score), _MOST_STARS)
     headers = [("X-Spam-Status", status), ("X-Spam-Level", stars), ("X-Spam-Score", score)]
+    if verdict.flagged_by:  # Its own headers are about to go, and each mailbox's verdict needs them.
+        headers.append((FLAGGED_BY, verdict.flagged_by))
     if is_spam:
         return Marks([("X-Spam-Flag", "YES"), *headers], policy.subject_tag, False)
     return Marks(headers, "", False)

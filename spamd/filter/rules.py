@@ -25,6 +25,8 @@ class Facts(Struct, gc=False):
     sites_report: int | None = None  # and the one that the administrator did.
     listed: str = ""  # ALLOWED or DENIED.
     correspondent: str = ""  # REPLY or CORRESPONDENT.
+    is_own: bool = False  # From one of the site's own applications.
+    flagged_by: str = ""  # policy.other_filter, if that called it spam.
 
 
 class Rule(Struct, frozen=True):
@@ -42,6 +44,11 @@ def _is_sites_ham(facts: Facts) -> bool:
     return facts.sites_report == HAM and not is_hidden
 
 
+def _is_left_to_other_filter(facts: Facts) -> bool:
+    return bool(facts.flagged_by) and _SURE_HAM_SCORE < facts.points < facts.treatment.required_score
+
+
+_SURE_HAM_SCORE = -2.5
 _OUTWEIGHS = ", and that outweighs what it says."
 _TAUGHT_SPAM = f"A copy of it was taught as spam{_OUTWEIGHS}"
 _TAUGHT_HAM = f"A copy of it was taught as good mail{_OUTWEIGHS}"
@@ -90,6 +97,20 @@ RULES = (
         lambda facts: facts.correspondent == "CORRESPONDENT",
         f"This user has written to its sender{_OUTWEIGHS}",
         most=-SPAM_SCORE,
+    ),
+    Rule(
+        "OWN_MAIL",
+        lambda facts: (
+            facts.is_own and (facts.points >= facts.treatment.required_score or _is_left_to_other_filter(facts))
+        ),
+        f"It started on the site's own network{_OUTWEIGHS}",
+        most=-SPAM_SCORE,
+    ),
+    Rule(
+        "OTHER_FILTER",
+        _is_left_to_other_filter,
+        "The site's other filter called it spam. That decided, since spamd was not sure that it is good.",
+        is_spam=True,
     ),
     Rule(
         "NOT_READY",

@@ -79,7 +79,7 @@ class Filter:
         """Called again on reload, so protocols read `settings` afresh for each message."""
         self.settings, self.judge = settings, Judge(self.memory, settings)
         self._guests_judge = self.judge.for_guests()
-        self._allowed_clients = Networks(settings.policy.allow_networks)
+        self._allowed_clients = Networks([*settings.policy.allow_networks, *settings.policy.own_networks])
         self._traps = Traps(settings.feedback, self.judge.names, self._observe_trapped)
         self.callers = Callers(settings, self.judge.names)
         self.recent.configure(settings, self.judge)
@@ -107,7 +107,9 @@ class Filter:
             message = await self.read(raw, envelope)
             verdict = self.judge_for(envelope).verdict(message, envelope)
             if self.is_probe(message):
-                return Verdict("spam", verdict.score, "GTUBE", log_odds=verdict.log_odds), message
+                return Verdict(
+                    "spam", verdict.score, "GTUBE", log_odds=verdict.log_odds, shadow=verdict.shadow
+                ), message
             self._account(message, verdict, envelope, time.perf_counter() - began)
             if envelope.client_address in self._allowed_clients:
                 stamp = client_stamp(envelope.client_address, message.reading.origin.address, message.tokenizer.key)
@@ -122,8 +124,9 @@ class Filter:
         """Account for mail that passes without a scan: `cause` is too_large, error or skipped."""
         metrics.unscanned.add(cause)
         log("unscanned", interface=envelope.interface, queue_id=envelope.queue_id or "-", cause=cause)
-        required = self.judge.recipients.of(envelope)[0].treatment.required_score
-        return Verdict("unsure", 0.0, "UNSCANNED", required_score=required)
+        treatments = [recipient.treatment for recipient in self.judge.recipients.of(envelope)]
+        required, shadow = treatments[0].required_score, any(each.shadow for each in treatments)
+        return Verdict("unsure", 0.0, "UNSCANNED", required_score=required, shadow=shadow)
 
     def is_probe(self, message: Message) -> bool:
         """Whether it is the test spam of `spamd doctor`, which is neither counted nor recorded."""

@@ -17,6 +17,7 @@ _LISTENER_FORMS = "HOST:PORT, such as 127.0.0.1:7830, a socket path with a / in 
 _EVERY_ADDRESS = ("0.0.0.0", "::")
 _LONGEST_TAG = 100
 _DOMAIN = r"(?![\d.]+\Z)[\w-]+(?:\.[\w-]+)*"
+RECIPIENT = rf"[^\s,*@]+(?:@[^\s,*@]+)?|\*?[@.]{_DOMAIN}"
 _SENDER = rf'(?:\*?[@.]|[^\s@*<>,;"]+@)?{_DOMAIN}'
 # Stricter than libpq, which takes the rest of a password with a bare @ or / for a host, and quotes it in errors.
 _HOST = r"(?:\[[^\]@/]+\]|[^\s:@/?,\[]*)(?::\d+)?"
@@ -144,8 +145,7 @@ def check_values(settings: Settings) -> None:
 
 
 def _check_policy(policy: Policy) -> None:
-    recipient = rf"[^\s,*@]+(?:@[^\s,*@]+)?|\*?[@.]{_DOMAIN}"
-    _check_each("policy.recipients", list(policy.recipients), recipient, "one login, address or domain")
+    _check_each("policy.recipients", list(policy.recipients), RECIPIENT, "one login, address or domain")
     sections: dict[str, Policy | RecipientPolicy] = {"policy": policy}
     sections |= {f"policy.recipients.{name}": section for name, section in policy.recipients.items()}
     lowest = min(section.required_score for section in sections.values() if section.required_score is not UNSET)
@@ -155,6 +155,7 @@ def _check_policy(policy: Policy) -> None:
         _check_scores(scope, section, section.required_score or lowest)
     _check_each("policy.authserv_ids", policy.authserv_ids, r"[^\s;,]+", "one name, such as mx.example.org")
     _check_networks("policy.allow_networks", policy.allow_networks)
+    _check_networks("policy.own_networks", policy.own_networks)
     tag = policy.subject_tag
     if not (tag.isascii() and tag.isprintable() and len(tag) <= _LONGEST_TAG):
         raise BadSetting("policy.subject_tag", f'write one line of up to {_LONGEST_TAG} ASCII characters, as "[SPAM]".')

@@ -24,8 +24,8 @@ class Lists(Section):
     allow: Annotated[
         list[str],
         Meta(
-            description="Sender addresses or domains that are never spam. An entry applies only to mail that passed "
-            "DKIM or DMARC at one of `authserv_ids`, or came from `allow_networks`."
+            description="Sender addresses or domains whose mail is spared. Unless DKIM, SPF or `allow_networks` "
+            "vouches for the sender, an entry yields to a failed check, and to a model that is sure of spam."
         ),
     ] = []
     deny: Annotated[list[str], Meta(description="Sender addresses or domains that are always spam.")] = []
@@ -35,6 +35,7 @@ class RecipientPolicy(Lists):
     """A key that is left out is inherited."""
 
     enabled: Annotated[bool | UnsetType, Meta(description="Whether to filter this mail at all.")] = UNSET
+    shadow: Annotated[bool | UnsetType, Meta(description="As in `policy`.")] = UNSET
     required_score: Annotated[
         Annotated[float, Meta(gt=0, le=1000)] | UnsetType, Meta(description="As in `policy`.")
     ] = UNSET
@@ -54,7 +55,7 @@ class Policy(Lists):
     recipients: Annotated[
         dict[str, RecipientPolicy],
         Meta(
-            description="Policy for an address, a user or a domain, as NAME: {enabled: false}. It may also set "
+            description="Policy for an address, a user or a domain, as NAME: {enabled: false}. It may also set shadow, "
             "required_score, quarantine_score, reject_score, file_into_junk, allow and deny. "
             "The most specific wins, key by key."
         ),
@@ -63,6 +64,9 @@ class Policy(Lists):
         list[str], Meta(description="The names that your own servers put first in Authentication-Results.")
     ] = []
     allow_networks: Annotated[list[str], Meta(description="Client networks whose From addresses are believed.")] = []
+    own_networks: Annotated[
+        list[str], Meta(description="Where the site's own applications send from. Mail that starts there is spared.")
+    ] = []
     subject_tag: Annotated[str, Meta(description="ASCII text put before the subject of spam, such as '[SPAM]'.")] = ""
     required_score: Annotated[float, Meta(gt=0, le=1000, description="Mail with this score or more is spam.")] = (
         SPAM_SCORE

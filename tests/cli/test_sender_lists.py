@@ -53,7 +53,7 @@ def test_a_users_or_a_domains_entry_comes_first_and_applies_to_nobody_else(daemo
     users = "sales@example.org", "ops@example.net", "ops@example.org"
     rules = [rule(daemon, "x@fixed.example", user, VOUCHED.format("fixed.example")) for user in users]
     assert rules == ["ALLOWED", "ALLOWED", "DENIED"]
-    assert rule(daemon, "x@fixed.example", users[0]) == "DENIED"
+    assert rule(daemon, "x@fixed.example", users[0], "Authentication-Results: mx.example.org; spf=fail\n") == "DENIED"
     assert daemon.call("/v1/allow/list")["total"] == 0
     assert b"fixed.example  # for sales@example.org\n" in daemon.cli("allow", "list", "--all").stdout
 
@@ -119,10 +119,5 @@ def test_one_bad_entry_refuses_them_all(daemon, entry):
     assert daemon.call("/v1/deny/list?user=careful")["total"] == 0
 
 
-def test_an_allow_entry_that_can_never_match_is_pointed_out(start_daemon):
-    daemon = start_daemon()
-    assert b"No allow entry" not in daemon.cli("config").stderr
-    assert b"policy.authserv_ids" in daemon.cli("allow", "add", "partner.example").stderr
-    assert b"No allow entry can match" in daemon.cli("doctor").stdout
-    daemon.configure(policy={"recipients": {"sales": {"allow": ["partner.example"]}}})
-    assert b"No allow entry can match" in daemon.cli("config").stderr
+def test_an_allow_entry_that_anyone_could_forge_is_pointed_out(start_daemon):
+    assert b"policy.authserv_ids" in start_daemon().cli("allow", "add", "partner.example").stderr

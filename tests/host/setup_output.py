@@ -41,7 +41,7 @@ def steps(daemon, *arguments):
 def apply(daemon, peer, directory, *options, without="postfix", may_start_trial=False):
     """Run the script as an administrator would, but for the commands that act on the host's services and accounts."""
     if peer in ("postfix", "exim") and not may_start_trial:
-        daemon.configure(policy={"shadow": False} | daemon.settings.get("policy", {}))
+        daemon.configure(policy={"shadow": False, "own_networks": []} | daemon.settings.get("policy", {}))
     backdate = f"touch -c -d '1 minute ago' {directory}/main.cf {directory}/master.cf"
     settle(directory)
     script = printed(daemon, peer, *(["--directory", directory] if peer != "live" else []), *options)

@@ -15,6 +15,7 @@ from tests.peers.dovecot import Mailboxes
 from tests.sample_mail import GTUBE, ham, spam
 
 LAST_WEEK = imaplib.Time2Internaldate(time.time() - 7 * 86400)
+RAFFLE = b"From: club@town.example\nSubject: Saturday\nMessage-ID: <1@town.example>\n\nA raffle, with one prize.\n"
 SET_UP = [f"spamd setup {server} | sh -e" for server in ("systemd", "dovecot", "postfix")]
 
 
@@ -35,14 +36,18 @@ def file_old_mail():
                 mailboxes.append("Junk", None, LAST_WEEK, spam(number))
 
 
-def deliver(raw, user):
+def deliver(raw, user, client="192.0.2.7", others=()):
     """Send mail from outside. Returns the folder that it lands in, and the message, which is then removed."""
     with smtplib.SMTP("127.0.0.1", 25, "client.example.org") as session:
-        session.docmd("XCLIENT", "ADDR=192.0.2.7")
-        session.sendmail("sender@example.org", [user], raw.replace(b"\n", b"\r\n"))
+        session.docmd("XCLIENT", f"ADDR={client}")
+        session.sendmail("sender@example.org", [user, *others], raw.replace(b"\n", b"\r\n"))
+    return arrival(user)
+
+
+def arrival(user):
     with Mailboxes(143, user) as mailboxes:
 
-        def arrival():
+        def take():
             for folder in "INBOX", "Junk":
                 if mailboxes.select(folder)[0] == "OK" and (
                     found := mailboxes.search(None, "HEADER Received mx")[1][0]
@@ -53,7 +58,7 @@ def deliver(raw, user):
                     return folder, message
             return None
 
-        return wait_until(arrival)
+        return wait_until(take)
 
 
 def faults(host):
@@ -107,7 +112,7 @@ def test_install_trial_live_and_back_out_beside_spamassassin(host):
         host.run(command.replace("postfix", "postfix --when-down defer"))
     assert "default_action=accept" in host.run("postconf smtpd_milters")
     untaught = treatment()
-    assert untaught[:2] == (folders, marks) and "NOT_READY" in untaught[2][0]
+    assert untaught[:2] == (folders, marks) and "NOT_READY" in untaught[2][1]
     file_old_mail()
     host.run("systemctl start spamd-bayes-sweep")
     taught = treatment()
@@ -116,7 +121,17 @@ def test_install_trial_live_and_back_out_beside_spamassassin(host):
     comparison = wait_until(lambda: (found := json.loads(host.run("spamd compare --json")))["messages"] and found)
     assert comparison["filter"] == "SpamAssassin" and faults(host) == []
 
+    script = host.run("spamd setup live b.example")
+    assert "would have junked 1 message that SpamAssassin delivered" in script and "FREE bonus" in script
+    assert "shows no mail" in host.run("spamd setup live a.example")
+    host.run("spamd setup live b.example | sh -e")
+    assert [deliver(plain_spam, user)[0] for user in USERS] == ["INBOX", "INBOX", "Junk"]
+    assert deliver(plain_spam, USERS[2], others=USERS[:1])[0] == "Junk" and arrival(USERS[0])[0] == "INBOX"
+    assert faults(host) == []
+
     host.run("spamd setup live | sh -e")
+    folder, message = deliver(RAFFLE, USERS[0])
+    assert folder == "Junk" and "tests=OTHER_FILTER" in message["X-Spam-Status"]
     live = treatment()
     assert live[0] == ["Junk", "INBOX", "Junk", "INBOX", "INBOX", "Junk"] and "SpamAssassin" not in str(live[1])
     assert host.run("postconf -h smtpd_milters").endswith(
@@ -129,3 +144,21 @@ def test_install_trial_live_and_back_out_beside_spamassassin(host):
     host.run("userdel spamd; systemctl restart dovecot")
     assert treatment() == (folders, marks, [None] * 6) and host.run(settings) == before
     assert host.errors() == []
+
+
+def test_rspamds_verdict_counts_and_the_sites_own_applications_are_spared(host):
+    host.add_rspamd()
+    host.run("postconf mynetworks=127.0.0.1,10.0.0.0/8")
+    host.start_servers()
+    file_old_mail()
+    for command in *SET_UP, "spamd setup live | sh -e", f"spamd allow add town.example --user {USERS[1]}":
+        host.run(command)
+    assert deliver(RAFFLE.replace(b"prize", b"cake"), USERS[0])[0] == "INBOX"
+    assert deliver(b"X-Spam: No\n" + RAFFLE, USERS[0], others=USERS[1:2])[0] == "Junk"
+    assert arrival(USERS[1])[0] == "INBOX"
+    folder, message = deliver(ham(2) + b"The raffle prize is a fruit basket.\n", USERS[0])
+    assert (folder, message["X-Spam"]) == ("INBOX", "Yes")
+
+    offer = b"From: shop@a.example\n" + spam(1).partition(b"\n")[2]
+    relayed = b"Received: from mail.example ([192.0.2.7]) by gateway\n" + offer
+    assert [deliver(raw, USERS[0], "10.0.0.7")[0] for raw in (offer, relayed)] == ["INBOX", "Junk"]

@@ -138,6 +138,18 @@ printf 'protocol lmtp {\\nmail_plugins = $mail_plugins sieve\\n}\\nplugin {\\nsi
 sievec junk.sieve
 """
 
+_RSPAMD = """
+cd /etc/rspamd
+echo 'disable_hyperscan = true; filters = "regexp";' >override.d/options.inc
+echo 'regexp { PRIZES { re = "/prize|lottery/i{mime}"; score = 20; } }' >rspamd.conf.local
+echo 'reject = null; add_header = 15; greylist = null;' >local.d/actions.conf
+echo 'classifier = null;' >rspamd.conf.override
+echo 'count = 1;' >local.d/worker-normal.inc
+install -d -o _rspamd /run/rspamd /var/log/rspamd
+rspamd -u _rspamd -g _rspamd >/run/said 2>&1
+postconf smtpd_milters=inet:127.0.0.1:11332
+"""
+
 
 class Debian:
     """Inside `running`, this thread's connections go to the host's own loopback."""
@@ -159,6 +171,12 @@ class Debian:
         require("spamass-milter")
         require("/usr/sbin/spamd")
         self.run(_SPAMASSASSIN)
+
+    def add_rspamd(self):
+        """As a milter with no network tests, and with what the manual says to switch off switched off."""
+        require("rspamd")
+        self.run(_RSPAMD)
+        wait_until(lambda: accepts(11332) and accepts(11333))
 
     def start_servers(self):
         self.run(

@@ -3,8 +3,7 @@
 import click
 
 from spamd.cli.options import config_and_json
-from spamd.cli.output import print_json, warn
-from spamd.filter.lists.entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
+from spamd.cli.output import print_json
 from spamd.settings.describing import describe, example, shown_values
 from spamd.settings.editing import change
 from spamd.settings.loading import SYSTEM_FILE, find_file, load
@@ -37,5 +36,3 @@ def config_command(file: str | None, as_example: bool, changes: list[str], as_js
     else:
         print(f"# {printable(path)} is valid." if path else "# There is no settings file, so these are the defaults.")
         print(f"\n{describe(settings)}", end="")
-    if allows_anyone(settings.policy) and not can_vouch(settings.policy):
-        warn(f"{NOTHING_VOUCHES} {HOW_TO_VOUCH}")

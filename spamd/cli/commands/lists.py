@@ -119,5 +119,5 @@ def _pass_on_warning(answer: dict[str, Any]) -> None:
         warn(answer["warning"])
 
 
-allow_command = _list_command("Edit the senders whose mail is never spam, when DKIM or DMARC vouches for them.")
+allow_command = _list_command("Edit the senders whose mail is spared, unless it seems to be forged.")
 deny_command = _list_command("Edit the senders whose mail is always spam.")

@@ -149,8 +149,9 @@ def _prometheus(host: Installation, directory: str, remove: bool) -> list[Step]:
 
 
 @setup_command.command("live")
+@click.argument("names", metavar="[DOMAIN]...", nargs=-1)
 @config_and_json
-def _live(config: str | None, as_json: bool) -> None:
-    """End a trial. Act on spamd's verdicts, and leave the old filter running."""
+def _live(names: tuple[str, ...], config: str | None, as_json: bool) -> None:
+    """End a trial, for the whole site or for some domains or users. The old filter keeps running."""
     host = Installation.find(config)
-    _show(trial.live(host, Servers.find(host)), as_json)
+    _show(trial.live(host, Servers.find(host), names), as_json)

@@ -42,7 +42,7 @@ def _facts(status: dict[str, Any]) -> Iterator[str]:
     mean = status["mean_scan_seconds"]
     facts = {
         "Model": f"ready{only}" if status["ready"] else f"not ready: needs {needs}",
-        "Trial": status["shadow"] and "spamd only watches, until you apply `spamd setup live`",
+        "Trial": status["shadow"] and "spamd only watches, wherever you have not applied `spamd setup live`",
         "Lessons": f"{lessons['ham']:,} ham, {lessons['spam']:,} spam; {count_of(status['users'], 'user')} teaching",
         "Last lesson": status["last_feedback"] and moment(status["last_feedback"]),
         "Last sweep": _sweep(status["sweep"]) if status["sweep"] else "never",

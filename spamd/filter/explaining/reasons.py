@@ -68,6 +68,8 @@ def _verdict(case: Case) -> Iterator[str]:
 def _rule(case: Case) -> Iterator[str]:
     if not (rule := case.verdict.rule).startswith("LOOKS_"):
         yield _RULE_REASONS.get(rule, f"The rule {rule} decided.")
+    elif case.verdict.flagged_by and case.verdict.label == "ham":
+        yield "The site's other filter called it spam, but spamd is sure that it is good."
 
 
 def _lists(case: Case) -> Iterator[str]:
@@ -75,8 +77,9 @@ def _lists(case: Case) -> Iterator[str]:
     recipient = next((each for each in case.judge.recipients.of(case.envelope) if each.user == case.verdict.user), None)
     if recipient and case.knows_origin:
         rule = case.verdict.rule if case.verdict.rule in ("ALLOWED", "DENIED") else ""
-        if not case.is_past or lists.rule(origin, case.envelope, recipient, {}) == rule:
-            yield from lists.reasons(origin, case.envelope, recipient)
+        is_sure_spam = case.judge.is_sure_spam(case.message)
+        if not case.is_past or lists.rule(origin, case.envelope, recipient, is_sure_spam, {}) == rule:
+            yield from lists.reasons(origin, case.envelope, recipient, is_sure_spam)
 
 
 def _reports(case: Case) -> Iterator[str]:

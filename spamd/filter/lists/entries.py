@@ -8,14 +8,10 @@ from msgspec import Struct
 from spamd.errors import BadInput
 from spamd.mail.headers.addresses import ascii_address
 from spamd.mail.headers.parsing import BOM
-from spamd.settings.schema import Policy
 from spamd.store.listing import LONGEST_VALUE
 
 SenderList = Literal["allow", "deny"]
 SENDER_LISTS: tuple[SenderList, ...] = ("allow", "deny")
-
-NOTHING_VOUCHES = "No allow entry can match, because policy.authserv_ids is empty and so nothing vouches for a sender."
-HOW_TO_VOUCH = "Put the name that begins your DKIM or DMARC checker's Authentication-Results in policy.authserv_ids."
 
 _LOCAL = r'[^\s@<>,;:"\\()\[\]]+'
 _ENTRY = re.compile(rf"(?:{_LOCAL}@)?(?![\d.]+\Z)[\w*?-]+(?:\.[\w*?-]+)*|(?=.*[*?]){_LOCAL}(?:@[\w*?.-]+)?")
@@ -40,14 +36,6 @@ class Skipped(Struct):
     line: int
     text: str
     problem: str
-
-
-def can_vouch(policy: Policy) -> bool:
-    return bool(policy.authserv_ids or policy.allow_networks)
-
-
-def allows_anyone(policy: Policy) -> bool:
-    return bool(policy.allow) or any(section.allow for section in policy.recipients.values())
 
 
 def plain_entry(text: str) -> str:

@@ -1,13 +1,14 @@
 """Match a message's sender against the allow and deny lists, and edit the entries that the store holds."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
+from itertools import chain
 from typing import Literal
 
 from msgspec import Struct
 
 from spamd.errors import BadInput
 from spamd.filter.access.callers import Networks
-from spamd.filter.lists.entries import HOW_TO_VOUCH, SENDER_LISTS, SenderList, plain_entry
+from spamd.filter.lists.entries import SENDER_LISTS, SenderList, plain_entry
 from spamd.filter.users.names import tagged_address
 from spamd.filter.users.recipients import Recipient
 from spamd.learning import requests
@@ -30,7 +31,7 @@ class _Match(Struct, gc=False):
     list_name: SenderList
     entry: str
     scope: str
-    applies: bool  # False for an allow entry when nothing vouches for the sender.
+    applies: bool  # False for an allow entry when the sender may well be forged.
 
 
 def owners_of(scope: str) -> Collection[str]:
@@ -43,7 +44,7 @@ def owners_of(scope: str) -> Collection[str]:
 
 class SenderLists:
     def __init__(self, policy: Policy, sections: Mapping[str, Sequence[Lists]], stored: ListingIndex) -> None:
-        self._networks, self._has_checker, self._stored = Networks(policy.allow_networks), policy.authserv_ids, stored
+        self._networks, self._stored = Networks(policy.allow_networks), stored
         self._settings = {
             name: {
                 scope: entries
@@ -58,45 +59,52 @@ class SenderLists:
         """The entries of each scope."""
         return self._settings[list_name]
 
-    def rule(self, origin: Origin, envelope: Envelope, recipient: Recipient, known: dict[str, str]) -> str:
+    def rule(
+        self, origin: Origin, envelope: Envelope, recipient: Recipient, is_sure_spam: bool, known: dict[str, str]
+    ) -> str:
         """Return ALLOWED, DENIED or "". `known` keeps each scope's answer for the message's next recipient."""
         if self._scopes or self._stored.is_used("deny") or self._stored.is_used("allow"):
             for scope in recipient.scopes:
                 if scope not in known:
-                    match = next((each for each in self._matches(origin, envelope, scope) if each.applies), None)
+                    matches = self._matches(origin, envelope, scope, is_sure_spam)
+                    match = next((each for each in matches if each.applies), None)
                     known[scope] = "" if not match else "ALLOWED" if match.list_name == "allow" else "DENIED"
                 if known[scope]:
                     return known[scope]
         return ""
 
-    def reasons(self, origin: Origin, envelope: Envelope, recipient: Recipient) -> list[str]:
-        """Name the entry that applies, and before it any allow entry that would have if the sender were vouched for."""
+    def reasons(self, origin: Origin, envelope: Envelope, recipient: Recipient, is_sure_spam: bool) -> list[str]:
+        """Name the entry that applies, and before it any allow entry that was passed over."""
         sentences: list[str] = []
-        for match in (each for scope in recipient.scopes for each in self._matches(origin, envelope, scope)):
+        matches = (self._matches(origin, envelope, scope, is_sure_spam) for scope in recipient.scopes)
+        for match in chain.from_iterable(matches):
             found = f"The sender matches {match.entry} on the {match.list_name} list for {match.scope or 'everyone'}"
             if match.applies:
                 return [*sentences, f"{found}."]
-            sentences = sentences or [f"{found}, but nothing vouched for the sender. {self._why_unvouched(origin)}"]
+            sentences = sentences or [f"{found}, but {self._doubt(origin, envelope, is_sure_spam)}."]
         return sentences
 
-    def _why_unvouched(self, origin: Origin) -> str:
-        if not self._has_checker:
-            return HOW_TO_VOUCH
+    def _doubt(self, origin: Origin, envelope: Envelope, is_sure_spam: bool) -> str:
+        """Why an allow entry must not believe the From address. Empty if it may."""
         if not origin.address:
-            return "Its From header is malformed, or names several senders."
-        return f"No server in policy.authserv_ids says that it passed DKIM or DMARC for {domain_of(origin.address)}."
+            return "its From header is malformed, or names several senders"
+        if origin.vouched or envelope.client_address in self._networks:
+            return ""
+        if origin.checks.has_failed:
+            return "it failed a DKIM, SPF or DMARC check"
+        return "nothing vouched for the sender, and the model is sure that it is spam" if is_sure_spam else ""
 
-    def _matches(self, origin: Origin, envelope: Envelope, scope: str) -> Iterator[_Match]:
+    def _matches(self, origin: Origin, envelope: Envelope, scope: str, is_sure_spam: bool) -> Iterator[_Match]:
         """From comes before the envelope. For each, the most specific entry is first, and allow wins a tie."""
         owners = list(filter(self._stored.may_hold, owners_of(scope)))
         if not (owners or scope in self._scopes):
             return
-        is_proven = bool(origin.address and (origin.vouched or envelope.client_address in self._networks))
+        is_believed = not self._doubt(origin, envelope, is_sure_spam)
         bounces_to = parse_mailboxes(envelope.sender[-_LONGEST_SENDER:]).addresses[-1:]
         authors = list(map(tagged_address, origin.addresses))
         for sender in dict.fromkeys([*authors, *map(tagged_address, bounces_to)]):
             found = [
-                _Match(name, entry, scope, name == "deny" or is_proven)
+                _Match(name, entry, scope, name == "deny" or is_believed)
                 for name in (SENDER_LISTS if sender in authors else SENDER_LISTS[1:])
                 for entry in self._entries(name, scope, owners, sender)
             ]

@@ -88,7 +88,7 @@ class Recent:
             verdict,
             dict.fromkeys(users, verdict) if envelope.interface == "delivery" else {},
             other_verdicts(message.parsed.head),
-            self._settings.policy.shadow,
+            verdict.shadow,
             reading.origin,
             link_hosts(reading),
             message.sample(with_sketch=False),

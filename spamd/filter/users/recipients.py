@@ -16,7 +16,7 @@ from spamd.store.lesson import SITE
 from spamd.verdict import Action, Envelope, Verdict
 
 _ALWAYS_REACHABLE = {"postmaster", "abuse"}  # RFC 5321, 4.5.1, and RFC 2142. People send spam there to complain of it.
-_KEYS = ("enabled", "required_score", "quarantine_score", "reject_score", "file_into_junk")
+_KEYS = ("enabled", "shadow", "required_score", "quarantine_score", "reject_score", "file_into_junk")
 _LONGEST_ADDRESS = 320
 _LOOKUP_SECONDS = 0.2
 
@@ -26,9 +26,12 @@ class Treatment(Struct, frozen=True, gc=False):
     quarantine_score: float | None
     reject_score: float | None
     enabled: bool = True
+    shadow: bool = False
     file_into_junk: bool = True
 
     def action(self, spam_score: float) -> Action:
+        if self.shadow:
+            return "deliver"
         if self.reject_score is not None and spam_score >= self.reject_score:
             return "reject"
         return "quarantine" if self.quarantine_score is not None and spam_score >= self.quarantine_score else "deliver"
@@ -93,10 +96,14 @@ def within_time(recipients: Sequence[Recipient]) -> Iterator[Recipient]:
 
 
 def shared_verdict(verdicts: list[Verdict]) -> Verdict:
-    """One copy for several recipients is spam, or is held or refused, only if it would be for each of them."""
+    """One copy for several recipients is spam, or is held or refused, only if it would be for each of them.
+
+    If one of them is in a trial, the other filter's headers must stay, so the copy is in that trial too.
+    """
     if len(verdicts) == 1:
         return verdicts[0]
     lowest = min(verdicts, key=lambda each: (each.label == "spam", each.score, -each.required_score, each.log_odds))
+    lowest = replace(lowest, shadow=any(each.shadow for each in verdicts))
     if lowest.rule == "SWITCHED_OFF" and any(each.rule != lowest.rule for each in verdicts):
         return replace(lowest, rule="OFF_FOR_SOME")  # This one is marked, so that each mailbox can ask for its own.
     return replace(lowest, action=min((each.action for each in verdicts), key=get_args(Action).index))

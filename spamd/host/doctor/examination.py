@@ -31,7 +31,6 @@ def examine(config: str | None, directories: Mapping[str, str | None]) -> Iterat
         "exim": server_checks.exim_hook(host, servers.exim),
         "dovecot": dovecot_checks.check(host, servers),
         "dkim": server_checks.dkim_results(host, servers.postfix),
-        "lists": model_checks.allow_list(host.settings),
         "trial": server_checks.trial(host, servers),
     }.items():
         try:

@@ -5,7 +5,6 @@ from contextlib import closing
 from typing import Any
 
 from spamd.errors import SpamdError, StoreDamaged
-from spamd.filter.lists.entries import HOW_TO_VOUCH, NOTHING_VOUCHES, allows_anyone, can_vouch
 from spamd.host.doctor import Finding
 from spamd.host.installation import SERVICE, Installation
 from spamd.private_files import as_owner_of
@@ -81,16 +80,3 @@ def remote_daemon(host: Installation) -> Iterator[Finding]:
         yield Finding("fail", "daemon", str(error), remedy)
     else:
         yield Finding("ok", "daemon", f"{host.settings.feedback.server} takes this host's reports and sweeps.")
-
-
-def allow_list(settings: Settings) -> Iterator[Finding]:
-    policy = settings.policy
-    if not can_vouch(policy) and (allows_anyone(policy) or _stored_entries(settings)):
-        yield Finding("warn", "lists", NOTHING_VOUCHES, HOW_TO_VOUCH)
-
-
-def _stored_entries(settings: Settings) -> int:
-    try:
-        return int(Client(settings).call("allow/list", all=1, limit=0)["total"])
-    except SpamdError:  # The check of the daemon reports that.
-        return 0

@@ -18,6 +18,7 @@ from spamd.host.setup.postfix.config import (
 )
 from spamd.host.setup.servers import Servers
 from spamd.settings.schema import Address, Settings
+from spamd.wording import listed
 
 _POSTFIX_ADDS_BYTES = 4096  # Its Received header, after it has measured the message.
 _SET_UP = "Apply `spamd setup postfix`."
@@ -141,7 +142,9 @@ def trial(host: Installation, servers: Servers) -> Iterator[Finding]:
     marker = trial_marker(host.settings)
     if host.settings.policy.shadow:
         remedy = f"When `spamd compare` and `spamd status` satisfy you, run `{going_live}`."
-        yield Finding("warn", "trial", "This is a trial, so spamd marks and files nothing.", remedy)
+        live = listed([name for name, section in host.settings.policy.recipients.items() if section.shadow is False])
+        text = f"This is a trial, so spamd marks and files nothing{live and f', except for {live}'}."
+        yield Finding("warn", "trial", text, remedy)
         if not marker.exists() and (servers.exim.is_connected or servers.dovecot.is_connected):
             text = "While spamd is down, Exim and Dovecot do not know of the trial."
             yield Finding("warn", "trial", text, f"install -D -m 644 /dev/null {marker}")

@@ -130,7 +130,7 @@ def steps(host: Installation, config: EximConfig, when_down: str) -> list[Step]:
         *access,
         Step(
             f"Scan mail as it arrives. While spamd is down, {outcome}. "
-            "Run this again after changing policy.subject_tag or policy.scan_authenticated.",
+            "Run this again after changing policy.subject_tag, scan_authenticated or other_filter.",
             files=[
                 File(main, template("exim.main", options="\n".join([*options, *checking]))),
                 File(acl, _acl(host.settings, config, when_down) + template("exim.sent", socket=_socket(address))),
@@ -205,6 +205,8 @@ def _acl(settings: Settings, config: EximConfig, when_down: str) -> str:
     # Both mean no user. Exim would reuse the answer that another filter gave under the same name.
     user = "spamd" if config.lines("spam") else "nobody"
     acl = template("exim.acl", user=user, senders=senders, report=_REPORT, trial=trial, tagging=tagging)
+    if config.lines("spam") and settings.policy.other_filter:
+        acl += template("exim.other", name=settings.policy.other_filter)
     if when_down == "defer":
         conditions = "  condition = ${if !def:acl_m_spamd}\n  condition = ${if eq{$acl_m_spamd_mode}{live}}\n"
         acl += f"\ndefer\n{senders}{conditions}  message = {_DEFERRAL}\n"

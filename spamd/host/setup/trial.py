@@ -1,20 +1,27 @@
 """Start beside the old filter in shadow mode, and go live in one step."""
 
 import os
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
 from msgspec.structs import replace
 
-from spamd.errors import SpamdError, TryLater
+from spamd.errors import BadInput, SpamdError, TryLater
+from spamd.filter.users.names import UserNames
+from spamd.filter.users.recipients import Recipients
 from spamd.host.installation import Installation, deferral_marker, plain, trial_marker
 from spamd.host.setup.other_filters import OtherFilter
 from spamd.host.setup.servers import Servers
 from spamd.host.setup.steps import Step
 from spamd.protocols.client import Client
+from spamd.settings.checking import RECIPIENT
 from spamd.settings.editing import written_value
-from spamd.wording import listed
+from spamd.settings.schema import Policy, RecipientPolicy
+from spamd.wording import count_of, listed, printable
+
+_MOST_COMPARED = 1000
 
 
 def _status(host: Installation) -> dict[str, Any]:
@@ -32,7 +39,10 @@ def first_steps(
     A site that is already live stays so, and so does one whose settings say `shadow: false`.
     """
     host, opening = _trial_steps(host, others, is_connected, needs_model)
-    return host, [*opening, *_other_filter_steps(host, others)]
+    if not (counting := _other_filter_steps(host, others)):
+        return host, opening
+    policy = replace(host.settings.policy, **counting[0].settings["policy"])
+    return host._replace(settings=replace(host.settings, policy=policy)), [*opening, *counting]
 
 
 def _other_filter_steps(host: Installation, others: Sequence[OtherFilter]) -> list[Step]:
@@ -101,22 +111,58 @@ def last_steps(host: Installation) -> list[Step]:
     return found
 
 
-def live(host: Installation, servers: Servers) -> list[Step]:
-    others = servers.other_filters(host.settings)
-    mail_server = [*_other_filter_steps(host, others), *(other.advice() for other in others)]
-    if servers.postfix.hooks(host.settings) and deferral_marker(host.settings).exists():
-        deferring = f"{host.command('setup postfix --when-down defer')} | sh -e"
-        mail_server.append(Step("From now on, defer mail while spamd is down, as you asked.", [deferring]))
+def live(host: Installation, servers: Servers, names: Sequence[str]) -> list[Step]:
+    """For the domains or users that are named, or else for the whole site."""
+    if not all(re.fullmatch(RECIPIENT, name) and "=" not in name for name in names):
+        raise BadInput("Name each domain or user as one word, such as example.org or sales@example.org.")
     if not (status := _status(host)).get("ready"):
         raise TryLater(
             "spamd is not running or not ready, so going live would let spam through. `spamd status` says what it "
             "still needs. To go live all the same, set policy.shadow to false."
         )
+    others = servers.other_filters(host.settings)
+    found = [*_newly_junked(host, names), *_other_filter_steps(host, others)]
     if sole := listed(status["sole_teachers"]):
         note = (
             f"Nearly all that spamd knows came from {sole}, so it judges no other user's mail. If others get mail "
             "here, run `spamd sweep` or `spamd learn` now, or their spam gets through."
         )
-        mail_server.append(Step(note, by_hand=True))
+        found.append(Step(note, by_hand=True))
+    if names:
+        note = f"End the trial for {listed(names)}. Leave the old filter as it is until the whole site is live."
+        return [*found, host.settings_step(note, {f"policy.recipients.{name}.shadow": False for name in names})]
     note = "End the trial. From now on spamd's verdict takes the place of any other filter's X-Spam headers."
-    return [host.settings_step(note, {"policy.shadow": False}), marker_step(host, False), *mail_server]
+    found += [host.settings_step(note, {"policy.shadow": False}), marker_step(host, False)]
+    if servers.postfix.hooks(host.settings) and deferral_marker(host.settings).exists():
+        deferring = f"{host.command('setup postfix --when-down defer')} | sh -e"
+        found.append(Step("From now on, defer mail while spamd is down, as you asked.", [deferring]))
+    if watched := [name for name, section in host.settings.policy.recipients.items() if section.shadow is True]:
+        found.append(Step(f"Your settings keep {listed(watched)} in a trial. Name them to end it.", by_hand=True))
+    return [*found, *(other.advice() for other in others)]
+
+
+def _newly_junked(host: Installation, names: Sequence[str]) -> list[Step]:
+    """What the old filter delivered during the trial, and spamd would not have."""
+    if not host.settings.recent_verdicts:
+        return []
+    other, sections = host.settings.policy.other_filter, {name: RecipientPolicy(shadow=False) for name in names}
+    comparison = Client(host.settings).call("compare", filter=other, limit=_MOST_COMPARED)
+    afterwards = replace(host.settings, policy=Policy(shadow=bool(names), recipients=sections))
+    recipients = Recipients(afterwards, UserNames(afterwards.users))
+    rows = [
+        row
+        for row in comparison["verdicts"]
+        if row["shadow"] and row["verdict"] == "spam"
+        if not all(recipients.named(user).treatment.shadow for user in [*row["recipients"], *row["users"], None])
+    ]
+    if not rows:
+        return [Step("The record shows no mail that spamd would have junked, and another filter delivered.")]
+    rows.sort(key=lambda row: (row["outcome"] != "ham", row["outcome"] == "spam", row["score"]))
+    at_least = "at least " * (len(comparison["verdicts"]) == _MOST_COMPARED)
+    lines = [
+        f"spamd would have junked {at_least}{count_of(len(rows), 'message')} that {comparison['filter']} delivered. "
+        f"Users treated {sum(row['outcome'] == 'ham' for row in rows):,} of those as good mail. Teach or allow any "
+        "that are good. These are the likeliest, and `spamd compare` lists more:",
+        *(printable(f"  {row['score']:5.1f}  {row['sender'][:40]:40}  {row['subject'][:50]}") for row in rows[:10]),
+    ]
+    return [Step("\n".join(lines), by_hand=True)]

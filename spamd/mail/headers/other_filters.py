@@ -9,19 +9,40 @@ _MARKS = frozenset(
     {b"x-spam", b"x-spam-status", b"x-spam-flag", b"x-spamd-result", b"x-rspamd-action", b"x-bogosity"}
     | {b"x-virus-scanned", b"x-spam_score", b"x-spam_report"}
 )
+FLAGGED_BY = "X-Spam-Flagged-By"
 _OUR_STATUS = re.compile(
-    rb"\stests=(?:LOOKS_\w+|REPORTED_\w+|NOT_READY|UNSCANNED|ALLOWED|DENIED|REPLY|CORRESPONDENT|GTUBE|OFF_FOR_SOME)"
-    rb"\s+autolearn=no(?:\s+version=|\s*$)",  # Exim's ACL writes no version.
+    rb"\stests=(?:LOOKS_\w+|REPORTED_\w+|NOT_READY|UNSCANNED|ALLOWED|DENIED|REPLY|CORRESPONDENT|GTUBE|OFF_FOR_SOME"
+    rb"|OWN_MAIL|OTHER_FILTER)\s+autolearn=no(?:\s+version=|\s*$)",  # Exim's ACL writes no version.
     re.I,
 )
 _NUMBER = rb"-?\d{1,9}(?:\.\d{1,9})?"
 _RSPAMD_STATUS = re.compile(rb"(?:yes|no), score=\S+")
 _RSPAMD_SPAM_ACTIONS = (b"add header", b"add_header", b"rewrite subject", b"rewrite_subject", b"reject", b"quarantine")
+_FLAG_OR_STATUS: dict[bytes, tuple[bytes, ...]] = {b"x-spam-flag": (b"yes",), b"x-spam-status": (b"yes",)}
+_SPAM_MARKS: dict[str, dict[bytes, tuple[bytes, ...]]] = {
+    "spamassassin": _FLAG_OR_STATUS,
+    "amavis": _FLAG_OR_STATUS,
+    "bogofilter": {b"x-bogosity": (b"spam", b"yes")},
+    "rspamd": _FLAG_OR_STATUS | {b"x-spam": (b"yes", b"true"), b"x-rspamd-action": _RSPAMD_SPAM_ACTIONS},
+}
 
 
 def is_our_status(value: bytes) -> bool:
     """An X-Spam-Status of ours has SpamAssassin's shape, so only the name of its one rule tells them apart."""
     return _OUR_STATUS.search(value) is not None
+
+
+def is_flagged_by(name: str, head: Head) -> bool:
+    """Whether any header of this filter's calls it spam. So a sender can hide no verdict behind a forged one."""
+    if any(is_spam and each.lower() == name for each, is_spam in other_verdicts(head).items()):
+        return True
+    marks = _SPAM_MARKS[name] | {FLAGGED_BY.lower().encode(): (name.encode(),)}
+    if head.first.keys().isdisjoint(marks):
+        return False
+    found = [(field, value.strip().lower()) for field, value in head.every(*marks)]
+    if ours := [value for field, value in found if field == b"x-spam-status" and is_our_status(value)]:
+        found = [(field, value) for field, value in found if field != b"x-spam-flag" and value not in ours]
+    return any(value.startswith(marks[field]) for field, value in found)
 
 
 def other_verdicts(head: Head) -> dict[str, bool]:

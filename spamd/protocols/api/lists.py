@@ -13,11 +13,8 @@ from msgspec import Struct
 from spamd.errors import BadInput
 from spamd.filter.lists.entries import (
     EVERY_SENDER,
-    HOW_TO_VOUCH,
-    NOTHING_VOUCHES,
     SENDER_LISTS,
     SenderList,
-    can_vouch,
     checked_entry,
     new_entry,
     read_entries,
@@ -56,8 +53,12 @@ def _spellings(owner: str) -> Collection[str]:
 
 
 def _warning(list_name: SenderList, call: Call) -> str | None:
-    is_idle = list_name == "allow" and not can_vouch(call.service.settings.policy)
-    return f"{NOTHING_VOUCHES} {HOW_TO_VOUCH}" if is_idle else None
+    if list_name == "deny" or call.service.settings.policy.authserv_ids:
+        return None
+    return (
+        "policy.authserv_ids is empty, so spamd cannot tell a forged sender from a real one. An allow entry spares "
+        "both, unless the model is sure that the message is spam."
+    )
 
 
 async def _given(list_name: SenderList, call: Call, checked: Callable[[str], str]) -> list[str]:

@@ -112,7 +112,7 @@ def scan_reply(
     request: SpamcRequest, raw: bytes, verdict: Verdict, explanation: Explanation | None, policy: Policy
 ) -> list[bytes | memoryview]:
     verb, told = request.verb, verdict
-    if policy.shadow:  # Clients act on the Spam line, and Exim on its score alone, so it must say nothing.
+    if verdict.shadow:  # Clients act on the Spam line, and Exim on its score alone, so it must say nothing.
         told = Verdict("unsure", 0.0, "", required_score=verdict.required_score)
     if verb == b"CHECK":
         return [_verdict_head(request, told, None)]
@@ -123,7 +123,7 @@ def scan_reply(
     elif verb == b"SYMBOLS":
         body = [verdict.rule.encode() + (b"\r\n" if request.is_old else b"")]
     elif verb == b"REPORT" or told.label == "spam":
-        body = [b"shadow " * policy.shadow + _report(verdict, explanation)]
+        body = [b"shadow " * verdict.shadow + _report(verdict, explanation)]
     return [_verdict_head(request, told, sum(map(len, body))), *body]
 
 

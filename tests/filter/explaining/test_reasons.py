@@ -71,7 +71,9 @@ def test_it_says_whose_verdict_it_is_and_where_their_spam_starts(make_filter):
 def test_the_list_entry_is_named_and_so_is_one_that_wanted_a_voucher(make_filter):
     scratch = make_filter(each=0, policy={"deny": ["example.net"], "recipients": {"sales": {"allow": ["example.org"]}}})
     assert "The sender matches example.net on the deny list for everyone." in told(scratch, PHISH)
-    assert "on the allow list for sales, but nothing vouched" in " ".join(told(scratch, ham(1), "sales"))
+    assert "on the allow list for sales, but its From" in " ".join(
+        told(scratch, ham(1).replace(b"From: ", b"From: <"), "sales")
+    )
 
 
 @pytest.fixture(scope="module")

@@ -131,14 +131,13 @@ def rule(message, header="X-Spam-Status"):
 
 
 def test_only_exims_own_dkim_results_count(start_daemon, exim_for, home):
-    daemon, signer = (
-        start_daemon(policy={"allow": ["bank.example"]}),
-        Checkers(home / "keys", ["bank.example", "a.example"]),
-    )
+    daemon = start_daemon(policy={"allow": ["bank.example"]})
+    signer = Checkers(home / "keys", ["bank.example", "a.example"])
+    train(daemon)
     exim = exim_for(daemon)
     assert daemon.settings["policy"]["authserv_ids"] == ["mx.example.org"]
     records = dict(line.split(" ", 1) for line in (home / "keys/keys").read_text().splitlines())
-    raw = re.sub(rb"From: .*", b"From: alerts@bank.example", ham(5))
+    raw = re.sub(rb"From: .*", b"From: alerts@bank.example", spam(5))
     result = b"mx.example.org; dkim=pass header.d=bank.example; dmarc=pass header.from=bank.example\n"
     with name_server(exim, records):
         assert rule(deliver(exim, signer.signed(raw, "bank.example"))) == "ALLOWED"
@@ -150,7 +149,7 @@ def test_only_exims_own_dkim_results_count(start_daemon, exim_for, home):
         ):
             message = deliver(exim, forged)
             [results] = message.get_all("Authentication-Results")
-            assert rule(message) == "NOT_READY" and "pass header.d=bank" not in results
+            assert rule(message) == "LOOKS_SPAM" and "pass header.d=bank" not in results
 
 
 def test_the_acl_follows_each_recipients_policy_after_a_mere_reload(start_daemon, exim_for):
@@ -189,6 +188,17 @@ def test_a_trial_beside_another_spamd_server_changes_nothing_even_while_down(sta
     assert deliver(exim, GTUBE)["X-Spam-Old"] == "1000.0" and not list(exim.config.glob("spamd.*"))
 
 
+def test_the_old_servers_verdict_is_noted_for_dovecot_in_a_domain_that_is_live(start_daemon, trained, home):
+    daemon = start_daemon(policy={"shadow": True, "recipients": {"live.example": {"shadow": False}}})
+    exim = Exim(home / "exim", f"spamd_address = 127.0.0.1 {trained.ports['spamc']}", "warn\n  spam = nobody:true")
+    apply(daemon, "exim", exim.config)
+    cases = (spam(6), "a@live.example"), (ham(6), "a@live.example"), (spam(6), "a@example.org")
+    messages = [deliver(exim, raw, recipient=recipient) for raw, recipient in cases]
+    assert [message["X-Spam-Flagged-By"] for message in messages] == ["spamassassin", None, None]
+    assert ["X-Spamd-Status" in message for message in messages] == [False, False, True]
+    assert "exim" in findings(daemon, "ok")
+
+
 def test_results_are_not_believed_where_a_sites_own_acl_is_in_the_way(home):
     exim = Exim(home / "exim", "acl_smtp_mail = accept")
     found = steps(Daemon(home / "down"), "exim", "--directory", exim.config)
@@ -198,7 +208,7 @@ def test_results_are_not_believed_where_a_sites_own_acl_is_in_the_way(home):
 
 @pytest.mark.parametrize("is_split", [True, False])
 def test_debians_own_settings_take_the_script_and_its_removal(start_daemon, home, is_split):
-    daemon, exim = start_daemon(policy={"allow": ["example.org"]}), Exim(home / "exim")
+    daemon, exim = start_daemon(), Exim(home / "exim")
     update = exim.use_debians_settings(is_split)
     forged = b"Authentication-Results: mx.example.org; dkim=pass header.d=example.org\n" + ham(1)
     for _ in range(2):

@@ -164,13 +164,13 @@ def test_the_way_to_spamd_and_back_inherits_nothing_meant_for_other_sites(home, 
     main = [f"{protocol}_{line.strip()}" for line in re.split(r"[;\n]", outgoing.strip())]
     main += ["smtp_never_send_ehlo = yes", "smtpd_client_connection_rate_limit = 1"]
     postfix = Postfix(home / "postfix", "\n".join(main))
-    with filtering(home, protocol, policy={"allow": ["example.org"], "allow_networks": ["127.0.0.0/8"]}) as daemon:
+    with filtering(home, protocol, policy={"allow_networks": ["127.0.0.0/8"]}) as daemon:
         apply(daemon, "postfix", postfix.config)
         raw = ham(1) + b"padding\n" * 300
         with postfix:
             postfix.send(raw, xclient="ADDR=192.0.2.7")
             [message] = postfix.take()
-            assert message.endswith(raw) and b"tests=NOT_READY" in message and b"other@" not in message
+            assert message.endswith(raw) and b"client=" not in message and b"other@" not in message
             assert findings(daemon, "fail") == {}
         postconf(postfix, "-PX", f"spamd/unix/{protocol}_tls_wrappermode", f"spamd/unix/{protocol}_bind_address")
         assert f"{protocol}_tls_wrappermode, {protocol}_bind_address" in findings(daemon, "fail")["postfix"]
@@ -184,13 +184,14 @@ def test_opendkim_and_opendmarc_are_found_and_cannot_be_impersonated(home):
             assert "authserv_ids is empty" in findings(daemon, "warn")["dkim"]
             apply(daemon, "postfix", postfix.config)
             assert daemon.settings["policy"]["authserv_ids"] == ["mx.example.org"]
-            raw = re.sub(rb"From: .*", b"From: alerts@bank.example", ham(1))
+            train(daemon)
+            raw = re.sub(rb"From: .*", b"From: alerts@bank.example", spam(1))
             result = b"Authentication-Results: MX.example.org; dkim/1=pass header.d=bank.example\n"
             attached = raw.split(b"\n\n")[0] + b"\nMIME-Version: 1.0\nContent-Type: message/rfc822\n\n" + result + raw
             with postfix:
                 for message, rule in (
                     (checkers.signed(attached, "bank.example"), b"ALLOWED"),
-                    (result + raw, b"NOT_READY"),
+                    (result + raw, b"LOOKS_SPAM"),
                 ):
                     postfix.send(message, xclient="ADDR=192.0.2.7")
                     [delivered] = postfix.take()
@@ -248,7 +249,7 @@ def test_removal_undoes_each_hook_and_keeps_later_changes(home, listener, option
 )
 def test_another_filter_starts_a_trial_and_keeps_running_after_it(ready, home, main, master, name):
     postfix, counted = Postfix(home / "postfix", main, master), {"other_filter": name.lower()} if name else {}
-    before = postconf(postfix, "-n")
+    before, counted["own_networks"] = postconf(postfix, "-n"), ["127.0.0.0/8"]
     ready.configure(policy={})
     script = apply(ready, "postfix", postfix.config, may_start_trial=True)
     assert f"Mail passes through {name or 'what may be another spam filter'}" in script
@@ -325,7 +326,7 @@ def test_a_trial_starts_unless_the_model_is_ready_or_the_site_is_live_already(re
     postconf(postfix, "-X", "mailbox_command")
     with new:
         assert "not ready" in apply(new, "postfix", postfix.config, may_start_trial=True)
-        assert new.settings["policy"] == {"shadow": True}
+        assert new.settings["policy"]["shadow"]
         refusal = new.cli("setup", "live")
         assert (refusal.returncode, refusal.stdout) == (75, b"") and b"not ready" in refusal.stderr
         new.configure(policy={})

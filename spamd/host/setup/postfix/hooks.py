@@ -2,6 +2,8 @@
 
 import re
 import shlex
+from contextlib import suppress
+from ipaddress import ip_network
 from pathlib import Path
 
 from spamd.errors import ConfigError
@@ -16,8 +18,10 @@ from spamd.host.setup.postfix.config import (
     leads_to_spamd,
     name_of,
     next_hop,
+    words,
 )
 from spamd.host.setup.steps import File, Step
+from spamd.settings.editing import written_value
 from spamd.settings.schema import Address
 
 HOOKS = ("milter", "content-filter", "proxy")
@@ -36,7 +40,19 @@ def steps(host: Installation, config: PostfixConfig, hook: str | None, when_down
     # Behind a proxy filter, milters see no content.
     guarding, servers = ([], []) if hook == "proxy" else authentication.steps(config)
     reloading = Step(f"Use only one hook. {others} prints another.", [config.reload])
-    return [*hooking, *guarding, reloading, *host.trust_steps(servers)]
+    return [*hooking, *guarding, reloading, *host.trust_steps(servers), *_own_network_steps(host, config)]
+
+
+def _own_network_steps(host: Installation, config: PostfixConfig) -> list[Step]:
+    """Only plain networks are taken, and none if the list has exceptions."""
+    listed, networks = config.value("mynetworks"), []
+    for word in words(re.sub(r"[][]", "", listed)):
+        with suppress(ValueError):
+            networks += [word] if ip_network(word, strict=False).prefixlen else []
+    if not networks or "!" in listed or written_value(host.config, "policy.own_networks") is not None:
+        return []
+    note = "Spare the mail that your own applications send from mynetworks. Mail that a gateway relays is still judged."
+    return [host.settings_step(note, {"policy.own_networks": networks})]
 
 
 class _HookSteps:
