@@ -49,7 +49,7 @@ class Message(Struct, gc=False):
             reading.heading,
             self.sketch if with_sketch else b"",
             pack(self.scored.tokens),
-            reading.sender[:SHOWN_CHARACTERS],
+            reading.sender[-SHOWN_CHARACTERS:],  # The address comes last.
             reading.subject[:SHOWN_CHARACTERS],
             message_id[:SHOWN_CHARACTERS],
             self.scored.tokens.traits,

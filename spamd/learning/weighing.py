@@ -109,7 +109,7 @@ class Weighing:
         if lesson.kind != "report" or not any(x.kind == "report" for x in others):
             return weight, tokens
         # Unless it is a newsletter, it may be a scam inside a template, so what good mail has is left out.
-        taught = tokens if tokens.traits & BULK else only(tokens, ~model.seen_in_ham(tokens.values))
+        taught = tokens if tokens.traits & BULK else only(tokens, ~model.seen_in(HAM, tokens.values))
         for weight in range(UNIT, UNIT * tuning.HALF_A_ROUND + 1, UNIT):
             if model.supposing([Supposition(taught.values, SPAM, weight)]).assess(*tokens).is_sure_spam:
                 break

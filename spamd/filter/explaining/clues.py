@@ -2,14 +2,15 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import pairwise
 
 import numpy as np
 
+from spamd.bayes.classifier import SPAM, TEXT
 from spamd.bayes.tuning import THRESHOLD
 from spamd.filter.judge import Judge
 from spamd.filter.message import Message
+from spamd.mail.reading import Reading
 from spamd.settings.schema import SPAM_SCORE
 from spamd.tokens.clues import SECTIONS, Words, weigh_words
 from spamd.tokens.tokenizer import FIELDS
@@ -19,11 +20,12 @@ _CLUES, _BRIEF_CLUES = 15, 5
 _USUAL_RATE = SPAM_SCORE / THRESHOLD  # Points for each of the log-odds.
 _PHRASE_WORDS = 4
 _FAINTEST = 0.0005
-_PHRASES, _LEAST_PHRASE_POINTS = 3, 0.05
-_NEUTRAL, _LEAST_AGREEMENT = 1e-5, 0.6
-_TELLING_BYTES = 4  # A phrase of shorter words, such as "to the", tells a person nothing.
-# Letters with any script's marks and stops, but nothing of an address, a link or markup.
-_PLAIN_WORD = re.compile(r"(?=.*[^\W\d_])[^\s\0/@=<>_|{}&#*~.\[\]()\ufffd]{1,60}\.?")
+_SCORE_STEP = 0.1  # A score is rounded down to this.
+_PHRASES, _PHRASES_TRIED = 3, 20
+_TELLING_BYTES = 5  # A phrase of shorter words, such as "for your", tells a person nothing.
+# Two words in any script's letters, with nothing of an address, a link or markup.
+_LETTERS = r"[^\0-@\[-`{-\xbf\u2000-\u2bff\ufffd]{2,30}"
+_PLAIN_PAIR = re.compile(rf"({_LETTERS} {_LETTERS})[.,:;!?]?")
 
 
 def explain(judge: Judge, message: Message, verdict: Verdict, *, brief: bool = False) -> Explanation:
@@ -61,49 +63,35 @@ def shares(verdict: Verdict) -> dict[str, float]:
             points["text" if field == "spelling" else field] += site.points_per_log_odds * log_odds
         if abs(personal := site.points_per_log_odds * (verdict.log_odds - sum(site.parts))) >= 0.005:
             points["personal"] = personal
+    scored = sum(points.values())
     points = {name: round(value, 2) + 0.0 for name, value in points.items()}
-    # What is left is a rule's doing, or else rounding.
-    by_rule = not (points and verdict.rule.startswith(("LOOKS_", "NOT_READY")))
-    owner = verdict.rule.lower() if by_rule else max(points, key=lambda name: abs(points[name]))
-    if verdict.rule == "NOT_READY" and verdict.score:  # Only a failed DMARC check gives points so early.
-        owner = "sender"
-    points[owner] = round(points.get(owner, 0.0) + verdict.score - sum(points.values()), 2) + 0.0
+    if not 0 <= round(scored - verdict.score, 6) <= _SCORE_STEP:
+        # Before the model is ready, only a failed DMARC check gives points.
+        points["sender" if verdict.rule == "NOT_READY" else verdict.rule.lower()] = round(verdict.score - scored, 2)
+    if rounding := round(verdict.score - sum(points.values()), 2):
+        largest = max(points, key=lambda name: abs(points[name]))
+        points[largest] = round(points[largest] + rounding, 2) + 0.0
     return points
 
 
-def typical_phrases(judge: Judge, message: Message, leaning: int) -> list[str]:
-    """The runs of plain words that lean furthest to spam (1) or to ham (-1). No two share a telling word."""
-    reading, (values, bounds, _) = message.scored.reading, message.scored.tokens
-    found = message.tokenizer.locate(reading)
-    weights = judge.memory.classifier.token_log_odds(values, bounds) * leaning
-    words = weigh_words(found, values, weights)
-    # A word that was never seen gets a weight too, from a stray few of its letters. So most of its tokens must agree.
-    agreement = weigh_words(found, values, (weights > _NEUTRAL).astype(np.float64) - _LEAST_AGREEMENT).weights
-    points = (words.weights * (agreement > 0) * _USUAL_RATE).tolist()
-    plain = {i: text for i, text in _prose(words, reading.title) if points[i] > _FAINTEST}
-    runs = []
-    for first in plain:
-        end = first + 1
-        while end in plain and plain[end - 1][-1].isalnum() and _continues(words, list(range(first, end)), end):
-            end += 1
-        runs.append((sum(points[first:end]), [plain[i] for i in range(first, end)]))
+def learned_phrases(judge: Judge, message: Message, label: int) -> list[str]:
+    """The pairs of words that lean furthest to a label, of those that were learned with it and never with the other."""
+    reading, (values, bounds, _), classifier = message.scored.reading, message.scored.tokens, judge.memory.classifier
+    weights = classifier.token_log_odds(values, bounds) * (1 if label == SPAM else -1)
+    words = weigh_words(message.tokenizer.locate(reading), values, weights)
+    strengths = (words.weights[:-1] + words.weights[1:]) * (words.sections[:-1] >= SECTIONS.index("text"))
     phrases: list[str] = []
-    used: set[str] = set()
-    for strength, run in sorted(runs, reverse=True):
-        telling = {word.strip(".,:;!?") for word in run if len(word.encode()) >= _TELLING_BYTES}
-        if strength >= _LEAST_PHRASE_POINTS and telling and not telling & used:
-            phrases.append(" ".join(run).rstrip(".,:;"))
-            used |= telling
+    for i in (-strengths).argsort()[:_PHRASES_TRIED].tolist():
+        if strengths[i] < _FAINTEST or not (pair := _PLAIN_PAIR.fullmatch(words.text(i, i + 2).strip())):
+            continue
+        telling = [word for word in pair[1].split() if len(word.encode()) >= _TELLING_BYTES]
+        if telling and not any(word in " ".join(phrases) for word in telling):
+            # Its words, the pair and their spelling must all be known: a word's own hash covers only its start.
+            hashes, its_bounds, _ = message.tokenizer.tokenize(Reading(text=pair[1].encode()))
+            is_new_to_other = not classifier.seen_in(1 - label, hashes[: its_bounds[TEXT + 1]]).all()
+            if is_new_to_other and classifier.seen_in(label, hashes).all():
+                phrases.append(pair[1])
     return phrases[:_PHRASES]
-
-
-def _prose(words: Words, title: bytes) -> Iterator[tuple[int, str]]:
-    """The plain words of the text and the subject, with their places."""
-    subject_end = words.source.rfind(title) + title.find(b"\n")
-    in_subject = (words.sections == SECTIONS.index("title")) & (words.edges[:-1] < subject_end)
-    for i in (in_subject | (words.sections == SECTIONS.index("text"))).nonzero()[0].tolist():
-        if _PLAIN_WORD.fullmatch(text := words.text(i, i + 1).strip("\0 \n")):
-            yield i, text
 
 
 def _clues(words: Words, count: int, points_per_log_odds: float) -> list[Clue]:

@@ -1,7 +1,4 @@
-"""Why a message got its verdict, in a few true sentences that can be repeated to its reader.
-
-To add a sentence, add a function of the `Case` to `_TELLERS`.
-"""
+"""Why a message got its verdict, in a few true sentences that can be repeated to its reader."""
 
 import time
 from collections.abc import Iterator, Sequence
@@ -9,12 +6,14 @@ from itertools import chain
 
 from msgspec import Struct
 
+from spamd.bayes.classifier import HAM, SPAM
 from spamd.bayes.traits import BORROWED_NAME, FORGED, PASSAGE
-from spamd.filter.explaining.clues import shares, typical_phrases
+from spamd.filter.explaining.clues import learned_phrases, shares
 from spamd.filter.judge import Judge
 from spamd.filter.message import Message
 from spamd.filter.rules import RULES
 from spamd.learning.history import HistoryRow
+from spamd.mail.domains import registered_domain
 from spamd.verdict import Envelope, Verdict
 from spamd.wording import count_of, listed
 
@@ -23,10 +22,18 @@ _RULE_REASONS = {rule.name: rule.reason for rule in RULES} | {
 }
 _LABELS = {"ham": "good mail", "unsure": "unsure", "spam": "spam"}
 _ACTIONS = {"quarantine": "held in the mail server's queue", "reject": "refused"}
-_SOURCES = {"text": "its wording", "title": "its subject and sender", "links": "its links", "sender": "who sent it"}
-_ROUTINE = ("headers", "structure", "prior")
+_CONTENT = {  # The parts of a message, as `shares` names them.
+    "text": "its wording",
+    "title": "its subject or sender",
+    "links": "its links",
+    "headers": "the headers that its sender wrote",
+    "structure": "its layout and attachments",
+}
+_PARTS = _CONTENT | {"sender": "who sent it", "personal": "the user's own lessons", "prior": "the starting point"}
+_LEANINGS = {"spam": (SPAM,), "ham": (HAM,), "unsure": (SPAM, HAM)}
+_KINDS = {HAM: "good mail", SPAM: "spam"}
 _MOST_NAMED = 3
-_LEAST_POINTS = 0.05
+_TELLING_POINTS = 0.5
 
 
 class Case(Struct, frozen=True):
@@ -43,22 +50,32 @@ class Case(Struct, frozen=True):
 
 
 def reasons(case: Case) -> list[str]:
-    return [sentence for teller in _TELLERS for sentence in teller(case)]
+    """The verdict, and then what decided it. Where a rule did, what the message says did not matter."""
+    tellers = [_verdict, _rule, _lists, _personal, _resemblance, _warnings, _reports, _sender, _links, _phrases, _parts]
+    if case.verdict.rule == "NOT_READY":
+        tellers = [_verdict, _rule, _lists, _warnings, _reports, _sender, _links]
+    elif not case.verdict.rule.startswith("LOOKS_"):
+        tellers = [_verdict, _rule, _lists, _reports]
+    elif abs((points := shares(case.verdict)).get("sender", 0)) > max(abs(points.get(part, 0)) for part in _CONTENT):
+        tellers.remove(_resemblance)
+        tellers.insert(tellers.index(_phrases), _resemblance)
+    return [sentence for teller in tellers for sentence in teller(case)]
 
 
 def gist(case: Case) -> str:
-    """The one sentence that says most, for a list."""
-    strongest = [f"What counted most was {part}." for part in _ranked_parts(case.verdict)]
-    return next(chain(_rule(case), _personal(case), strongest), "")
+    """The one sentence that is of most use, for a list."""
+    suspicions = chain(_warnings(case), _links(case)) if case.verdict.label != "ham" else ()
+    return next(chain(_rule(case), _personal(case), suspicions, _resemblance(case)), "")
 
 
 def _verdict(case: Case) -> Iterator[str]:
     verdict, verb = case.verdict, "was" if case.is_past else "is"
     said = f"spamd {verb} unsure of it" if verdict.label == "unsure" else f"It {verb} {_LABELS[verdict.label]}"
-    whom = verdict.user or "the site"
+    is_shared = not case.envelope.user and len(case.envelope.recipients) > 1
+    whom = "all its recipients" if is_shared else verdict.user or "the site"
     yield f"{said} for {whom}, with {verdict.score:.1f} points. Spam starts at {verdict.required_score:g}."
-    if not case.envelope.user and len(case.envelope.recipients) > 1:
-        yield "Its recipients shared one copy, so it got the mildest of their verdicts."
+    if is_shared:
+        yield f"They shared one copy, so it got the mildest of their verdicts: that for {verdict.user or 'the site'}."
     if case.shadow and case.is_past:
         yield "spamd was only watching, so it did nothing to the message."
     elif action := _ACTIONS.get(verdict.action):
@@ -93,7 +110,7 @@ def _reports(case: Case) -> Iterator[str]:
         yield told(lesson, is_same=lesson.identity == case.message.identity.message.hex())
     for label, words in _LABELS.items():
         if others := sum(lesson.label == label for lesson in latest if lesson not in named):
-            yield f"{count_of(others, 'other user')} treated it, or a copy, as {words}."
+            yield f"It, or a copy, was taught as {words} for {count_of(others, 'other user')}."
 
 
 def told(lesson: HistoryRow, *, is_same: bool = True) -> str:
@@ -105,6 +122,10 @@ def told(lesson: HistoryRow, *, is_same: bool = True) -> str:
         return f"The sweep found {what} filed as {label} by {lesson.user} {when}."
     if not lesson.user:
         return f"The administrator taught {what} as {label} {when}."
+    if lesson.source == "console":
+        return f"The administrator taught {what} as {label} for {lesson.user} {when}."
+    if lesson.source in ("cli", "import"):  # The user may have run the command, or the administrator.
+        return f"A command taught {what} as {label} for {lesson.user} {when}."
     return f"The user {lesson.user} reported {what} as {label} {when}."
 
 
@@ -120,94 +141,83 @@ def standing(lesson: HistoryRow) -> str:
 
 
 def _personal(case: Case) -> Iterator[str]:
-    if abs(own := shares(case.verdict).get("personal", 0)) >= _LEAST_POINTS:
-        label, effect = ("spam", "adds") if own > 0 else ("good mail", "takes off")
-        yield f"It resembles what {case.verdict.user} taught as {label}, which {effect} {abs(own):.1f} points for them."
+    if (own := shares(case.verdict).get("personal")) and case.verdict.site:
+        kind, alone = _KINDS[own > 0], f"Without that, its score would be {case.verdict.site.score:.1f}"
+        yield f"It resembles mail that was taught as {kind} for {case.verdict.user}. {alone}."
 
 
-def _site(case: Case) -> Iterator[str]:
-    verdict = case.verdict
-    if not (verdict.site and verdict.site.points_per_log_odds):
-        return
-    if abs(verdict.site.score - verdict.score) > 2 * _LEAST_POINTS:
-        yield f"The site's shared model alone {'gave' if case.is_past else 'gives'} it {verdict.site.score:.1f} points."
-    elif verdict.user:
-        yield f"The site's shared model {'gave' if case.is_past else 'gives'} it the same score."
-
-
-def _traits(case: Case) -> Iterator[str]:
-    traits = case.message.scored.tokens.traits
-    if traits & PASSAGE:
+def _resemblance(case: Case) -> Iterator[str]:
+    points, is_like_any = shares(case.verdict), False
+    for label in _LEANINGS[case.verdict.label]:
+        leaning = {words: points.get(part, 0) * (1 if label == SPAM else -1) for part, words in _CONTENT.items()}
+        least = max(_TELLING_POINTS, max(leaning.values()) / 3)
+        if alike := sorted((words for words in leaning if leaning[words] >= least), key=lambda words: -leaning[words]):
+            is_like_any = True
+            yield f"It resembles the {_KINDS[label]} that was taught here in {listed(alike)}."
+    if not is_like_any and case.verdict.label == "unsure":
+        yield "It is not much like any mail that was taught here."
+    if case.message.scored.tokens.traits & PASSAGE:
         yield "One passage of its text is clearly spam, so the rest of the text was left out of the score."
+
+
+def _warnings(case: Case) -> Iterator[str]:
+    """Signs of forgery, which a reader should hear of whatever the verdict."""
+    origin, traits = case.message.reading.origin, case.message.scored.tokens.traits
+    if origin.checks.dmarc == "fail" and not origin.vouched:
+        asks = " The domain asks for such mail to be refused or held." if traits & FORGED else ""
+        yield f"It says that it is from {origin.domain}, but it failed that domain's DMARC check.{asks}"
+    if origin.claimed_address:
+        yield f"The sender's name shows {origin.claimed_address}, which is not the address that it is from."
+    if origin.disguised_link:
+        yield "A link that reads as {} leads to {}.".format(*origin.disguised_link)
     if traits & BORROWED_NAME:
         yield "Its sender's name belongs to another address in the good mail here, so the name earned it no trust."
-    if case.knows_origin and traits & FORGED:
-        yield "Its sender's domain asks for mail that fails DMARC to be refused or held, which counts against it."
 
 
 def _sender(case: Case) -> Iterator[str]:
-    if not case.knows_origin:
-        return
     origin = case.message.reading.origin
     checks, domain = origin.checks, origin.address.rpartition("@")[2]
-    if not origin.address:
-        yield "It has no single, well-formed From address, so nothing can vouch for its sender."
-    elif origin.vouched:
+    if origin.vouched:
         check = "DMARC" if checks.dmarc == "pass" else "DKIM" if origin.vouched in checks.signers else "SPF"
         yield f"{check} vouches that it comes from {origin.vouched}. That shows who sent it, not that it is good."
-    elif checks.dmarc == "fail":
-        yield f"It says that it is from {domain}, but it failed that domain's DMARC check."
+    elif case.verdict.label == "ham" or not case.knows_origin or checks.dmarc == "fail":
+        return
+    elif not origin.address:
+        yield "It has no single, well-formed From address."
     elif checks.signers:
         yield f"Nothing vouches that it comes from {domain}. It is signed only by {_some(checks.signers)}."
     elif checks.dkim or checks.dmarc:
         yield f"Nothing vouches that it comes from {domain}: it passed neither DKIM nor DMARC."
     else:
-        yield f"Nothing vouches that it comes from {domain}: spamd has no DKIM or DMARC result that it can trust."
-    if origin.claimed_address:
-        yield f"The sender's name shows {origin.claimed_address}, which is not the address that it is from."
+        bounces_to = registered_domain(case.envelope.sender.rpartition("@")[2].lower())
+        relay = f", though its envelope sender is at {bounces_to}" if bounces_to not in ("", origin.domain) else ""
+        yield f"Its From address is {origin.address}{relay}."
 
 
 def _links(case: Case) -> Iterator[str]:
+    """Only the first links are read, so this says where some lead, and never where none do."""
     origin = case.message.reading.origin
-    elsewhere = [domain for domain in origin.link_domains if domain != origin.domain]
-    if origin.own_links == "all":
-        yield f"Its links lead to the sender's own domain, {origin.domain}."
-    elif origin.own_links == "some":
-        yield f"Its links lead to the sender's own domain, and to {_some(elsewhere)}."
-    elif elsewhere:
-        yield f"Its links lead to {_some(elsewhere)}{', not to the domain of the sender' if origin.domain else ''}."
-    if origin.disguised_link:
-        yield "A link that reads as {} leads to {}.".format(*origin.disguised_link)
+    if case.verdict.label != "ham" and (elsewhere := [each for each in origin.link_domains if each != origin.domain]):
+        sender = f", but its sender's address is at {origin.domain}" if origin.domain else ""
+        yield f"It links to {_some(elsewhere)}{sender}."
 
 
 def _phrases(case: Case) -> Iterator[str]:
     message, where = case.message, "Phrases in it"
     if not message.raw:
-        message, where = case.judge.read(f"Subject: {message.reading.subject}\n\n".encode()), "Words in its subject"
-    if case.judge.is_ready(case.verdict.user):
-        leanings = {"spam": (1,), "ham": (-1,), "unsure": (1, -1)}[case.verdict.label]
-        for leaning in leanings:
-            if phrases := typical_phrases(case.judge, message, leaning):
-                quoted = listed([f"“{phrase}”" for phrase in phrases])
-                yield f"{where} that are typical of {'spam' if leaning > 0 else 'good mail'} here: {quoted}."
+        message, where = case.judge.read(f"Subject: {message.reading.subject}\n\n".encode()), "Phrases in its subject"
+    for label in _LEANINGS[case.verdict.label]:
+        if phrases := learned_phrases(case.judge, message, label):
+            source = f"from {_KINDS[label]} here, and never from {_KINDS[1 - label]}"
+            yield f"{where} that spamd has learned {source}: {listed([f'“{phrase}”' for phrase in phrases])}."
 
 
 def _parts(case: Case) -> Iterator[str]:
-    if parts := _ranked_parts(case.verdict):
-        yield f"The shared model's points {'came' if case.is_past else 'come'} from {listed(parts)}."
-
-
-def _ranked_parts(verdict: Verdict) -> list[str]:
-    points = shares(verdict)
-    parts = {words: points.get(name, 0) for name, words in _SOURCES.items()}
-    parts["its markup and routine headers"] = sum(points.get(name, 0) for name in _ROUTINE)
-    ranked = sorted(parts.items(), key=lambda part: -abs(part[1]))
-    return [f"{words} ({value:+.1f})" for words, value in ranked if abs(value) >= _LEAST_POINTS]
+    ranked = sorted(shares(case.verdict).items(), key=lambda share: -abs(share[1]))
+    if parts := [f"{_PARTS.get(name, name)} ({points:+.2f})" for name, points in ranked if points]:
+        yield f"Its points {'came' if case.is_past else 'come'} from {listed(parts)}."
 
 
 def _some(names: Sequence[str]) -> str:
     more = len(names) - _MOST_NAMED
     return listed([*names[:_MOST_NAMED], count_of(more, "other")] if more > 0 else names)
-
-
-_TELLERS = (_verdict, _rule, _lists, _reports, _personal, _site, _traits, _sender, _links, _phrases, _parts)

@@ -46,7 +46,7 @@ def _condemn(reports: NDArray[np.void], message: np.void, tokens: Tokens, site: 
     # Whoever reports a newsletter means all of it. Other mail may be a scam inside a template that good mail shares.
     if tokens.traits & BULK or _is_near_copy(reports, message, tokens).any():
         return True
-    return bool(_says_the_same(reports, message, CONTENT & ~memory.classifier.seen_in_ham(probed(tokens))).any())
+    return bool(_says_the_same(reports, message, CONTENT & ~memory.classifier.seen_in(HAM, probed(tokens))).any())
 
 
 def _is_relinked(reports: NDArray[np.void], message: np.void) -> NDArray[np.bool_]:

@@ -46,7 +46,7 @@ def test_good_mail_that_went_to_junk_is_found_explained_and_corrected(page, mail
         queue_id = page.locator(".facts div:visible", has_text="Queue id").locator("dd").text_content()
         assert f"{queue_id}: to=<Sales@example.org>" in postfix.log.read_text()
         button(page, "Ham").click()
-        expect(reasons(page)).to_contain_text("The user sales reported it as good mail")
+        expect(reasons(page)).to_contain_text("The administrator taught it as good mail for sales")
         postfix.send(next_copy(spam(4711)), ["sales@example.org"])
         wait_until(lambda: sales.messages("INBOX"))
 
