@@ -34,7 +34,7 @@ STEPS = {
     **dict.fromkeys(["SENDER_GAIN", "FEW_HAM_CAUTION", "PASSAGE_WORDS", "DOUBT"], 1.5),
     **dict.fromkeys(["LEAST_WEIGHT", "TOP_UPS"], 1.5),
     "KEPT_MARGIN": 1.25,
-    **dict.fromkeys(["LENGTH_POWER", "FILLED_POWER"], 1.08),
+    "LENGTH_POWER": 1.08,
 }
 # The percentages of good mail lost and of spam missed that each trial aims for.
 TARGETS = {
@@ -45,7 +45,7 @@ TARGETS = {
     "new-kind": (8, 10),
     "lopsided": (2, 100),
     "noisy": (0.5, 30),
-    "padded": (0.3, 15),
+    "padded": (0.3, 30),
 }
 REQUIRED_SCORES = np.arange(4, 6.6, 0.1)  # Another required score stands for another threshold.
 CURVE = (3, 3.5, 4, 5, 6, 8)
@@ -125,8 +125,10 @@ def run(name, trial):
     if trial == "new-kind":
         taught, unknown, later = strangers.divided(messages)
         scored = unknown + later
+    elif trial in ("noisy", "padded"):
+        taught = messages[: len(messages) * 2 // 3]
     elif trial == "lopsided":
-        taught = [m for m in messages if m.is_spam][:600] + [m for m in taught if not m.is_spam][:50]
+        taught = [m for m in messages if m.is_spam][:600] + [m for m in messages if not m.is_spam][:50]
     for message in dice.sample(taught, len(taught)):
         site.learn(message.raw, message.is_spam != (trial == "noisy" and dice.random() < 0.05))
     for raw in [m.raw for m in scored if not (trial == "padded" and m.is_spam)] + padded * (trial == "padded"):

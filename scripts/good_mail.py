@@ -87,7 +87,8 @@ class Wrapping:
         self.charset = self.form("charset", legacy=self.fill(legacy))
         if not fits(text["from_name"] + self.subject + text["body"], self.charset):
             self.charset = "utf-8"
-        self.name_parties(self.fill(suffix))
+        # Test mail comes from .example, which a site may otherwise know only from spam.
+        self.name_parties(self.fill(f"[[{suffix}|{suffix}|{suffix}|example]]"))
         zone = timezone(timedelta(hours=int(self.form("zone"))))
         when = (datetime(2025, 1, 1, tzinfo=UTC) + timedelta(seconds=int(self.random() * 5e7))).astimezone(zone)
         self.values |= {"date": format_datetime(when), "stamp": f"{when:%Y%m%d%H%M%S}", "day": f"{when:%Y%m%d}"}

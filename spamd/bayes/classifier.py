@@ -205,7 +205,7 @@ def _field_scales(sizes: list[int]) -> list[float]:
         length = size + tuning.SHORT_FIELD
         filled += gain * size / length
         scales.append(gain * length**-tuning.LENGTH_POWER)
-    overall = (sum(gains) / filled) ** tuning.FILLED_POWER if filled else 0.0
+    overall = (sum(gains) / filled) ** tuning.LENGTH_POWER if filled else 0.0
     return [overall * scale for scale in scales]
 
 

@@ -4,30 +4,29 @@
 """
 
 # Scoring. Evidence is in log-odds, and counts are in full lessons.
-HEADER_GAIN = 0.82  # For the headers and the title.
-MARKUP_GAIN = 0.18  # For the links and the structure.
-TEXT_GAIN = 1.35
-SPELLING_GAIN = 0.4
+HEADER_GAIN = 0.84  # For the headers and the title.
+MARKUP_GAIN = 0.21  # For the links and the structure.
+TEXT_GAIN = 1.46
+SPELLING_GAIN = 0.33
 SHORT_FIELD = 30  # Tokens that are added to each field's length, so that a few words cannot decide.
-LENGTH_POWER = 0.62  # A field's evidence is divided by its length to this power,
-FILLED_POWER = 0.8  # and the whole by the share of the fields that are filled, to this one.
-TOKEN_SMOOTHING = 0.25
+LENGTH_POWER = 0.62  # A field's evidence is divided by its length to this power.
+TOKEN_SMOOTHING = 0.22
 TOTAL_SMOOTHING = 200
-PRIOR_SHARE = 1e-5  # What a built-in good message counts for, as a share of the site's total of ham.
+PRIOR_SHARE = 1.2e-5  # What a built-in good message counts for, as a share of the site's total of ham.
 SENDER_GAIN = 0.17
 
 # The verdict.
 STARTING_POINT = 2.7  # The log-odds of a message with no evidence either way.
-THRESHOLD = 3.8  # The log-odds at which mail is spam, once there is plenty of ham.
-FEW_HAM_CAUTION = 55  # How much higher the threshold is until then.
-SURE_MARGIN = 1.7  # This far past the threshold, the model is sure.
-PASSAGE_WORDS = 90
+THRESHOLD = 4.25  # The log-odds at which mail is spam, once there is plenty of ham.
+FEW_HAM_CAUTION = 70  # How much higher the threshold is until then.
+SURE_MARGIN = 1.6  # This far past the threshold, the model is sure.
+PASSAGE_WORDS = 95
 
 # Learning.
-MARGIN = 6.8  # The evidence for its label past which a lesson needs no more weight.
-KEPT_MARGIN = 4.7  # The same for ham that was only observed, of which there is far more than of spam.
-DOUBT = 3.0  # The evidence against its label past which a lesson is doubted.
-LEAST_WEIGHT = 0.008
+MARGIN = 7.0  # The evidence for its label past which a lesson needs no more weight.
+KEPT_MARGIN = 5.4  # The same for ham that was only observed, of which there is far more than of spam.
+DOUBT = 2.6  # The evidence against its label past which a lesson is doubted.
+LEAST_WEIGHT = 0.007
 TOP_UPS = 3  # Older lessons that are scored again after each new one.
 
 # These are chosen for safety, and benchmarks/influence.py checks them.

@@ -11,7 +11,7 @@ from spamd.bayes.traits import BORROWED_NAME, PASSAGE
 from spamd.learning.known_names import name_words
 from spamd.learning.shared_memory import Memory
 from spamd.mail.reading import Reading
-from spamd.tokens.tokenizer import Tokenizer, Tokens
+from spamd.tokens.tokenizer import HASHED_TEXT_BYTES, Tokenizer, Tokens
 
 _SHORTEST_NAME_WORD = 3  # In bytes. Initials and particles are ordinary words too.
 
@@ -38,8 +38,7 @@ def score(reading: Reading, tokens: Tokens, tokenizer: Tokenizer, memory: Memory
         nameless = rescored(_without_name(reading), tokens.traits)
         worst = max(worst, nameless, key=lambda scored: scored.site.log_odds)
     if not worst.site.is_spam and (span := _worst_passage(worst, tokenizer, classifier)):
-        start, end = span
-        passage = rescored(replace(worst.reading, text=worst.reading.text[start:end]), tokens.traits | PASSAGE, start)
+        passage = rescored(_with_only(worst.reading, *span), tokens.traits | PASSAGE, span[0])
         if passage.site.is_spam:
             return passage
     return worst
@@ -55,6 +54,13 @@ def _without_name(reading: Reading) -> Reading:
 
     title = b"\n".join(b" ".join(line.split()) for line in blanked(reading.title).split(b"\n"))
     return replace(reading, title=title, headers=blanked(reading.headers), text=blanked(reading.text))
+
+
+def _with_only(reading: Reading, start: int, end: int) -> Reading:
+    """The links that are written out in the rest of the text go with it."""
+    passage, opening = reading.text[start:end], reading.text[:HASHED_TEXT_BYTES]
+    links = [link for link in reading.links.split(b"\n") if link in passage or link not in opening]
+    return replace(reading, text=passage, links=b"\n".join(links))
 
 
 def _worst_passage(whole: Scored, tokenizer: Tokenizer, classifier: Classifier) -> tuple[int, int] | None:

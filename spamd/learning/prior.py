@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from spamd.bayes.classifier import SPELLING
 from spamd.mail.reading import Reading
 from spamd.tokens.tokenizer import Tokenizer
 
@@ -30,7 +31,14 @@ def fill(table: NDArray[np.uint8], key: bytes) -> None:
 def _counted(key: bytes) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
     tokenizer = Tokenizer(key)
     readings = msgspec.msgpack.decode(gzip.decompress(FILE.read_bytes()), type=list[Reading])
-    hashes, counts = np.unique(np.concatenate([tokenizer.tokenize(x).values for x in readings]), return_counts=True)
+    hashes, counts = np.unique(np.concatenate([_excused(x, tokenizer) for x in readings]), return_counts=True)
     # A token of only one message says nothing of good mail in general, so each count leaves one out.
     is_repeated = counts > 1
     return hashes[is_repeated], np.minimum(counts[is_repeated] - 1, np.iinfo(np.uint8).max).astype(np.uint8)
+
+
+def _excused(reading: Reading, tokenizer: Tokenizer) -> NDArray[np.uint32]:
+    """In Latin script its words are enough, and excusing its spelling too would only help spam."""
+    values, bounds, _ = tokenizer.tokenize(reading)
+    is_latin = 2 * len(reading.text.decode("ascii", "ignore")) > len(reading.text)
+    return np.concatenate([values[: bounds[SPELLING]], values[bounds[SPELLING + 1] :]]) if is_latin else values

@@ -103,7 +103,8 @@ class Weighing:
         site, may_be_newsletter = model.assess(*tokens), tokens.traits & OWN_LINKS
         if site.is_sure_spam if may_be_newsletter else site.is_spam:
             return weight, tokens
-        alike = self._similar(lesson, self._lessons.disputed[SPAM][-_NEWEST_DISPUTED:])
+        waiting = self._similar(lesson, self._lessons.disputed[SPAM][-_NEWEST_DISPUTED:])
+        alike = [x for x in waiting if not x.is_trapped]
         if not (others := [x for x in alike if x.teacher != lesson.teacher and not lesson.is_trapped]):
             return 0 if alike or may_be_newsletter or site.log_odds < 0 else weight, tokens
         if lesson.kind != "report" or not any(x.kind == "report" for x in others):

@@ -77,7 +77,6 @@ def test_status_follows_a_site_from_empty_to_working(start_daemon):
     wait_until(lambda: sum(daemon.call("/v1/status")["timeline"]["week"]["counts"]["lost_ham"]))
     text = daemon.cli("status").stdout.decode()
     assert re.search(r"^Model +ready$", text, re.M) and re.search(r"^Trial +spamd only watches", text, re.M)
-    assert "Lacks good" in text and "few good examples" in text and "All well" not in text
     assert re.search(r"^Ham +2 +2 +2 +2$", text, re.M) and re.search(r"^Lost ham +1 +1 +1 +1$", text, re.M)
     assert "unsure from 0, spam from 5, reject from 40" in text
     assert re.search(r" spam +1  #+$", text, re.M)

@@ -47,7 +47,7 @@ _SPAM_WORDS = (
     r"(?:[ _:-]{0,2}(?:e?-?mail|message|score|low|med|medium|high|detected|suspected|warning|alert|verdacht))?"
 )
 _SPAM_TAG = re.compile(
-    rf"""(?: [\[{{(][ *!?]{{0,9}} {_SPAM_WORDS} (?:[ \d.,:=/?!*#%+-]|\([\d./ ]{{1,12}}\)){{0,30}}+ [\]}})]  # [SPAM 7.2]
+    rf"""(?: [\[{{(][ *!?]{{0,9}} {_SPAM_WORDS} (?>[ \d.,:=/?!*#%+-]|\([\d./ ]{{1,12}}\)){{0,30}}+ [\]}})]  # [SPAM 7.2]
            | [*+#]{{2,9}}+[ ]? {_SPAM_WORDS} [ \d.,:=/?!()]{{0,20}}+ [*+#]{{2,9}}+  # ***SPAM***
            | (?:^|(?<=:[ ])) {_SPAM_WORDS} \??:  # SPAM:, also after Re:
          ) :?\s*+""",
