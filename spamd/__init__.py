@@ -1,3 +1,3 @@
 """A naive Bayes spam filter daemon."""
 
-__version__ = "0.2.0.dev0"
+__version__ = "0.3.0"
