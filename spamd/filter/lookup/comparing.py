@@ -124,7 +124,7 @@ async def compare(service: Filter, query: Choice, limit: int) -> dict[str, Any]:
     entries = await service.recent.ask(lambda db: list(database.load(db, listed[: min(limit, MOST_FOUND)])))
     rows = await described(service, [(entry, "") for entry in entries])
     verdicts = [row | {"outcome": outcomes[int(row["id"])]} for row in rows]
-    summary = list(_summary(found, figures, is_guess=not chosen))
+    summary = list(_summary(found, figures, service.settings.policy.other_filter, is_guess=not chosen))
     return reach(service, oldest) | figures | {"summary": summary, "verdicts": verdicts}
 
 
@@ -138,7 +138,7 @@ def _difference(bounds: list[int], noun: str) -> str:
     return count_of(abs(low), f"{'more' if low > 0 else 'fewer'} {noun}")
 
 
-def _summary(found: Tally, figures: dict[str, Any], *, is_guess: bool) -> Iterator[str]:
+def _summary(found: Tally, figures: dict[str, Any], helper: str | None, *, is_guess: bool) -> Iterator[str]:
     name, mail = found.filter, count_of(figures["messages"], "message")
     if not (figures["messages"] or found.unmarked or found.not_ready):
         yield "No mail was scanned in this period."
@@ -161,7 +161,9 @@ def _summary(found: Tally, figures: dict[str, Any], *, is_guess: bool) -> Iterat
             yield "To narrow the ranges, label the random sample in the console's Compare view."
     else:
         yield f"spamd and {name} agreed on all of {mail}." if found.agreed else "There is nothing to compare yet."
-    if is_guess:
+    if helper == (name or "").lower():
+        yield f"spamd's verdicts take {name}'s into account. Without {name}, spamd may catch less."
+    elif is_guess:
         yield f"{name} is only a guess, and its marks may be senders' own. Name your filter in policy.other_filter."
     if found.presumed_ham:
         yield f"{name} seems to mark only spam, so its unmarked mail counted as ham ({found.presumed_ham:,} in all)."

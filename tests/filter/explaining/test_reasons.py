@@ -103,7 +103,12 @@ def test_what_vouched_for_the_sender_is_named(make_filter, results, words):
 def test_it_says_whose_verdict_it_is_and_where_their_spam_starts(make_filter):
     scratch = make_filter(policy={"recipients": {"sales": {"required_score": 500}}})
     text = " ".join(told(scratch, spam(1), recipients=["office", "sales"]))
-    assert "unsure of it for all its recipients" in text and "that for sales" in text and "Spam starts at 500." in text and "shared one copy" in text
+    assert (
+        "unsure of it for all its recipients" in text
+        and "that for sales" in text
+        and "Spam starts at 500." in text
+        and "shared one copy" in text
+    )
     assert "GTUBE test string" in told(scratch, GTUBE)[1]
 
 

@@ -86,7 +86,7 @@ def test_no_wrong_winner_is_named_and_a_sample_finds_the_right_one(counts, winne
 def test_compare_follows_a_trial(start_daemon):
     daemon = start_daemon(policy={"shadow": True, "other_filter": "spamassassin"})
     assert b"No mail was scanned in this period" in daemon.cli("compare").stdout
-    daemon.call("/v1/check", SAID_SPAM + spam(0))
+    daemon.call("/v1/check", SAID_HAM + spam(0))
     train(daemon)
     mail = [SAID_HAM + spam(n) for n in range(1, 5)] + [SAID_SPAM + ham(1), SAID_SPAM + ham(2)]
     for message in (*mail, SAID_HAM + ham(3), SAID_SPAM + spam(5), ham(4), b"X-Bogosity: Spam\n" + ham(5)):
@@ -121,6 +121,13 @@ def test_compare_follows_a_trial(start_daemon):
         daemon.call("/v1/check", b"X-Bogosity: Ham\n" + ham(100 + n))
     answer = daemon.call("/v1/compare")
     assert (answer["filter"], answer["messages"], answer["agreed"]) == ("SpamAssassin", 10, 3)
+
+
+def test_a_catch_that_spamd_owes_to_the_other_filter_is_said_to_be_shared(start_daemon):
+    daemon = start_daemon(policy={"shadow": True, "other_filter": "spamassassin"})
+    assert daemon.call("/v1/check", SAID_SPAM + spam(0))["rule"] == "OTHER_FILTER"
+    answer = daemon.call("/v1/compare")
+    assert answer["agreed"] == 1 and "Without SpamAssassin, spamd may catch less" in answer["summary"][1]
 
 
 def test_the_sweep_settles_disagreements_and_counts_no_correction(start_daemon, home):
