@@ -26,7 +26,7 @@ _COMMANDS = {
         "undo": "Remove lessons by user, time or source.",
         "evaluate": "Measure accuracy on your own mail.",
     },
-    "Lists": {"allow": "Edit the senders who are never spam.", "deny": "Edit the senders who are always spam."},
+    "Lists": {"allow": "Edit the senders whose mail is spared.", "deny": "Edit the senders whose mail is spam."},
     "Look after": {
         "setup": "Connect a mail server, go live after a trial, or disconnect.",
         "config": "Check the settings, and print them with their meanings.",

@@ -52,6 +52,7 @@ cp -r /usr/share/dovecot/conf.d /usr/share/dovecot/dovecot.conf .
 printf '%s:{{PLAIN}}test\\n' {users} >users
 sed -i -E '/^passdb/,/^}}/d; s/^(ssl_cert|ssl_key)/#&/' conf.d/auth-system.conf.ext conf.d/10-ssl.conf
 cat >conf.d/95-site.conf <<'END'
+protocols = imap lmtp
 ssl = no
 log_path = /var/log/dovecot.log
 listen = 127.0.0.1
@@ -140,10 +141,10 @@ sievec junk.sieve
 
 _RSPAMD = """
 cd /etc/rspamd
-echo 'disable_hyperscan = true; filters = "regexp";' >override.d/options.inc
-echo 'regexp { PRIZES { re = "/prize|lottery/i{mime}"; score = 20; } }' >rspamd.conf.local
+echo 'disable_hyperscan = true;' >local.d/options.inc
+echo 'config.regexp.PRIZES = { re = "/prize|lottery/i{mime}", score = 20 }' >rspamd.local.lua
 echo 'reject = null; add_header = 15; greylist = null;' >local.d/actions.conf
-echo 'classifier = null;' >rspamd.conf.override
+echo 'symbols { BAYES_SPAM { weight = 0; } BAYES_HAM { weight = 0; } }' >local.d/statistics_group.conf
 echo 'count = 1;' >local.d/worker-normal.inc
 install -d -o _rspamd /run/rspamd /var/log/rspamd
 rspamd -u _rspamd -g _rspamd >/run/said 2>&1
@@ -173,7 +174,7 @@ class Debian:
         self.run(_SPAMASSASSIN)
 
     def add_rspamd(self):
-        """As a milter with no network tests, and with what the manual says to switch off switched off."""
+        """As a milter, with what the manual says to switch off switched off."""
         require("rspamd")
         self.run(_RSPAMD)
         wait_until(lambda: accepts(11332) and accepts(11333))
@@ -186,6 +187,7 @@ class Debian:
 
     def errors(self):
         lines = self.run("cat /var/log/dovecot.log /var/log/postfix.log").splitlines()
+        lines = [line for line in lines if "file system clock" not in line]  # That is this machine's affair.
         return [line for line in lines if re.search("Error|Fatal|fatal|warning", line)]
 
 

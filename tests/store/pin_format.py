@@ -70,7 +70,7 @@ def _teach(node):
     node.learn_all([second], "spam", "(traps)", observed=True, source="trap")
     for label in ("ham", "spam"):
         node.learn_all([third], label, "sales", source="socket")
-    entries = [("deny", "", "offers.example"), ("deny", "sales", "*@*.deals.example"), ("allow", "", "shop.example")]
+    entries = [("deny", "", "offers.example"), ("deny", "sales", "*@*.deals.example"), ("allow", "", "mill.example")]
     lasting = [msgspec.structs.replace(listing, expires=_FAR_FUTURE) for listing in correspondents(node)]
     node.ask(requests.AddListings([*(Listing(0, *entry, 0) for entry in entries), *lasting]))
 

@@ -8,9 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from spamd.learning import requests
 from spamd.learning.restore import restore
 from spamd.learning.shared_memory import SLOT_BITS
 from spamd.settings.schema import Settings
+from spamd.store.listing import Listing
 from spamd.tokens.tokenizer import unpack
 from tests.learning.node import Node
 from tests.store.pin_format import correspondents, described, pin, sample
@@ -60,6 +62,10 @@ def test_a_later_format_opens_whole_and_judges_as_before(folder, file, tmp_path)
     today = described(node)
     assert [today[name] for name in ("lessons", "listings")] == [expected[name] for name in ("lessons", "listings")]
     assert np.array_equal(node.memory.counts, node.journal_sum())
+    if folder.name == "format2":  # Its allow entry now spares unsigned mail too, and so comes before the reply.
+        assert [rules[-3] for rules in today["rules"].values()] == ["ALLOWED", "ALLOWED"]
+        node.ask(requests.RemoveListings([Listing(0, "allow", "", "shop.example", 0)]))
+        today = described(node)
     # The scale of the scores changes with the classifier, so only the verdicts on the sample and the rules are held.
     for user, rules in expected["rules"].items():
         assert today["rules"][user][:3] == rules[:3]

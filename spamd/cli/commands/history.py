@@ -99,7 +99,7 @@ def history_command(limit: int | None, as_json: bool, config: str | None, **cond
 @click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 @config_and_json
 def undo_command(yes: bool, as_json: bool, config: str | None, **conditions: Any) -> None:
-    """Show the lessons that meet every condition given, output_of, and remove them.
+    """Show the lessons that meet every condition given, ask, and remove them.
 
     It removes only what the preview counted. Undoing a relabel brings back the old label.
 

@@ -106,7 +106,7 @@ def _confirm_inboxes(paths: Sequence[str]) -> None:
 
 
 def _say_what_is_needed(client: Client) -> None:
-    with suppress(SpamdError):  # Only the administrator may output_of, and the lessons are safe either way.
+    with suppress(SpamdError):  # Only the administrator may ask, and the lessons are safe either way.
         if needs := lessons_needed(client.call("status")["needs"]):
             print(f"The model needs {needs} before it calls anything spam.", file=sys.stderr)
 

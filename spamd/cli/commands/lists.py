@@ -120,4 +120,4 @@ def _pass_on_warning(answer: dict[str, Any]) -> None:
 
 
 allow_command = _list_command("Edit the senders whose mail is spared, unless it seems to be forged.")
-deny_command = _list_command("Edit the senders whose mail is always spam.")
+deny_command = _list_command("Edit the senders whose mail is spam, unless its user has rescued it.")

@@ -12,8 +12,8 @@ _SIGNS = {
     "Bogofilter": r"bogofilter|bogom",
 }
 _ADVICE = {
-    "Rspamd": "Switch off its Bayes with `classifier = null;` in /etc/rspamd/rspamd.conf.override, and its refusals "
-    "with `reject = null;` in /etc/rspamd/local.d/actions.conf.",
+    "Rspamd": "Switch off its Bayes with `symbols { BAYES_SPAM { weight = 0; } BAYES_HAM { weight = 0; } }` in "
+    "/etc/rspamd/local.d/statistics_group.conf, and its refusals with `reject = null;` in actions.conf beside it.",
     "amavis": "Switch off its Bayes with `use_bayes 0` in /etc/spamassassin/local.cf, and its refusals with "
     "`$final_spam_destiny = D_PASS;` in its own settings.",
     "SpamAssassin": "Switch off its Bayes with `use_bayes 0` in /etc/spamassassin/local.cf. Put `report_safe 0` there "

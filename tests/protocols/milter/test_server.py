@@ -16,7 +16,7 @@ OFFERS = {"postfix": (6, 0x1FF, 0x1FFFFF), "no flags": (6, 0x1FF, 0), "version 2
 
 @pytest.fixture(scope="module")
 def daemon(tmp_path_factory):
-    policy = POLICY | {"allow": ["prizes.example"], "allow_networks": ["198.51.100.0/24"]}
+    policy = POLICY | {"allow": ["prizes.example"], "allow_networks": ["198.51.100.0/24"], "authserv_ids": ["mx"]}
     policy["recipients"] = {"strict@example.org": {"deny": ["example.org"]}}
     with Daemon(tmp_path_factory.mktemp("m"), ["milter"], max_message_bytes=LIMIT, policy=policy) as daemon:
         train(daemon)
@@ -109,7 +109,7 @@ def test_only_spam_gets_the_subject_tag_and_only_once(client):
 def test_the_envelope_reaches_policy_and_the_log(daemon, client):
     assert "DENIED" in status(client.send(HAM, recipients=["strict@example.org"], queue_id="7F00D"))
     assert "interface=milter queue_id=7F00D verdict=spam" in daemon.log.read_text()
-    prize = b"From: winner@prizes.example\r\nSubject: Prize\r\n\r\nClaim it.\r\n"
+    prize = b"Authentication-Results: mx; spf=fail smtp.mailfrom=prizes.example\r\nFrom: winner@prizes.example\r\n\r\n"
     with MilterClient(daemon.ports["milter"], client="198.51.100.7") as trusted:
         assert "ALLOWED" in status(trusted.send(prize))
     assert "ALLOWED" not in status(client.send(prize))

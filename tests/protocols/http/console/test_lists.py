@@ -1,5 +1,7 @@
 """Editing the allow and deny lists in a real browser."""
 
+from urllib.parse import quote
+
 from playwright.sync_api import expect
 
 from tests.peers.chromium import sign_in
@@ -46,10 +48,11 @@ def test_entries_are_added_found_and_removed_and_scans_follow(page, start_daemon
 
     view.get_by_label("Search").fill("offers")
     view.get_by_label("List").select_option("allow")
-    expect(view.get_by_text("No allow entry can match")).to_be_visible()
+    expect(view.get_by_text("cannot tell a forged sender from a real one")).to_be_visible()
     entry.fill("offers.example")
     view.get_by_label("For one user").fill(USER)
     add.click()
     expect(rows).to_contain_text([USER[1:]])
     expect(view.get_by_label("For one user")).to_have_value("")
     assert daemon.call("/v1/allow/list?all=1")["total"] == 1
+    assert daemon.call(f"/v1/check?user={quote(USER)}", OFFER)["rule"] == "ALLOWED"
