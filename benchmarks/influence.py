@@ -32,7 +32,9 @@ class Site:
         self.writer = self.scratch.writer
 
     def message(self, raw):
-        if raw not in self._read:
+        if raw in self._read:
+            self.scratch.judge.score(self._read[raw])  # By this site's model, as it is now.
+        else:
             self._read[raw] = self.scratch.judge.read(raw)
         return self._read[raw]
 
