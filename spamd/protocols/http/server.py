@@ -22,6 +22,7 @@ from spamd.telemetry.exposition import CONTENT_TYPE, exposition
 
 _LONGEST_HEAD = 65536
 _HEAD_TOO_LONG = f"The request's headers are longer than {_LONGEST_HEAD} bytes."
+_NOT_HTTP = "The request is not valid HTTP."
 _JSON = {"Content-Type": "application/json", "Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _FILE_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 _CONTENT_POLICY = (
@@ -130,6 +131,12 @@ class _HttpConnection(RequestConnection, web.RequestHandler):
                 else:
                     self.fail(error)
         super().data_received(data)
+        self._refuse_broken_body()
+
+    def _refuse_broken_body(self) -> None:
+        """aiohttp queues a malformed chunk as the next request, behind the one that is waiting for that chunk."""
+        if self._messages and self._request and not self._request.content.is_eof():
+            self.fail(BadInput(_NOT_HTTP))
 
     def eof_received(self) -> bool:  # type: ignore[override]
         """A client may close its half, and still wait for a reply. aiohttp takes two turns to start on a request."""
@@ -148,7 +155,7 @@ class _HttpConnection(RequestConnection, web.RequestHandler):
     ) -> web.StreamResponse:
         """For what aiohttp cannot parse. Its own reply and log would quote the client."""
         is_too_long = isinstance(exc, LineTooLong)
-        self.fail(TooLarge(_HEAD_TOO_LONG) if is_too_long else BadInput("The request is not valid HTTP."))
+        self.fail(TooLarge(_HEAD_TOO_LONG) if is_too_long else BadInput(_NOT_HTTP))
         return web.Response()
 
     async def answer(self, request: web.BaseRequest) -> web.StreamResponse:
@@ -190,6 +197,7 @@ class _HttpConnection(RequestConnection, web.RequestHandler):
 
     async def _receive(self, request: web.BaseRequest, *, keep: bool) -> None:
         size = 0
+        self._refuse_broken_body()
         while not request.content.at_eof():
             size += len(piece := await request.content.readany())
             if size > self.service.settings.max_message_bytes:

@@ -140,3 +140,18 @@ def test_a_body_that_is_cut_short_teaches_nothing(daemon):
     lessons = daemon.call("/v1/verify")
     cut = post(daemon, "/v1/learn/spam", spam(7), f"Content-Length: {len(spam(7)) + 1}")
     assert (exchange(daemon.ports["http"], cut), daemon.call("/v1/verify")) == (b"", lessons)
+
+
+def test_a_malformed_chunk_in_the_middle_of_a_body_is_refused_at_once(daemon):
+    with connect(daemon.ports["http"]) as link:
+        link.sendall(post(daemon, "/v1/check", b"5\r\nFrom:\r\n", "Transfer-Encoding: chunked", "Expect: 100-continue"))
+        assert link.recv(100) == b"HTTP/1.1 100 Continue\r\n\r\n"
+        link.sendall(b"no size\r\n")
+        assert read_to_end(link).split()[1] == b"400"
+
+
+def test_a_malformed_chunk_is_refused_if_it_comes_with_the_headers(daemon):
+    request = post(daemon, "/v1/check", b"5\r\nFrom:\r\nno size\r\n", "Transfer-Encoding: chunked")
+    with connect(daemon.ports["http"]) as link:
+        link.sendall(request)
+        assert read_to_end(link).split()[1] == b"400"
