@@ -1,5 +1,6 @@
 """Fork, watch and stop one child process."""
 
+import asyncio
 import ctypes
 import gc
 import os
@@ -18,7 +19,13 @@ from spamd.telemetry.log import batch_on, flush, write
 
 _PR_SET_PDEATHSIG, _PR_SET_NAME = 1, 15
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_TRIM_SECONDS = 1
 Role = Literal["worker", "learner", "recorder"]
+
+
+def _return_free_memory(loop: asyncio.AbstractEventLoop, libc: ctypes.CDLL) -> None:
+    libc.malloc_trim(0)
+    loop.call_later(_TRIM_SECONDS, _return_free_memory, loop, libc)
 
 
 class Child:
@@ -58,13 +65,14 @@ class Child:
         libc.prctl(_PR_SET_NAME, f"spamd-{self.role}".encode())
         if os.getppid() != parent:
             return os.EX_OK
-        # Each scan frees all that it allocated. Returning that to the kernel, or searching it for cycles, is waste.
-        if hasattr(libc, "mallopt"):
+        loop = uvloop.new_event_loop()
+        # Each scan frees all that it allocated. Returning that at once, or searching it for cycles, is waste.
+        if hasattr(libc, "malloc_trim"):
             libc.mallopt(_M_MMAP_THRESHOLD, 2 << 20)
             libc.mallopt(_M_TRIM_THRESHOLD, 4 << 20)
+            _return_free_memory(loop, libc)
         gc.set_threshold(10_000)
         metrics.claim_row(1 + self.slot)
-        loop = uvloop.new_event_loop()
         batch_on(loop)
         try:
             # Not `uvloop.run`, which waits for threads and tasks that no longer matter.
