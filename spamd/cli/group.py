@@ -26,6 +26,10 @@ _COMMANDS = {
         "undo": "Remove lessons by user, time or source.",
         "evaluate": "Measure accuracy on your own mail.",
     },
+    "Get mail back": {
+        "release": "Put mail from Junk or the hold queue into the inbox.",
+        "summary": "Mail users what in their Junk is worth a look.",
+    },
     "Lists": {"allow": "Edit the senders whose mail is spared.", "deny": "Edit the senders whose mail is spam."},
     "Look after": {
         "setup": "Connect a mail server, go live after a trial, or disconnect.",
@@ -47,6 +51,7 @@ _SHARED_FILES = {
     "allow": "lists",
     "deny": "lists",
     "repair": "restore",
+    "summary": "release",
 }
 _COMPLETE_VARIABLE = "_SPAMD_COMPLETE"
 

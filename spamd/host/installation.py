@@ -6,7 +6,6 @@ import os
 import re
 import shlex
 import stat
-import subprocess
 import sys
 from collections.abc import Collection
 from contextlib import suppress
@@ -14,7 +13,8 @@ from functools import reduce
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from spamd.errors import ConfigError
+from spamd.errors import ConfigError, SpamdError
+from spamd.host.programs import run_program
 from spamd.host.setup.steps import COPY, Step
 from spamd.settings.building import hide_passwords
 from spamd.settings.loading import SYSTEM_FILE, find_file, load
@@ -175,10 +175,6 @@ def closed_folder(path: str) -> Path | None:
 
 def output_of(program: str, *arguments: str) -> str:
     """What a mail server's own tool prints; nothing if that server is absent or not set up."""
-    search = {"PATH": f"{os.environ.get('PATH', os.defpath)}:/usr/sbin:/usr/local/sbin"}
-    try:
-        return subprocess.check_output(
-            [program, *arguments], env=os.environ | search, stderr=subprocess.DEVNULL, errors="replace", timeout=30
-        ).strip()
-    except (OSError, subprocess.SubprocessError):
-        return ""
+    with suppress(SpamdError):
+        return run_program(program, *arguments).decode(errors="replace").strip()
+    return ""

@@ -5,6 +5,8 @@ import re
 from spamd.errors import BadInput
 from spamd.mail.headers.parsing import BLANK_LINE, BOM
 
+# Begins each of `spamd summary`'s messages. No sender can imitate that, since delivery puts its own headers first.
+SUMMARY_MARK = b"X-Spamd-Summary:"
 _THROUGH_DOVECOT = "Have Dovecot read it, with `spamd sweep` (no ROOT) or `spamd learn LABEL imaps://USER@HOST/FOLDER`"
 _THROUGH_LEARN = "Give the file to `spamd learn`, which reads that"
 ENCRYPTED = f"encrypted by Dovecot. {_THROUGH_DOVECOT}"
@@ -38,6 +40,8 @@ def why_not_mail(raw: bytes) -> str | None:
     """Mail has a familiar header before its first blank line. The cause fits after "It is"."""
     if cause := other_format(raw):
         return cause
+    if raw.startswith(SUMMARY_MARK):
+        return "a summary that spamd wrote, which quotes spam"
     lead_in = _LEAD_IN.match(raw)
     start = lead_in.end() if lead_in else 0
     if start == len(raw):

@@ -1,4 +1,4 @@
-"""Read any user's mail through Dovecot's own IMAP program, which needs no password when root runs it."""
+"""Reach any user's mail through Dovecot's own IMAP program, which needs no password when root runs it."""
 
 import glob
 import imaplib
@@ -9,6 +9,7 @@ import re
 import select
 import subprocess
 import tempfile
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
@@ -198,6 +199,27 @@ class _Session:
                     yield by_uid[uid], Item.too_large(origin, 0, max_bytes)
                 elif raw := raws.get(uid):
                     yield by_uid[uid], Item(origin, raw, None, len(raw))
+
+    def junk(self, since: float, max_bytes: int, unless: str = "") -> Iterator[tuple[Filed, bytes]]:
+        """The mail in Junk that has come since then. With `unless`, only what is unread and lacks that keyword."""
+        search = f"UNDELETED YOUNGER {max(1, int(time.time() - since))}" + (unless and f" UNSEEN UNKEYWORD {unless}")
+        for path, folder in self._folders():
+            for uid in self._imap.search(search) if folder.use == "junk" and self._examine(path) else ():
+                found = self.read([Filed(path, str(uid), "", folder, "junk", False)], max_bytes)
+                yield from ((filed, item.raw) for filed, item in found if item.raw)
+
+    def move_to_inbox(self, message: Filed) -> None:
+        self._imap.move(self._for_writing(message), "INBOX")
+
+    def mark(self, message: Filed, keyword: str) -> None:
+        self._imap.add_flags(self._for_writing(message), [keyword], silent=True)
+
+    def add_to_inbox(self, raw: bytes) -> None:
+        self._imap.append("INBOX", raw)
+
+    def _for_writing(self, message: Filed) -> int:
+        self._folder, self._status = message.path, self._imap.select_folder(message.path)
+        return int(message.name)
 
     def unselect(self) -> None:
         if self._status:

@@ -221,6 +221,10 @@ class Settings(Section):
         return self.socket or os.path.join(self.state_dir, "spamd.sock")
 
     @property
+    def release_path(self) -> str:
+        return f"{self.state_dir}-setup/release.sock"
+
+    @property
     def token_path(self) -> str:
         return os.path.join(self.state_dir, "token")
 

@@ -20,7 +20,7 @@ from tests.peers import SEARCH_PATH
 GROUP = grp.getgrnam("mail")  # Stands in for the service's own group.
 
 
-def _command(daemon, *arguments):
+def command(daemon, *arguments):
     """In this process, which saves starting Python each time."""
     with redirect_stdout(io.TextIOWrapper(io.BytesIO())) as output:
         code = run([*map(str, arguments), "--config", str(daemon.config)])
@@ -29,7 +29,7 @@ def _command(daemon, *arguments):
 
 
 def printed(daemon, *arguments):
-    code, text = _command(daemon, "setup", *arguments)
+    code, text = command(daemon, "setup", *arguments)
     assert code == 0
     return text
 
@@ -65,7 +65,7 @@ def settle(directory):
 def findings(daemon, *levels):
     """What `spamd doctor` says at those levels, by check."""
     said = {}
-    for finding in json.loads(_command(daemon, "doctor", "--json")[1])["findings"]:
+    for finding in json.loads(command(daemon, "doctor", "--json")[1])["findings"]:
         if finding["level"] in levels:
             said[finding["check"]] = said.get(finding["check"], "") + f"{finding['text']} {finding['remedy']}"
     return said

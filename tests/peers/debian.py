@@ -113,6 +113,10 @@ case "$*" in
         $(unit ExecStart spamd-bayes) </dev/null >/var/log/spamd.log 2>&1 &
     echo $! >/run/spamd-bayes.pid
     until grep -qs 'started version' /var/log/spamd.log; do kill -0 $!; sleep 0.05; done ;;
+"start spamd-bayes-release.socket")
+    path=$(sed -n 's/^ListenStream=//p' /etc/systemd/system/$2)
+    systemd-socket-activate --accept --inetd -l $path $(unit ExecStart spamd-bayes-release@) >/var/log/release 2>&1 &
+    until chown spamd $path 2>/dev/null; do sleep 0.05; done ;;
 "start spamd-bayes-"*) $(unit ExecStart $2) ;;
 daemon-reload | enable* | disable*) ;;
 *) echo "unexpected: systemctl $*" >&2; exit 1 ;;

@@ -116,6 +116,12 @@ class Exim:
                 )
                 self._run("-q", path.name[:-2], path.name[:-2])
 
+    def as_command(self):
+        """Return a folder in which `exim` is this instance."""
+        (program := self.home / "exim").write_text(f'#!/bin/sh\nexec {self._exim} -C {self._main} "$@"\n')
+        program.chmod(0o755)
+        return self.home
+
     def log(self):
         return (self._spool / "mainlog").read_text()
 

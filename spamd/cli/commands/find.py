@@ -79,6 +79,7 @@ def _described(row: dict[str, Any]) -> str:
     names = row["recipients"] or row["users"]
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
     facts = [
+        ("ID", row["id"]),
         ("Subject", row["subject"]),
         ("From", row["sender"]),
         ("Sent by", row["envelope_sender"] if row["envelope_sender"] not in row["sender"] else ""),

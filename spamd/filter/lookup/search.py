@@ -115,6 +115,7 @@ def _row(entry: Entry) -> dict[str, Any]:
         "interface": entry.interface,
         "queue_id": entry.queue_id,
         "message_id": entry.sample.message_id,
+        "identity": entry.sample.identity.hex(),
         "envelope_sender": entry.envelope_sender,
         "sender": entry.sender,
         "sender_address": "".join(entry.origin.addresses[-1:]),

@@ -12,6 +12,7 @@ from spamd.learning.history import Selection
 from spamd.mail.headers.other_filters import is_our_status, other_verdicts
 from spamd.mail.headers.parsing import message_head
 from spamd.mail.identity import identify
+from spamd.mail.recognising import SUMMARY_MARK
 from spamd.mail.unwrapping import unwrapped
 from spamd.mailboxes.filing import folder_of
 from spamd.store.journal import CHUNK
@@ -24,7 +25,9 @@ _GOOD_FOLDER_SECONDS = 60 * 86400  # Each sweep renews it.
 
 async def report(service: Filter, raw: bytes, label: Label, user: str, target: str) -> str:
     """Dovecot says spam for a move into Junk, and ham for one out of it. `target` is the folder that it went to."""
-    if label == "ham":
+    if raw.startswith(SUMMARY_MARK):
+        is_meant = False
+    elif label == "ham":
         folder = folder_of(re.split("[./]", target))
         is_meant = folder is not None and (
             folder.use in ("inbox", "archive")

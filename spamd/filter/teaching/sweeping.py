@@ -8,7 +8,7 @@ from spamd.filter import administration
 from spamd.filter.service import Filter
 from spamd.filter.teaching import moves
 from spamd.filter.teaching.sweep_terms import MOST_IN_TURN, Observed, Signs, Standing, SweepTerms
-from spamd.mail.recognising import why_not_mail
+from spamd.mail.recognising import SUMMARY_MARK, why_not_mail
 from spamd.mailboxes.compression import Damaged, inflated
 from spamd.store.lesson import Label
 
@@ -74,5 +74,7 @@ def _message_in(file: bytes, largest: int) -> bytes | Observed:
         raw = inflated(file, largest)
     except Damaged as error:
         return Observed("unreadable", str(error))
+    if raw.startswith(SUMMARY_MARK):
+        return Observed("unjudged")
     problem = f"larger than the limit of {largest:,} bytes" if len(raw) > largest else why_not_mail(raw)
     return Observed("unreadable", problem) if problem else raw

@@ -10,10 +10,10 @@ from spamd.errors import BadInput, NotAllowed
 from spamd.filter.access.callers import Caller
 from spamd.filter.access.permissions import has_secret, has_token, teacher_for
 from spamd.filter.service import Filter
-from spamd.protocols.api import lessons, lists, upkeep, verdicts
+from spamd.protocols.api import lessons, lists, releases, upkeep, verdicts
 from spamd.protocols.api.call import Call
 
-OPERATIONS = verdicts.OPERATIONS | lessons.OPERATIONS | lists.OPERATIONS | upkeep.OPERATIONS
+OPERATIONS = verdicts.OPERATIONS | lessons.OPERATIONS | lists.OPERATIONS | releases.OPERATIONS | upkeep.OPERATIONS
 
 
 class NoToken(NotAllowed):

@@ -1,12 +1,14 @@
 """Exim's `spam =` condition, configured from `spamd setup exim`."""
 
 import email
+import json
+import os
 import re
 
 import pytest
 
 from tests.daemon_process import Daemon, wait_until
-from tests.host.setup_output import apply, findings, reload, steps
+from tests.host.setup_output import apply, command, findings, reload, steps
 from tests.peers.exim import Exim, name_server
 from tests.peers.opendkim import Checkers
 from tests.sample_mail import GTUBE, ham, spam, train
@@ -120,10 +122,20 @@ def test_the_policy_rejects_and_tags(start_daemon, exim_for):
     assert deliver(exim, ham(4))["Subject"] == email.message_from_bytes(ham(4))["Subject"]
 
 
-def test_quarantined_mail_is_frozen_in_the_queue(start_daemon, exim_for):
-    exim = exim_for(start_daemon(policy={"quarantine_score": 500}))
-    assert exim.send(GTUBE) == 250
-    assert exim.take() == [] and "frozen" in exim.queue()
+def test_quarantined_mail_is_frozen_until_it_is_released(start_daemon, exim_for, monkeypatch):
+    exim = exim_for(daemon := start_daemon(policy={"quarantine_score": 500}))
+    monkeypatch.setenv("PATH", f"{exim.as_command()}:{os.environ['PATH']}")
+    assert exim.send(GTUBE, "sales@example.org") == exim.send(GTUBE, "office@example.org") == 250
+    assert exim.take() == [] and exim.queue().count("frozen") == 2
+
+    def held():
+        return [each["recipients"] for each in json.loads(command(daemon, "release", "--list", "--json")[1])["held"]]
+
+    assert sorted(held()) == [["office@example.org"], ["sales@example.org"]]
+    [verdict] = daemon.call("/v1/recent?user=office@example.org")["verdicts"]
+    assert "Delivered for office@example.org" in command(daemon, "release", verdict["id"])[1]
+    assert len(exim.take()) == 1 and held() == [["sales@example.org"]]
+    assert [(x["user"], x["label"]) for x in daemon.call("/v1/history")["entries"]] == [("office@example.org", "ham")]
 
 
 def rule(message, header="X-Spam-Status"):

@@ -1,8 +1,8 @@
 // Why one recorded verdict was given (#message?id=), or what one lesson is (#message?lesson=).
 
 import { link } from "./address.js";
-import { get } from "./api.js";
-import { badge, capital, card, element, facts, foreign, moment, table } from "./dom.js";
+import { get, post } from "./api.js";
+import { badge, capital, card, element, facts, foreign, moment, table, visible } from "./dom.js";
 import { Panel } from "./panel.js";
 import { summary } from "./summary.js";
 import { recordTeacher, scored } from "./verdicts.js";
@@ -30,9 +30,26 @@ function verdict({ id, user }, memory, options) {
           ["Queue id", found.queue_id && foreign(found.queue_id)],
           ...others,
         ])),
-        card("For each user", "", byUser(found))),
+        card("For each user", "", element("div", {}, byUser(found), releaser(found, memory)))),
     ];
   }, options);
+}
+
+/** Offered if the message may be in Junk or held. The outcome stays in `memory`, as teaching draws the page again. */
+function releaser({ id, users, for_user, action, explained, others }, memory) {
+  if (action === "reject" || ![explained.verdict, ...Object.values(others)].includes("spam")) return null;
+  const status = element("p.outcome", { role: "status" }, memory.released);
+  async function click() {
+    button.disabled = true;
+    status.replaceChildren("Releasing…");
+    memory.released = await post("recent/release", { id, user: for_user })
+      .then(({ text }) => visible(text), ({ message }) => element("span.failed", {}, visible(message)));
+    status.replaceChildren(memory.released);
+    button.disabled = false;
+  }
+  const whose = for_user ? [" to ", foreign(for_user)] : users.length > 1 && ` to all ${users.length} users`;
+  const button = element("button", { click }, "Release", whose);
+  return element("div.release", {}, button, status);
 }
 
 function byUser(found) {
