@@ -16,7 +16,7 @@ from spamd.learning.requests import Status
 from spamd.learning.users import Holdings
 from spamd.mail.identity import identify
 from spamd.mail.unwrapping import unwrapped
-from spamd.record.users import UserChange
+from spamd.record.notes import UserChange
 from spamd.store.backup import dump
 from spamd.store.lesson import SITE
 from spamd.store.listing import Listing

@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable, Sequence
-from pathlib import Path
 from typing import Any
 
 from spamd.bayes.classifier import is_ready, still_needed
@@ -137,7 +136,8 @@ class Learner:
         """A day's worth at a time, since other nodes must search for what was removed."""
         if time.monotonic() >= self._expiry_due:
             self._expiry_due = time.monotonic() + _EXPIRY_SECONDS
-            is_steady = clock.is_steady(Path(self.settings.state_dir, "lists.clock"), time.time())
+            with self._journal.writing():
+                is_steady = clock.is_steady(self._journal.query, time.time())
             if is_steady and self.writer.lists.expired(grace_seconds=86400):
                 with self.writer.changing():
                     self.writer.lists.drop(self.writer.lists.expired())

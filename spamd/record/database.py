@@ -56,12 +56,12 @@ def open_to_write(path: Path | None) -> sqlite3.Connection:
 
 @contextmanager
 def visiting(path: Path) -> Iterator[sqlite3.Connection]:
-    """For one question or change. A record that is not there yet is an empty one."""
+    """For one question: only the recorder writes. A record that is not there yet is an empty one."""
     try:
         if path.exists():
             with closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=rw", uri=True, timeout=30)) as db:
                 if _has_tables(db):
-                    db.executescript(_PRAGMAS)
+                    db.executescript("PRAGMA query_only = ON; PRAGMA temp_store = MEMORY;")
                     yield db
                     return
         with closing(open_to_write(None)) as db:

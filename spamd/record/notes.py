@@ -50,7 +50,17 @@ class Report(Struct, array_like=True, tag=1, gc=False):
     entry_id: int | None = None  # If the teacher pointed at one.
 
 
-Note = Entry | Report
+class UserChange(Struct, array_like=True, tag=2, gc=False):
+    """Rename or erase a user in some entries. The change's last note has none."""
+
+    moment: int  # Unix time in nanoseconds. Later verdicts are left alone, since the name may be in use again.
+    old: str
+    new: str  # Empty to erase.
+    ids: list[int] = []
+    addresses: set[str] = set()  # Those in the entries that stand for `old`.
+
+
+Note = Entry | Report | UserChange
 
 
 def new_id(worker: int) -> int:

@@ -9,8 +9,9 @@ from itertools import islice, takewhile
 from spamd.errors import ConfigError
 from spamd.record import database
 from spamd.record.corrections import weigh_report
-from spamd.record.notes import Entry, Note, Report, id_at
+from spamd.record.notes import Entry, Note, Report, UserChange, id_at
 from spamd.record.searching import copies, delivered_copy
+from spamd.record.users import replace_user
 from spamd.settings.schema import Settings
 from spamd.store import clock
 from spamd.store.sqlite import is_damage
@@ -39,7 +40,6 @@ class Recorder:
             self.close()
         self._settings: Settings = settings
         self._path, self._tidied_at = database.record_path(settings), 0.0
-        self._clock_note = self._path.with_suffix(".clock")
 
     def write(self, notes: list[Note], now: float) -> None:
         is_tidying_due = abs(now - self._tidied_at) >= _UPKEEP_SECONDS
@@ -47,10 +47,12 @@ class Recorder:
             return
         if is_tidying_due:
             self._tidied_at = now
-            self._is_clock_steady = not self._settings.recent_verdicts or clock.is_steady(self._clock_note, now)
         try:
             db = self._opened()
             try:
+                if is_tidying_due:
+                    with db:
+                        self._is_clock_steady = clock.is_steady(db.execute, now)
                 self._add(db, notes, now)
             finally:  # On a full disk, this makes room for the next.
                 self._trim(db, now)
@@ -72,21 +74,21 @@ class Recorder:
         if not self._db:
             if not (is_kept and self._path.exists()):
                 database.remove(self._path)
-            if not is_kept:
-                self._clock_note.unlink(missing_ok=True)
             self._db = database.open_to_write(self._path if is_kept else None)
         return self._db
 
     def _add(self, db: sqlite3.Connection, notes: list[Note], now: float) -> None:
         entries = [note for note in notes if isinstance(note, Entry)] if self._settings.recent_verdicts else []
         with db:
-            if notes:
-                db.execute("BEGIN IMMEDIATE")  # A user may be erased between our reading a row and our writing it.
             database.save(db, [entry for entry in entries if not entry.mailboxes])
             database.save(db, _joined(db, [entry for entry in entries if entry.mailboxes]))
             for note in notes:
                 if isinstance(note, Report):
                     weigh_report(db, note, now)
+                elif isinstance(note, UserChange):
+                    replace_user(db, note)
+        if any(isinstance(note, UserChange) and not note.ids for note in notes):
+            database.erase_log(db, patience_seconds=5)
 
     def _trim(self, db: sqlite3.Connection, now: float) -> None:
         page, pages, spare = (

@@ -1,61 +1,63 @@
-"""Rename or erase a user throughout the record."""
+"""Rename or erase a user throughout the record. A worker finds their entries, and the recorder changes them."""
 
 import sqlite3
 import time
 from collections.abc import Callable
 from functools import lru_cache
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from spamd.record import database
-from spamd.record.notes import Entry
+from spamd.record.notes import Entry, UserChange
 from spamd.record.searching import Query, matching
+from spamd.store.journal import chunks
 from spamd.verdict import Verdict
 
-_ROWS_PER_COMMIT = 500  # The recorder waits meanwhile.
 _CACHED_NAMES = 4096
 
 
-class UserChange(NamedTuple):
-    moment: int  # Unix time in nanoseconds. Later verdicts are left alone, since the name may be in use again.
-    old: str
-    new: str  # Empty to erase.
+def is_made(db: sqlite3.Connection, change: UserChange) -> bool:
+    return bool(db.execute("SELECT 1 FROM user_changes WHERE moment = ?", (change.moment,)).fetchall())
 
 
-def replace_user(db: sqlite3.Connection, change: UserChange, user_of: Callable[[str], str | None]) -> int:
-    """Return how many verdicts were theirs. Each change is made only once, or two users who swap would swap back."""
-    moment, old, new = change
-    if db.execute("SELECT 1 FROM user_changes WHERE moment = ?", (moment,)).fetchall():
-        return 0
-    since_then = range(moment, time.time_ns())  # Not those that a wrong clock dated in the future.
-    candidates = {*matching(db, Query(), [old]), *(() if new else _under_other_names(db, old, user_of))}
-    ids, changed = [found for found in sorted(candidates) if found not in since_then], 0
-    for start in range(0, len(ids), _ROWS_PER_COMMIT):
-        with db:
-            db.execute("BEGIN IMMEDIATE")
-            for entry in database.load(db, ids[start : start + _ROWS_PER_COMMIT]):
-                if not (new or entry.mailboxes) and user_of(entry.envelope_sender) == old:
-                    changed += 1  # They sent it, and it reached no mailbox here.
-                    database.delete(db, entry.id, entry.id)
-                elif old in entry.users or old in entry.mailboxes:
-                    changed += 1
-                    if new:
-                        _rename(entry, old, new)
-                    else:
-                        _erase(entry, old, user_of)
-                    if entry.users or entry.mailboxes:
-                        database.save(db, [entry])
-                    else:
-                        database.delete(db, entry.id, entry.id)
-    with db:
-        if new:
-            db.execute("UPDATE OR REPLACE corrections SET teacher = ? WHERE teacher = ?", (new, old))
+def in_steps(db: sqlite3.Connection, change: UserChange, user_of: Callable[[str], str | None]) -> list[UserChange]:
+    """Each is too short to hold up the recorder. A change is made only once, or two users who swap would swap back."""
+    if is_made(db, change):
+        return []
+    old, steps = change.old, []
+    since_then = range(change.moment, time.time_ns())  # Not those that a wrong clock dated in the future.
+    candidates = {*matching(db, Query(), [old]), *(() if change.new else _under_other_names(db, old, user_of))}
+    for ids in chunks(found for found in sorted(candidates) if found not in since_then):
+        step = UserChange(time.time_ns(), old, change.new)
+        for entry in database.load(db, ids):
+            step.addresses |= {name for name in (entry.envelope_sender, *entry.recipients) if user_of(name) == old}
+            if old in entry.users or old in entry.mailboxes or _is_outgoing(entry, step):
+                step.ids.append(entry.id)
+        steps.append(step)
+    return [*(step for step in steps if step.ids), change]
+
+
+def replace_user(db: sqlite3.Connection, change: UserChange) -> None:
+    for entry in database.load(db, change.ids):
+        is_outgoing = _is_outgoing(entry, change)
+        if change.new:
+            _rename(entry, change.old, change.new)
         else:
-            db.execute("DELETE FROM corrections WHERE teacher = ?", (old,))
-        db.execute("INSERT OR IGNORE INTO user_changes VALUES (?)", (moment,))
-    database.erase_log(db, patience_seconds=5)
-    return changed
+            _erase(entry, change.old, change.addresses)
+        if (entry.users or entry.mailboxes) and not is_outgoing:
+            database.save(db, [entry])
+        else:
+            database.delete(db, entry.id, entry.id)
+    if change.new:
+        db.execute("UPDATE OR REPLACE corrections SET teacher = ? WHERE teacher = ?", (change.new, change.old))
+    else:
+        db.execute("DELETE FROM corrections WHERE teacher = ?", (change.old,))
+    db.execute("INSERT OR IGNORE INTO user_changes VALUES (?)", (change.moment,))
+
+
+def _is_outgoing(entry: Entry, change: UserChange) -> bool:
+    """Whether the user who is erased sent it, and it reached no mailbox here."""
+    return not (change.new or entry.mailboxes) and entry.envelope_sender in change.addresses
 
 
 def _under_other_names(db: sqlite3.Connection, user: str, user_of: Callable[[str], str | None]) -> list[int]:
@@ -80,12 +82,12 @@ def _rename(entry: Entry, old: str, new: str) -> None:
         entry.user = new
 
 
-def _erase(entry: Entry, old: str, user_of: Callable[[str], str | None]) -> None:
+def _erase(entry: Entry, old: str, addresses: set[str]) -> None:
     """Mail that others got too stays, as theirs."""
     entry.verdict = _reassigned(entry.verdict, old, None)
     had_one_address = len(entry.users) == 1
     entry.users = [user for user in entry.users if user != old]
-    entry.recipients = [address for address in entry.recipients if user_of(address) != old]
+    entry.recipients = [address for address in entry.recipients if address not in addresses]
     entry.user = entry.user if entry.users else ""
     if entry.mailboxes.pop(old, None) and not entry.mailboxes and had_one_address:
         entry.users = []  # It was an alias of theirs.

@@ -53,7 +53,7 @@ def answer(daemon, uid, address, verb, raw, *headers):
 @pytest.mark.parametrize("uid", [0, OWNER, SERVER, DOVECOT])
 def test_root_the_user_and_mail_servers_get_the_users_rule_and_the_reasons(daemon, uid, address):
     report = answer(daemon, uid, address, "REPORT", REPORTED, f"User: {OWNER}").partition(b"\r\n\r\n")[2]
-    assert (b"(REPORTED_SPAM)" in report, b"reported_spam" in report) == (True, True)
+    assert (b"(REPORTED_SPAM)" in report, b"hammy text" in report) == (True, True)
 
 
 @pytest.mark.parametrize("address", ["socket", "tcp"])

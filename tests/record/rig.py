@@ -36,8 +36,11 @@ class Rig:
 
     def run(self, call):
         """Await a call that waits for the recorder, which has no process of its own here."""
-        self._loop.call_later(0.001, self.write)
-        return self._loop.run_until_complete(call)
+        task = self._loop.create_task(call)
+        while not task.done():
+            self._loop.run_until_complete(asyncio.wait([task], timeout=0.001))
+            self.write()
+        return task.result()
 
     def write(self, days_later=0):
         with self.queues.emptying() as notes:

@@ -12,8 +12,8 @@ from spamd.filter.explaining.reasons import Case, reasons
 from spamd.filter.lookup.search import envelope_of
 from spamd.record.database import FORMAT, load, open_to_write, visiting
 from spamd.record.disagreements import tally
+from spamd.record.notes import UserChange
 from spamd.record.searching import Query, matching
-from spamd.record.users import UserChange, replace_user
 from tests.record.pin_format import facts
 from tests.record.rig import Rig
 from tests.sample_mail import ham
@@ -32,7 +32,7 @@ def test_a_record_can_be_searched_explained_and_changed(version, tmp_path):
         told = " ".join(reasons(case))
         assert all(words in told for words in ("DKIM vouches", "leads to pay.example", "points come from"))
         assert tally(db, Query(), None).marks == {"SpamAssassin": 1}
-        assert replace_user(db, UserChange(time.time_ns(), "sales", ""), rig.judge.names.user) == 4
+    assert rig.run(rig.recent.change_user(UserChange(time.time_ns(), "sales", ""))) == 4
 
 
 def test_a_later_releases_record_is_left_as_it_is(tmp_path):

@@ -7,9 +7,10 @@ from types import SimpleNamespace
 import pytest
 from msgspec.structs import replace
 
+from spamd.errors import TryLater
 from spamd.record import database
+from spamd.record.notes import UserChange
 from spamd.record.recorder import Recorder
-from spamd.record.users import UserChange
 from tests.record.rig import Rig
 from tests.sample_mail import ham, spam
 from tests.store.test_crashes import run_sql
@@ -167,6 +168,21 @@ def test_a_user_is_renamed_and_erased_and_others_keep_their_mail(tmp_path):
     assert rig.run(rig.recent.change_user(UserChange(time.time_ns(), "treasurer", ""))) == 5
     assert [entry.recipients for entry in rig.entries()] == [["treasurer@other.example"], ["sales@example.org"]]
     assert b"treasurer" not in rig.on_disk().lower().replace(b"treasurer@other.example", b"")
+
+
+def test_only_the_recorder_writes_and_an_erasure_that_it_fails_is_not_acknowledged(tmp_path):
+    rig = Rig(tmp_path)
+    for n in range(600):
+        rig.scan(ham(n), "treasurer@example.org")
+    with pytest.raises(TryLater, match="readonly"):
+        rig.run(rig.recent.ask(lambda db: database.delete(db, 0, 1 << 62)))
+    change = UserChange(time.time_ns(), "treasurer@example.org", "")
+    run_sql(rig.path, "CREATE TRIGGER full BEFORE DELETE ON entries BEGIN SELECT RAISE(ABORT, 'disk full'); END")
+    with pytest.raises(TryLater, match="could not be changed"):
+        rig.run(rig.recent.change_user(change))
+    run_sql(rig.path, "DROP TRIGGER full")
+    assert [rig.run(rig.recent.change_user(change)) for _ in range(2)] == [600, 0]
+    assert b"treasurer" not in rig.on_disk()
 
 
 def test_erasing_a_user_covers_mail_sent_from_their_other_addresses(tmp_path):

@@ -4,19 +4,20 @@ import asyncio
 import sqlite3
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from time import monotonic_ns
 from typing import TypeVar
 
 from msgspec.structs import replace
 
-from spamd.errors import BadInput
+from spamd.errors import BadInput, TryLater
 from spamd.filter.judge import Judge
 from spamd.filter.message import Message
 from spamd.mail.headers.other_filters import other_verdicts
 from spamd.record import database
-from spamd.record.notes import Entry, Note, Report, new_id
+from spamd.record.notes import Entry, Note, Report, UserChange, new_id
 from spamd.record.queues import NoteQueues
-from spamd.record.users import UserChange, replace_user
+from spamd.record.users import in_steps, is_made
 from spamd.settings.schema import Settings
 from spamd.store.lesson import Label
 from spamd.telemetry import metrics
@@ -25,7 +26,7 @@ from spamd.tokens.sketch import link_hosts
 from spamd.verdict import Envelope, Verdict
 
 _LONGEST_NAME = 320
-_SETTLE_SECONDS = 3
+_SETTLE_SECONDS, _CHANGE_SECONDS = 3, 30
 # An entry takes a third less time to make in a run of them than between scans, which push its code out of the caches.
 _BATCH_SECONDS, _BATCH_MESSAGES, _BATCH_BYTES = 0.03, 24, 1 << 20
 T = TypeVar("T")
@@ -127,7 +128,13 @@ class Recent:
 
     async def change_user(self, change: UserChange) -> int:
         """Return how many verdicts were theirs."""
-        return await self.ask(lambda db: replace_user(db, change, self._judge.names.user))
+        steps = await self.ask(lambda db: in_steps(db, change, self._judge.names.user))
+        for step in steps:
+            self._leave(monotonic_ns(), step)
+            await self.settle(_CHANGE_SECONDS)
+            if self._settings.recent_verdicts and not await self.ask(partial(is_made, change=step)):
+                raise TryLater("The record of verdicts could not be changed. See `record_failed` in the log.")
+        return sum(len(step.ids) for step in steps)
 
     def _leave(self, moment: int, note: Note) -> None:
         if not self._queue.put(moment, note):
