@@ -20,7 +20,7 @@ from spamd.telemetry.log import log
 from spamd.verdict import Envelope, Verdict
 
 INTERFACE = "delivery"
-_CLIENT = re.compile(rb"\sclient=(([\w.:]{1,45})/\w+)")
+_CLIENT = re.compile(rb"(([\w.:]{1,45})/\w+)")
 
 
 async def deliver(service: Filter, raw: bytes, envelope: Envelope) -> str:
@@ -29,7 +29,7 @@ async def deliver(service: Filter, raw: bytes, envelope: Envelope) -> str:
     if not envelope.user or (status := _hooks_status(raw, treatment)) is None:
         return answer(raw, None, policy, treatment)
     message = await service.read(raw, envelope)
-    verdict = service.judge_for(envelope).verdict(message, _as_at_hook(envelope, status, message))
+    verdict = service.judge_for(envelope).verdict(message, _as_at_hook(envelope, message))
     # A guest is scored on less than the hook was, so where both only scored the message, the hook's score stands.
     if envelope.is_guest and _is_judged_alike(status, verdict):
         return answer(raw, None, policy, treatment)
@@ -48,10 +48,11 @@ def _hooks_status(raw: bytes, treatment: Treatment) -> bytes | None:
     return None
 
 
-def _as_at_hook(envelope: Envelope, status: bytes, message: Message) -> Envelope:
+def _as_at_hook(envelope: Envelope, message: Message) -> Envelope:
     """Add what the hook knew. Dovecot puts the envelope's sender on top."""
     envelope.sender = b"".join(header_values(message.raw, "return-path")[:1]).strip(b"<>").decode(errors="replace")
-    found, author, key = _CLIENT.search(status), message.reading.origin.address, message.tokenizer.key
+    found = _CLIENT.match(message.parsed.head.value(b"x-spamd-client"))
+    author, key = message.reading.origin.address, message.tokenizer.key
     if found and hmac.compare_digest(found[1], client_stamp(found[2].decode(), author, key).encode()):
         envelope.client_address = found[2].decode()
     return envelope

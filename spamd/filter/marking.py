@@ -30,12 +30,12 @@ def marks_for(verdict: Verdict, policy: Policy) -> Marks:
         f"{'Yes' if is_spam else 'No'}, score={score} required={verdict.required_score:.1f} tests={verdict.rule}"
         f"\n\tautolearn=no version={__version__}"
     )
-    if verdict.client_stamp:
-        status += f"\n\tclient={verdict.client_stamp}"
+    # A header of its own, since a later filter may replace every X-Spam-* one.
+    stamp = [("X-Spamd-Client", verdict.client_stamp)] if verdict.client_stamp else []
     if verdict.shadow:
-        return Marks([("X-Spamd-Status", status), ("X-Spamd-Score", score)], "", True)
+        return Marks([("X-Spamd-Status", status), ("X-Spamd-Score", score), *stamp], "", True)
     stars = "*" * min(int(verdict.score), _MOST_STARS)
-    headers = [("X-Spam-Status", status), ("X-Spam-Level", stars), ("X-Spam-Score", score)]
+    headers = [("X-Spam-Status", status), ("X-Spam-Level", stars), ("X-Spam-Score", score), *stamp]
     if verdict.flagged_by:  # Its own headers are about to go, and each mailbox's verdict needs them.
         headers.append((FLAGGED_BY, verdict.flagged_by))
     if is_spam:
@@ -44,6 +44,6 @@ def marks_for(verdict: Verdict, policy: Policy) -> Marks:
 
 
 def client_stamp(address: str, author: str, key: bytes) -> str:
-    """Carries a client in policy.allow_networks from the hook to the delivery, in a form that no sender can make."""
+    """Carries one of the site's own clients from the hook to the delivery, in a form that no sender can make."""
     text = f"{address} {author}".encode(errors="replace")
     return f"{address}/{hashlib.blake2b(text, digest_size=8, key=key, person=b'client').hexdigest()}"

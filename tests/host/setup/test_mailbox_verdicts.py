@@ -134,7 +134,12 @@ def test_a_client_in_allow_networks_is_still_believed_but_cannot_be_claimed(site
     folder, message = site.take("sales")
     assert folder == "INBOX" and "tests=ALLOWED" in message["X-Spam-Status"]
     assert site.folders(raw, ["desk"], ["sales"], xclient="ADDR=192.0.2.98") == ["Junk"]
-    assert site.without_hook(b"X-Spam-Status: No, client=192.0.2.99/0123456789abcdef\n" + raw, "sales") == "Junk"
+    assert (
+        site.without_hook(b"X-Spam-Status: No\nX-Spamd-Client: 192.0.2.99/0123456789abcdef\n" + raw, "sales") == "Junk"
+    )
+    # As a content filter leaves it, which replaces the X-Spam-* headers.
+    refiltered = f"X-Spam-Status: No, score=1.0\nX-Spamd-Client: {message['X-Spamd-Client']}\n".encode()
+    assert site.without_hook(refiltered + raw, "sales") == "INBOX"
 
 
 @pytest.mark.parametrize(

@@ -223,7 +223,7 @@ def test_a_next_hop_without_ehlo_is_greeted_with_helo(sink, client):
 def test_xforward_names_the_client_for_one_message(sink, client):
     assert client.codes(b"XFORWARD ADDR=IPV6:2001:DB8::1", b"XFORWARD IDENT=7F+300D") == [250, 250]
     assert client.send(HAM) == client.send(HAM) == [250]
-    assert [b"client=2001:db8::1/" in message.data.lower() for message in sink.messages] == [True, False]
+    assert [b"x-spamd-client: 2001:db8::1/" in message.data.lower() for message in sink.messages] == [True, False]
     wait_until(lambda: "interface=smtp queue_id=7F00D verdict=ham" in sink.daemon.log.read_text())
 
 
