@@ -12,7 +12,6 @@ from spamd.errors import BadInput, TryLater
 from spamd.filter.access.callers import Callers, Networks
 from spamd.filter.doctor_probe import probe_text
 from spamd.filter.judge import Judge
-from spamd.filter.lists.matching import StoredLists
 from spamd.filter.lookup.record import Recent
 from spamd.filter.marking import client_stamp
 from spamd.filter.message import Message
@@ -71,7 +70,7 @@ class Filter:
         token: str,
     ) -> None:
         self.memory, self.recent, self.token, self.learner = memory, recent, token, learner
-        self.listings, self.sent = StoredLists(learner), SentMail(learner)
+        self.sent = SentMail(learner)
         self._pending_reports, self._probe = 0, probe_text(token).encode()
         self.configure(settings)
 

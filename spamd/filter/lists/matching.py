@@ -1,26 +1,19 @@
-"""Match a message's sender against the allow and deny lists, and edit the entries that the store holds."""
+"""Match a message's sender against the allow and deny lists."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from itertools import chain
-from typing import Literal
 
 from msgspec import Struct
 
-from spamd.errors import BadInput
 from spamd.filter.access.callers import Networks
 from spamd.filter.lists.entries import SENDER_LISTS, SenderList, plain_entry
 from spamd.filter.users.names import tagged_address
 from spamd.filter.users.recipients import Recipient
-from spamd.learning import requests
-from spamd.learning.learner_client import LearnerClient
-from spamd.learning.list_writer import MOST_ENTRIES
 from spamd.learning.listing_index import ListingIndex
 from spamd.mail.headers.addresses import ascii_domain, domain_of, parse_mailboxes, with_parents
 from spamd.mail.sender import Origin
 from spamd.settings.schema import Lists, Policy
-from spamd.store.journal import chunks
 from spamd.store.lesson import SITE
-from spamd.store.listing import LONGEST_VALUE, Listing
 from spamd.verdict import Envelope
 from spamd.wording import readable_domains
 
@@ -121,39 +114,3 @@ class SenderLists:
 
 def _literal_length(entry: str) -> int:
     return len(entry.replace("*", "").replace("?", "").lstrip("@."))
-
-
-class StoredLists:
-    """An `owner` is a user or SITE. Each call returns once its change is durable, and scans see it."""
-
-    def __init__(self, learner: LearnerClient) -> None:
-        self._learner = learner
-
-    async def add(self, list_name: Literal["allow", "deny"], owner: str, values: Sequence[str]) -> list[str]:
-        """Return "added" or "present" for each."""
-        outcomes = await self._edit(requests.AddListings, list_name, owner, values)
-        if refused := outcomes.count("full"):
-            raise BadInput(f"The lists are full, with {MOST_ENTRIES:,} entries, so {refused:,} could not be added.")
-        return outcomes
-
-    async def remove(self, list_name: Literal["allow", "deny"], owner: str, values: Sequence[str]) -> list[str]:
-        """Return "removed" or "absent" for each."""
-        return await self._edit(requests.RemoveListings, list_name, owner, values)
-
-    async def entries(self, owner: str | None) -> list[Listing]:
-        """With None, everyone's."""
-        return await self._learner.ask(requests.GetEntries(owner), list[Listing])
-
-    async def _edit(
-        self,
-        request: type[requests.AddListings | requests.RemoveListings],
-        list_name: Literal["allow", "deny"],
-        owner: str,
-        values: Sequence[str],
-    ) -> list[str]:
-        if not all(value.isprintable() and 0 < len(value.encode()) <= LONGEST_VALUE for value in values):
-            raise BadInput(f"An entry must be printable text of 1 to {LONGEST_VALUE} bytes.")
-        outcomes = []
-        for listings in chunks(Listing(0, list_name, owner, value, 0) for value in values):  # Reports go in between.
-            outcomes += await self._learner.ask(request(listings), list[str])
-        return outcomes

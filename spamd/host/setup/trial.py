@@ -38,11 +38,22 @@ def first_steps(
 
     A site that is already live stays so, and so does one whose settings say `shadow: false`.
     """
-    host, opening = _trial_steps(host, others, is_connected, needs_model)
-    if not (counting := _other_filter_steps(host, others)):
-        return host, opening
-    policy = replace(host.settings.policy, **counting[0].settings["policy"])
-    return host._replace(settings=replace(host.settings, policy=policy)), [*opening, *counting]
+    found, names = list[Step](), " and ".join(map(str, others))
+    is_open = not (host.settings.policy.shadow or is_connected)
+    if is_open and written_value(host.config, "policy.shadow") is not None:
+        note = (
+            f"Mail also passes through {names}. Your settings say `shadow: false`, so spamd's verdict takes the place "
+            "of its X-Spam headers. For a trial beside it, set policy.shadow to true first."
+        )
+        found += [Step(note, by_hand=True)] if others else []
+    elif is_open and (others or (needs_model and not _status(host).get("ready"))):
+        cause = f"Mail passes through {names}" if others else "spamd is not ready to judge mail yet"
+        note = f"{cause}, so start with a trial. spamd scores and learns, but changes nothing about any message."
+        found.append(host.settings_step(note, {"policy.shadow": True}))
+    counting = _other_filter_steps(host, others)
+    changes = {key: value for step in (*found, *counting) for key, value in step.settings.get("policy", {}).items()}
+    host = host._replace(settings=replace(host.settings, policy=replace(host.settings.policy, **changes)))
+    return host, [*found, marker_step(host, host.settings.policy.shadow), *counting]
 
 
 def _other_filter_steps(host: Installation, others: Sequence[OtherFilter]) -> list[Step]:
@@ -50,26 +61,6 @@ def _other_filter_steps(host: Installation, others: Sequence[OtherFilter]) -> li
         return []
     note = f"Count {name}'s spam verdict as evidence, so that its rules and blocklists go on working."
     return [host.settings_step(note, {"policy.other_filter": name.lower()})]
-
-
-def _trial_steps(
-    host: Installation, others: Sequence[OtherFilter], is_connected: bool, needs_model: bool
-) -> tuple[Installation, list[Step]]:
-    found = " and ".join(map(str, others))
-    if host.settings.policy.shadow or is_connected:
-        return host, [marker_step(host, host.settings.policy.shadow)]
-    if written_value(host.config, "policy.shadow") is not None:
-        note = (
-            f"Mail also passes through {found}. Your settings say `shadow: false`, so spamd's verdict takes the place "
-            "of its X-Spam headers. For a trial beside it, set policy.shadow to true first."
-        )
-        return host, [*([Step(note, by_hand=True)] if others else []), marker_step(host, False)]
-    if not others and (not needs_model or _status(host).get("ready")):
-        return host, [marker_step(host, False)]
-    cause = f"Mail passes through {found}" if others else "spamd is not ready to judge mail yet"
-    note = f"{cause}, so start with a trial. spamd scores and learns, but changes nothing about any message."
-    host = host._replace(settings=replace(host.settings, policy=replace(host.settings.policy, shadow=True)))
-    return host, [host.settings_step(note, {"policy.shadow": True}), marker_step(host, True)]
 
 
 def marker_step(host: Installation, is_trial: bool) -> Step:

@@ -21,8 +21,12 @@ from spamd.filter.lists.entries import (
     typed_entries,
 )
 from spamd.filter.lists.matching import owners_of
+from spamd.learning.list_writer import MOST_ENTRIES
+from spamd.learning.requests import AddListings, GetEntries, RemoveListings
 from spamd.mail.headers.addresses import ascii_address, ascii_domain, domain_of, with_parents
 from spamd.protocols.api.call import Call, Operation
+from spamd.store.journal import chunks
+from spamd.store.listing import Listing
 from spamd.wording import readable_domains
 
 
@@ -71,9 +75,21 @@ async def _given(list_name: SenderList, call: Call, checked: Callable[[str], str
     raise BadInput("Give an address or a domain. Over HTTP, send them as the body, one on each line.")
 
 
+async def _store(
+    call: Call, edit: type[AddListings | RemoveListings], list_name: SenderList, owner: str, entries: list[str]
+) -> list[str]:
+    """Return each entry's outcome, once the change is durable and scans see it."""
+    outcomes = []
+    for listings in chunks(Listing(0, list_name, owner, entry, 0) for entry in entries):  # Reports go in between.
+        outcomes += await call.service.learner.ask(edit(listings), list[str])
+    if refused := outcomes.count("full"):
+        raise BadInput(f"The lists are full, with {MOST_ENTRIES:,} entries, so {refused:,} could not be added.")
+    return outcomes
+
+
 async def _add(list_name: SenderList, call: Call) -> Any:
     owner, entries = _new_owner(call), await _given(list_name, call, new_entry)
-    outcomes = await call.service.listings.add(list_name, owner, entries)
+    outcomes = await _store(call, AddListings, list_name, owner, entries)
     return {"user": owner, "outcomes": dict(zip(entries, outcomes, strict=True)), "warning": _warning(list_name, call)}
 
 
@@ -81,7 +97,7 @@ async def _remove(list_name: SenderList, call: Call) -> Any:
     owner, entries = _owner(call), await _given(list_name, call, checked_entry)
     outcomes, in_settings = dict.fromkeys(entries, "absent"), call.service.judge.lists.in_settings(list_name)
     for name in _spellings(owner):
-        done = zip(entries, await call.service.listings.remove(list_name, name, entries), strict=True)
+        done = zip(entries, await _store(call, RemoveListings, list_name, name, entries), strict=True)
         outcomes |= {entry: outcome for entry, outcome in done if outcome != "absent"}
     remaining = {entry for name in _spellings(owner) for entry in in_settings.get(name, ())}
     return {"user": owner, "outcomes": outcomes | dict.fromkeys(remaining.intersection(entries), "in_settings")}
@@ -94,7 +110,7 @@ async def _import(list_name: SenderList, call: Call) -> Any:
     for name, recipient, entry in entries:
         groups[name, _owner(call, recipient) if recipient else owner].append(entry)
     for (name, user), values in sorted(groups.items()):
-        outcomes = Counter(await call.service.listings.add(name, user, values))
+        outcomes = Counter(await _store(call, AddListings, name, user, values))
         lists.append({"list": name, "user": user, "added": outcomes["added"], "present": outcomes["present"]})
     counts = {outcome: sum(each[outcome] for each in lists) for outcome in ("added", "present")}
     warning = _warning("allow", call) if any(name == "allow" for name, _ in groups) else None
@@ -120,7 +136,7 @@ async def _list(list_name: SenderList, call: Call) -> Any:
         raise BadInput("Pass `user` or `all`, not both.")
     owner = None if is_all else _owner(call)
     names = (None,) if owner is None else _spellings(owner)
-    stored = [listing for name in names for listing in await call.service.listings.entries(name)]
+    stored = [each for name in names for each in await call.service.learner.ask(GetEntries(name), list[Listing])]
     in_settings = call.service.judge.lists.in_settings(list_name)
     is_found = _finder(call.parameters.get("search", "").lower())
 
