@@ -22,7 +22,7 @@ class Envelope(Struct, gc=False):
     client_address: str = ""
     queue_id: str = ""
     login: str = ""  # The sender's, if a trusted mail server says that they logged in.
-    is_guest: bool = False  # Whether the verdict must give away nothing of what others taught.
+    is_guest: bool = False  # Whether the exact score and its reasons are withheld.
 
 
 class SiteScore(Struct, frozen=True, gc=False):

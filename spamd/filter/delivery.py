@@ -8,6 +8,7 @@ survives if spamd was down at the hook.
 import hmac
 import re
 
+from spamd.filter.access.callers import as_told
 from spamd.filter.marking import client_stamp, marks_for
 from spamd.filter.message import Message
 from spamd.filter.service import Filter
@@ -26,14 +27,11 @@ _CLIENT = re.compile(rb"(([\w.:]{1,45})/\w+)")
 async def deliver(service: Filter, raw: bytes, envelope: Envelope) -> str:
     """Answer Dovecot for one mailbox. The hook has counted the message already."""
     policy, treatment = service.settings.policy, service.judge.recipients.named(envelope.user).treatment
-    if not envelope.user or (status := _hooks_status(raw, treatment)) is None:
+    if not envelope.user or _hooks_status(raw, treatment) is None:
         return answer(raw, None, policy, treatment)
-    message = await service.read(raw, envelope)
-    verdict = service.judge_for(envelope).verdict(message, _as_at_hook(envelope, message))
-    # A guest is scored on less than the hook was, so where both only scored the message, the hook's score stands.
-    if envelope.is_guest and _is_judged_alike(status, verdict):
-        return answer(raw, None, policy, treatment)
-    told = answer(raw, verdict, policy, treatment)
+    message = await service.read(raw)
+    verdict = service.judge.verdict(message, _as_at_hook(envelope, message))
+    told = answer(raw, as_told(verdict, envelope), policy, treatment)
     if not service.is_probe(message):
         attempt(service.recent.add, message, envelope, verdict, otherwise=None)
         log("delivery", verdict=verdict.label, score=verdict.score, rule=verdict.rule, header=told.split("|")[0])
@@ -56,11 +54,6 @@ def _as_at_hook(envelope: Envelope, message: Message) -> Envelope:
     if found and hmac.compare_digest(found[1], client_stamp(found[2].decode(), author, key).encode()):
         envelope.client_address = found[2].decode()
     return envelope
-
-
-def _is_judged_alike(status: bytes, verdict: Verdict) -> bool:
-    """Whether both went by the score alone and required the same, so that no other recipient had a say in `status`."""
-    return verdict.rule.startswith("LOOKS_") and b" required=%.1f tests=LOOKS_" % verdict.required_score in status
 
 
 def answer(raw: bytes, verdict: Verdict | None, policy: Policy, treatment: Treatment) -> str:

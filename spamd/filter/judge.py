@@ -1,7 +1,6 @@
 """From a message to its verdict, out of shared memory alone: no disk, no network and no lock."""
 
 import math
-from copy import copy
 
 from msgspec.structs import replace
 
@@ -44,12 +43,6 @@ class Judge:
         self.correspondence = Correspondence(memory, self.names, settings.feedback.correspondent_days)
         self._authserv_ids = frozenset(name.strip().lower() for name in settings.policy.authserv_ids)
         self._tokenizer = Tokenizer(b"")
-
-    def for_guests(self) -> "Judge":
-        """A score moves with each word that the model knows, so it would confirm a guess at someone's mail."""
-        judge = copy(self)
-        judge.memory = self.memory.without_rare_tokens()
-        return judge
 
     def read(self, raw: bytes) -> Message:
         tokenizer, parsed = self._tokenizer_for(self.memory.key[:]), Parsed(raw, self.policy.subject_tag)

@@ -9,7 +9,7 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from spamd.errors import BadInput, TryLater
-from spamd.filter.access.callers import Callers, Networks
+from spamd.filter.access.callers import Callers, Networks, as_told
 from spamd.filter.doctor_probe import probe_text
 from spamd.filter.judge import Judge
 from spamd.filter.lookup.record import Recent
@@ -77,7 +77,6 @@ class Filter:
     def configure(self, settings: Settings) -> None:
         """Called again on reload, so protocols read `settings` afresh for each message."""
         self.settings, self.judge = settings, Judge(self.memory, settings)
-        self._guests_judge = self.judge.for_guests()
         self._allowed_clients = Networks([*settings.policy.allow_networks, *settings.policy.own_networks])
         self._traps = Traps(settings.feedback, self.judge.names, self._observe_trapped)
         self.callers = Callers(settings, self.judge.names)
@@ -88,14 +87,11 @@ class Filter:
     def is_healthy(self) -> bool:
         return bool(self.memory.is_current[0])
 
-    def judge_for(self, envelope: Envelope) -> Judge:
-        return self._guests_judge if envelope.is_guest else self.judge
-
-    async def read(self, raw: bytes, envelope: Envelope) -> Message:
+    async def read(self, raw: bytes) -> Message:
         """Up to INLINE_BYTES, this waits for nothing, and so neither does `scan`."""
         if len(raw) <= INLINE_BYTES:
-            return self.judge_for(envelope).read(raw)
-        message = await asyncio.to_thread(self.judge_for(envelope).read, raw)
+            return self.judge.read(raw)
+        message = await asyncio.to_thread(self.judge.read, raw)
         await asyncio.to_thread(lambda: attempt(lambda: message.identity, otherwise=None))  # It reads every byte.
         return message
 
@@ -103,8 +99,8 @@ class Filter:
         """Judge arriving mail, and count, record and log it. There is no message if the scan failed."""
         began = time.perf_counter()
         try:
-            message = await self.read(raw, envelope)
-            verdict = self.judge_for(envelope).verdict(message, envelope)
+            message = await self.read(raw)
+            verdict = self.judge.verdict(message, envelope)
             if self.is_probe(message):
                 return Verdict(
                     "spam", verdict.score, "GTUBE", log_odds=verdict.log_odds, shadow=verdict.shadow
@@ -113,7 +109,7 @@ class Filter:
             if envelope.client_address in self._allowed_clients:
                 stamp = client_stamp(envelope.client_address, message.reading.origin.address, message.tokenizer.key)
                 verdict = replace(verdict, client_stamp=stamp)
-            return verdict, message
+            return as_told(verdict, envelope), message
         except Exception as error:
             metrics.errors.add("scan")
             log_fault("scan_failed", error, queue_id=envelope.queue_id or "-")
@@ -193,7 +189,7 @@ class Filter:
     def _account(self, message: Message, verdict: Verdict, envelope: Envelope, seconds: float) -> None:
         metrics.messages.add(envelope.interface, verdict.label)
         metrics.scan_seconds.observe(seconds)
-        metrics.score.observe(verdict.score)
+        metrics.score.observe(as_told(verdict, envelope).score)  # Anyone may read the metrics.
         metrics.message_bytes.observe(len(message.raw))
         attempt(self.recent.add, message, envelope, verdict, otherwise=None)
         if verdict.action != "reject":

@@ -134,13 +134,13 @@ def _trim(folders: list[Path], outcome: SpoolOutcome) -> None:
     paths = [path for folder in folders for path in folder.iterdir()]
     for path in sorted(paths, key=lambda path: (path.suffix != ".report", path.name)):
         with suppress(FileNotFoundError):
-            found = path.lstat()
-            is_wanted = path.suffix == ".report" or (path.suffix == ".draft" and age(path) < _KEEP_DRAFT_SECONDS)
+            found, is_draft = path.lstat(), "draft" in path.name
+            is_wanted = path.suffix == ".report" or (is_draft and age(path) < _KEEP_DRAFT_SECONDS)
             if is_wanted and stat.S_ISREG(found.st_mode) and files and found.st_blocks * 512 <= room:
                 files, room = files - 1, room - found.st_blocks * 512
             else:
                 surplus[path.parent].append(path.name)
-                if path.suffix != ".draft":  # Left by a hook that was killed.
+                if not is_draft:  # Left by a hook that was killed.
                     outcome.dropped += 1
                     outcome.note(f"{path.parent}: removed what was past the queue's limit, or was no report.")
     for folder, names in surplus.items():

@@ -15,7 +15,7 @@ from spamd.settings.schema import Settings
 from spamd.store import backup, snapshot
 from spamd.store.journal import REMEDY, Journal
 from spamd.store.lesson import LABELS, Lesson
-from spamd.store.salvage import Salvage
+from spamd.store.salvage import Salvage, opened_to_salvage
 from spamd.store.sqlite import SqliteJournal
 from spamd.store.state_dir import journal_path, lock_state_dir, shared_journal, snapshot_path
 from spamd.store.tables import LISTINGS
@@ -92,7 +92,7 @@ def _rebuild(settings: Settings, shared: Journal | None, damage: str) -> Repair:
         own, has_lost_writes = None, False
         with suppress(StoreDamaged):
             if path.exists():
-                journal = reading.enter_context(closing(SqliteJournal(path, forgiving=True)))
+                journal = reading.enter_context(opened_to_salvage(path))
                 own = Salvage(journal)
                 has_lost_writes = journal.has_lost_writes()
         source = Salvage(shared) if shared else own

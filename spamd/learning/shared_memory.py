@@ -3,15 +3,13 @@
 import hashlib
 import mmap
 import struct
-from copy import copy
 from functools import lru_cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from spamd.bayes.classifier import TOTALS_SHAPE, UNIT, Classifier
-from spamd.bayes.table import CountTable
+from spamd.bayes.classifier import TOTALS_SHAPE, Classifier
 from spamd.learning import known_names
 from spamd.learning.listing_index import ListingIndex
 from spamd.store.lesson import Lesson
@@ -112,13 +110,6 @@ class LessonIndex:
         return rows if len(rows) else None
 
 
-class _CommonCounts(CountTable):
-    def rows(self, tokens: NDArray[np.integer]) -> NDArray[Any]:
-        counts = super().rows(tokens)
-        counts[counts.sum(axis=1) <= UNIT] = 0
-        return counts
-
-
 class Memory:
     def __init__(self, slot_bits: int = SLOT_BITS) -> None:
         self.counts: NDArray[np.uint32] = shared_array((1 << slot_bits, 2), np.uint32)
@@ -133,10 +124,3 @@ class Memory:
         self.key = mmap.mmap(-1, KEY_BYTES)
         self.is_current = shared_array(1, np.int64).data  # 0 while a node is catching up with its cluster.
         self.level_at = shared_array(1, np.float64)  # When it last was level, in Unix time.
-
-    def without_rare_tokens(self) -> "Memory":
-        """The same memory, in which a token that one lesson alone could have taught counts as never seen."""
-        view = copy(self)
-        view.classifier = Classifier(self.counts, self.totals, self.prior)
-        view.classifier.table = _CommonCounts(self.counts)
-        return view

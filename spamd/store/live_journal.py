@@ -22,9 +22,10 @@ def _inode(path: Path) -> int | None:
 
 
 class LiveJournal(SqliteJournal):
+    PRAGMAS = (*SqliteJournal.PRAGMAS, f"wal_autocheckpoint = {_LOG_PAGES}")
+
     def __init__(self, path: Path) -> None:
         super().__init__(path)
-        self.query(f"PRAGMA wal_autocheckpoint = {_LOG_PAGES}")
         self._file, self._inode, self._note = path, _inode(path), WriteNote(path)
         self._head: StoreHead | None = None  # As last written. No other process writes, so it need not be read back.
         self._is_noted = True
@@ -83,6 +84,6 @@ class LiveJournal(SqliteJournal):
     def _checkpoint(self) -> None:
         """Empty the write-ahead log into the file, unless a backup is reading it."""
         self.query("PRAGMA busy_timeout = 0")
-        if not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+        if not self.is_read_only and not self.query("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
             self._is_checkpointed, self._is_noted, self._has_deleted = True, True, False
             self._note.clear()

@@ -1,8 +1,10 @@
 """Read what is still whole in a damaged journal, and note what is not."""
 
+import shutil
 import zlib
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -12,10 +14,40 @@ from spamd.store.backup import BackupRows
 from spamd.store.journal import CHUNK, FORMAT, Journal, StoreHead, chunks, marks
 from spamd.store.lesson import Lesson
 from spamd.store.migration import FORMAT1_COLUMNS, Format1Lesson
-from spamd.store.sqlite import KEY_BYTES
+from spamd.store.sqlite import KEY_BYTES, SqliteJournal, companions
 from spamd.store.tables import LESSONS, LISTINGS, checksum, stamp
 
 _IDS_END = 1 << 62
+_HEADER_BYTES, _PAGE_BYTES, _PAGE_COUNT = 100, 4096, slice(28, 32)  # Of an SQLite file.
+
+
+@contextmanager
+def opened_to_salvage(path: Path) -> Iterator[SqliteJournal]:
+    """SQLite reads nothing without the file's header and list of tables. So a copy gets a new journal's, if need be."""
+    copy, blank = (path.with_name(f".{path.name}.{name}") for name in ("salvaged", "blank"))
+    with ExitStack() as stack:
+        for borrowed in 0, _HEADER_BYTES, _PAGE_BYTES:
+            if borrowed:
+                for file in blank, copy, *companions(copy):
+                    file.unlink(missing_ok=True)
+                    stack.callback(file.unlink, missing_ok=True)
+                with SqliteJournal.creating(blank, bytes(KEY_BYTES)):
+                    pass
+                start = bytearray(blank.read_bytes()[:borrowed])
+                start[_PAGE_COUNT] = bytes(4)  # SQLite then goes by the file's size.
+                for original, made in zip([path, *companions(path)], [copy, *companions(copy)], strict=True):
+                    if original.exists():
+                        shutil.copy(original, made)
+                with copy.open("r+b") as opened:
+                    opened.write(start)
+            with suppress(StoreDamaged), ExitStack() as trial:
+                journal = trial.enter_context(closing(SqliteJournal(copy if borrowed else path, forgiving=True)))
+                if journal.has_table(LESSONS.name):
+                    stack.push(trial.pop_all())
+                    break
+        else:
+            raise StoreDamaged(f"{path} has no tables.")
+        yield journal
 
 
 class Salvage:

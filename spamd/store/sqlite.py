@@ -15,11 +15,6 @@ from spamd.store.journal import Journal, StoreHead, Unprepared
 from spamd.store.tables import checksum
 
 KEY_BYTES = 16
-_PRAGMAS = (
-    "synchronous = FULL",
-    "secure_delete = ON",
-    "temp_store = MEMORY",
-)
 _NOTE_BYTES = 16
 
 
@@ -34,20 +29,40 @@ def companions(path: Path) -> list[Path]:
 
 class SqliteJournal(Journal):
     ID_TYPE = "INTEGER"
+    PRAGMAS: tuple[str, ...] = ("synchronous = FULL", "secure_delete = ON", "temp_store = MEMORY")
 
     def __init__(self, path: Path | None, *, forgiving: bool = False) -> None:
         """Open a file that exists, or a scratch journal in memory. `forgiving` reads on past some damage."""
         if path:
             refuse_links(path, *companions(path))
         self.name = str(path or "the scratch journal")
-        target = f"{path.absolute().as_uri()}?mode=rw" if path else ":memory:"
+        self._path, self._pragmas = path, ("writable_schema = ON",) if forgiving else self.PRAGMAS
+        self._open()
+
+    def _open(self) -> None:
         try:
-            self._db = sqlite3.connect(target, uri=True, isolation_level=None, check_same_thread=False)
-        except sqlite3.Error as error:
+            self._connect("mode=rw")
+            self.is_read_only = False
+        except TryLater:
+            if not self._path:
+                raise
+            # A full disk has no room for the index of the log, which SQLite can keep in memory if it only reads.
+            log_file = companions(self._path)[0]
+            has_log = log_file.exists() and log_file.stat().st_size
+            self._connect("mode=ro&vfs=unix-none" if has_log else "immutable=1", "locking_mode = EXCLUSIVE")
+            self.is_read_only = True
+
+    def _connect(self, options: str, *first_pragmas: str) -> None:
+        target, db = f"{self._path.absolute().as_uri()}?{options}" if self._path else ":memory:", None
+        try:
+            db = sqlite3.connect(target, uri=True, isolation_level=None, check_same_thread=False)
+            for pragma in (*first_pragmas, *self._pragmas):
+                db.execute(f"PRAGMA {pragma}")
+        except (sqlite3.Error, UnicodeDecodeError) as error:
+            if db:
+                db.close()
             raise self._failure(error) from None
-        self._path = path
-        for pragma in ("writable_schema = ON",) if forgiving else _PRAGMAS:
-            self.query(f"PRAGMA {pragma}")
+        self._db = db
 
     @classmethod
     @contextmanager
@@ -89,6 +104,11 @@ class SqliteJournal(Journal):
         return self._transaction("BEGIN")
 
     def writing(self) -> AbstractContextManager[None]:
+        if self.is_read_only:
+            self._db.close()  # First, since closing a file gives up all of this process's locks on it.
+            self._open()
+        if self.is_read_only:
+            raise unavailable(self.name, "it can only be read")
         return self._transaction("BEGIN IMMEDIATE")
 
     def close(self) -> None:
@@ -141,7 +161,7 @@ def is_damage(error: Exception) -> bool:
     return code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB)
 
 
-def unavailable(file: object, error: Exception) -> TryLater:
+def unavailable(file: object, error: object) -> TryLater:
     return TryLater(f"{file}: {error}. Check the free space and permissions there.")
 
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from spamd.errors import ConfigError, StoreDamaged, TryLater
 from spamd.private_files import refuse_links
 from spamd.settings.schema import Settings
-from spamd.store.journal import Journal
+from spamd.store.journal import FORMAT, Journal
 from spamd.store.live_journal import LiveJournal
 from spamd.store.migration import migrate
 from spamd.store.sqlite import KEY_BYTES, SqliteJournal, companions, new_key, note_path
@@ -64,8 +64,9 @@ def open_journal(settings: Settings) -> LiveJournal:
     journal.require_every_write()
     if path.stat().st_size < _VERIFIED_AT_START_BYTES:
         journal.verify()
-    with journal.writing():
-        migrate(journal)
+    if journal.header()[0] != FORMAT:
+        with journal.writing():
+            migrate(journal)
     return journal
 
 

@@ -91,6 +91,38 @@ def test_a_full_disk_defers_feedback_and_loses_nothing(daemon):
     assert daemon.call("/v1/learn/spam", ham(1))["outcome"] == "learned"
 
 
+@pytest.fixture
+def small_disk(home):
+    (disk := home / "disk").mkdir()
+    if subprocess.run(["mount", "-t", "tmpfs", "-o", "size=16m,nr_inodes=100", "none", disk]).returncode:
+        pytest.skip("only root can mount a disk")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@pytest.mark.parametrize("lacking", ["blocks", "inodes"])
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_it_starts_and_scans_on_a_full_disk_and_learns_once_there_is_room(home, small_disk, lacking, ending):
+    with Daemon(home / "node", state_dir=str(small_disk / "state"), socket=str(home / "spamd.sock")) as daemon:
+        train(daemon)
+        digest = daemon.call("/v1/status")["digest"]
+        getattr(daemon, ending)()
+        (daemon.state / "journal.db-shm").unlink(missing_ok=True)  # SQLite empties it, and another writer is quicker.
+        with suppress(OSError):
+            for n in count():
+                (small_disk / f"filler{n}").write_bytes(bytes(1 << 20) if lacking == "blocks" else b"")
+        daemon.start()
+        assert (daemon.call("/v1/status")["digest"], daemon.call("/v1/check", spam(1))["verdict"]) == (digest, "spam")
+        status, body = daemon.request("POST", "/v1/learn/spam", ham(1))
+        assert (status, b"free space" in body) == (503, True)
+        assert daemon.cli("backup", home / "elsewhere.backup").returncode == 0
+        for filler in small_disk.glob("filler*"):
+            filler.unlink()
+        assert daemon.call("/v1/learn/spam", ham(1))["outcome"] == "learned"
+        daemon.kill()
+        assert daemon.start().call("/v1/verify") == {"lessons": 61}
+
+
 def test_clients_that_vanish_or_stall_hold_nothing(start_daemon):
     daemon = start_daemon(limits={"idle_seconds": 1})
     [worker], spamc_start = daemon.children("worker"), request("PROCESS", GTUBE)[:-5]

@@ -10,7 +10,10 @@ from functools import partial
 
 import pytest
 
+from spamd.host.installation import Installation
+from spamd.host.setup import dovecot
 from spamd.host.spool import MOST_KIB, MOST_REPORTS
+from spamd.settings.loading import load
 from tests.daemon_process import wait_until
 from tests.host.setup_output import Service, apply, as_account
 from tests.peers import require
@@ -26,12 +29,12 @@ class Site:
         apply(self.daemon, "dovecot", home, "--version", "2.3", without="sievec|chmod 644")
         self._hooks = home / "spamd"
 
-    def report(self, account, label, user, raw):
+    def report(self, account, label, user, raw, *shell):
         """As teach.sieve does it."""
         folder = "Junk" if label == "spam" else "INBOX"
         run = partial(subprocess.run, input=raw, capture_output=True, env={}, **as_account(account))
-        taught = run([self._hooks / "spamd-teach", label, user, folder])
-        return run([self._hooks / "spamd-report", label, user, folder]) if taught.returncode else taught
+        taught = run([*shell, self._hooks / "spamd-teach", label, user, folder])
+        return run([*shell, self._hooks / "spamd-report", label, user, folder]) if taught.returncode else taught
 
     def queue(self, account):
         return self.daemon.spool / str(pwd.getpwnam(account).pw_uid)
@@ -147,6 +150,25 @@ def test_damaged_and_long_refused_reports_are_dropped_and_the_rest_taught(site, 
 def test_a_refused_report_outlasts_a_jump_of_the_clock(site):
     os.utime(site.keep(ORDINARY, b"spam sales\n" + ham(4)), (0, time.time() - 400 * 86400))
     assert site.flush()[1]["waiting"] == 1
+
+
+def test_the_hooks_run_on_busybox(site, tmp_path, monkeypatch):
+    (shell := site.daemon.home / "sh").symlink_to(require("busybox"))  # Debian's prefers its own programs to PATH's.
+    monkeypatch.setattr(dovecot, "_SHELL", str(shell))
+    host = Installation(load(str(site.daemon.config)), None, "spamd", "root")
+    [hook] = [x for x in dovecot.files(host, dovecot.DovecotConfig(str(tmp_path), ""), "2.3") if "-verdict" in x.path]
+    (script := tmp_path / "spamd-verdict").write_text(hook.content)
+    script.chmod(0o755)
+    assert subprocess.run([script], input=ham(1), capture_output=True, env={"USER": "sales"}).stdout == b"keep"
+
+    assert site.report(TRUSTED, "spam", "office", ham(2), shell).returncode == 0
+    site.keep(TRUSTED, b"ham sales\n" + ham(1))
+    for label in "ham", "spam":
+        assert site.report(TRUSTED, label, "sales", ham(1), shell).returncode == 0
+    times = [int(report.name.partition(".")[0]) / 1e9 for report in sorted(site.queue(TRUSTED).iterdir())]
+    assert times[1:] == [pytest.approx(time.time(), abs=600)] * 2
+    assert site.flush()[1]["taught"] == 3
+    assert sorted(site.daemon.lessons()) == [("office", "spam"), ("sales", "spam")]
 
 
 def test_order_holds_when_the_clock_goes_back(site):

@@ -53,7 +53,8 @@ def answer(daemon, uid, address, verb, raw, *headers):
 @pytest.mark.parametrize("uid", [0, OWNER, SERVER, DOVECOT])
 def test_root_the_user_and_mail_servers_get_the_users_rule_and_the_reasons(daemon, uid, address):
     report = answer(daemon, uid, address, "REPORT", REPORTED, f"User: {OWNER}").partition(b"\r\n\r\n")[2]
-    assert (b"(REPORTED_SPAM)" in report, b"hammy text" in report) == (True, True)
+    is_guest = (uid, address) == (OWNER, "tcp")  # Any account can connect there, and the clues show the counts.
+    assert (b"(REPORTED_SPAM)" in report, b"hammy text" in report) == (True, not is_guest)
 
 
 @pytest.mark.parametrize("address", ["socket", "tcp"])

@@ -8,6 +8,7 @@ from itertools import count
 import numpy as np
 import pytest
 
+from spamd.cli.commands import restore as restore_commands
 from spamd.errors import StoreDamaged, TryLater
 from spamd.learning import requests
 from spamd.learning.repair import repair
@@ -127,6 +128,35 @@ def test_random_damage_is_harmless_or_noticed_and_costs_only_what_it_touched(sto
         kept.append(len(left))
         stopped.stop()
     assert sorted(kept)[2] >= 70  # A page holds about 25 lessons.
+
+
+@pytest.mark.parametrize("cleanly", [True, False])
+@pytest.mark.parametrize(("start", "end"), [(0, 16), (0, 100), (16, 18), (100, 120), (0, 4096), (0, 8192)])
+@pytest.mark.parametrize("filling", [bytes, random.Random(1).randbytes], ids=["zeros", "noise"])
+def test_damage_at_the_start_of_the_file_costs_no_lesson(stopped, tmp_path, start, end, filling, cleanly):
+    stopped.start()
+    stopped.learn(ham(1), "ham")
+    digest = stopped.digest
+    if cleanly:
+        stopped.stop()
+    state = shutil.copytree(stopped.state, tmp_path / "damaged")  # Otherwise the last lesson is still in the log.
+    with (state / "journal.db").open("r+b") as file:
+        file.seek(start)
+        file.write(filling(end - start))
+    outcome = repair(Settings(state_dir=str(state)))
+    assert (outcome.lessons, outcome.lost, list(state.glob(".*"))) == (101, [], [])
+    assert Node(state, slot_bits=12).digest == digest
+
+
+def test_a_repair_that_fails_names_the_newest_backup(stopped, tmp_path, monkeypatch):
+    monkeypatch.setattr(restore_commands, "_BACKUPS", tmp_path)
+    for day in 1, 3, 2:
+        (backup := tmp_path / f"2027-01-0{day}.backup").touch()
+        os.utime(backup, (day, day))
+    stopped.file.write_bytes(b"rubbish" * 1000)
+    (config := tmp_path / "spamd.yaml").write_text(f"state_dir: {stopped.state}")
+    with pytest.raises(StoreDamaged, match=f"The newest backup is {tmp_path}/2027-01-03.backup"):
+        restore_commands.repair_command(["--config", str(config)], standalone_mode=False)
 
 
 def test_a_file_that_is_cut_short_keeps_its_start(stopped):

@@ -7,12 +7,15 @@ import click
 from spamd.cli.imap_folders import forget_bookmarks
 from spamd.cli.options import config_and_json
 from spamd.cli.output import print_json, print_result
+from spamd.errors import StoreDamaged
+from spamd.host.installation import SERVICE
 from spamd.learning.repair import LostLesson, Repair, repair
 from spamd.learning.restore import restore
 from spamd.settings.loading import load
 from spamd.wording import count_of, moment, printable
 
 _LISTED = 50
+_BACKUPS = Path("/var/backups", SERVICE)  # Where the nightly timer keeps them.
 
 
 @click.command()
@@ -39,7 +42,10 @@ def repair_command(as_json: bool, config: str | None) -> None:
     An intact store is left alone. The damaged file is kept beside the new one.
     """
     settings = load(config)
-    outcome = repair(settings)
+    try:
+        outcome = repair(settings)
+    except StoreDamaged as error:
+        raise StoreDamaged(f"{error} {_newest_backup()}") from None
     if outcome.damage:
         forget_bookmarks(settings)
     if as_json:
@@ -58,12 +64,18 @@ def _report(outcome: Repair) -> list[str]:
     if outcome.lost_listings:
         lines.append(f"Lost {outcome.lost_listings:,} of the list entries and correspondents.")
     if not outcome.is_all_accounted_for:
-        lines.append("Lessons or list entries that cannot be named may be lost too. A recent backup would hold them.")
+        lines.append(f"Lessons or list entries that cannot be named may be lost too. {_newest_backup()}")
     elif not (outcome.lost or outcome.lost_listings):
         lines.append("Nothing was lost.")
     if outcome.set_aside:
         lines.append(f"The damaged file is now {outcome.set_aside}. Delete it once all is well.")
     return [*lines, "Start the daemon."]
+
+
+def _newest_backup() -> str:
+    if newest := max(_BACKUPS.glob("*.backup"), key=lambda file: file.lstat().st_mtime, default=None):
+        return f"The newest backup is {newest}."
+    return f"There is no backup in {_BACKUPS}."
 
 
 def _line(lesson: LostLesson) -> str:

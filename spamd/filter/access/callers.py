@@ -8,14 +8,17 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from spamd.errors import NotAllowed
 from spamd.filter.users.names import UserNames
-from spamd.settings.schema import Feedback, Settings
+from spamd.settings.schema import SPAM_SCORE, Feedback, Settings
 from spamd.telemetry.log import log
-from spamd.verdict import Envelope
+from spamd.verdict import UNSURE_SCORE, Envelope, Verdict
 
 _REMEMBERED = 1024
 _GUEST_ADVICE = "gets the site's verdict alone. If it is your mail server, list it under mail_servers"
+_RULES_WITH_OWN_SCORES = ("GTUBE", "DENIED", "ALLOWED", "NOT_READY")
 
 
 class Networks:
@@ -60,6 +63,14 @@ def accounts_teacher(feedback: Feedback, names: UserNames, uid: int, named: str 
     if teacher != names.teacher(login) and not {login, str(uid)} & set(feedback.trusted_accounts):
         raise NotAllowed(f"The account {login} may teach only as itself, unless it is in feedback.trusted_accounts.")
     return teacher
+
+
+def as_told(verdict: Verdict, envelope: Envelope) -> Verdict:
+    """A score moves with each word that the model knows, so a guest's says no more than the label does."""
+    if not envelope.is_guest or verdict.rule in _RULES_WITH_OWN_SCORES:
+        return verdict
+    score = {"ham": -SPAM_SCORE, "unsure": UNSURE_SCORE, "spam": verdict.required_score}[verdict.label]
+    return replace(verdict, score=score, log_odds=0.0, site=None)
 
 
 class Callers:

@@ -25,8 +25,8 @@ _MOST_USERS = 50
 
 async def about_message(service: Filter, raw: bytes, envelope: Envelope, *, for_administrator: bool) -> dict[str, Any]:
     """Anyone else hears only of their own reports and the administrator's."""
-    message = await service.read(raw, envelope)
-    verdict = service.judge_for(envelope).verdict(message, envelope)
+    message = await service.read(raw)
+    verdict = service.judge.verdict(message, envelope)
     identity, taught = message.identity, Taught()
     with suppress(TryLater):  # The verdict does not need the learner, so neither may its explanation.
         taught = await Taught.about(service, [identity.message], [identity.fingerprint])

@@ -21,6 +21,7 @@ from spamd.settings.schema import Address
 DIRECTORY = "/etc/dovecot"
 VERSIONS = ("2.3", "2.4")
 _SIEVES = ("mark-spam.sieve", "file-spam.sieve", "teach.sieve")
+_SHELL = "/bin/sh"
 _PROGRAMS = {"spamd-teach": "execute", "spamd-report": "pipe", "spamd-verdict": "execute"}
 # The Sieve extensions that the scripts require.
 _USUALLY_OFF = ("vnd.dovecot.pipe", "vnd.dovecot.execute", "editheader", "special-use")
@@ -137,6 +138,7 @@ def files(host: Installation, config: DovecotConfig, version: str) -> list[File]
         spool=plain(str(spool_folder(host.settings))),
         trial=plain(str(trial_marker(host.settings))),
         largest=host.spamc_limit,
+        shell=_SHELL if "busybox" in os.path.realpath(_SHELL) else f"{_SHELL} -p",
         most_reports=spooling.MOST_REPORTS,
         most_kib=spooling.MOST_KIB,
         prefix=config.folder_prefix,
@@ -295,7 +297,7 @@ def _excluding(directory: str) -> list[str]:
 
 
 def _taking_out(directory: str, first: str = "") -> str:
-    return f"sed -i --follow-symlinks {first}-e '\\,^{_INCLUDE}$,d' {directory}/dovecot.conf"
+    return f"sed -i {first}-e '\\,^{_INCLUDE}$,d' {plain(os.path.realpath(f'{directory}/dovecot.conf'))}"
 
 
 def _lines(path: str) -> list[str]:

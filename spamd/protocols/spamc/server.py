@@ -173,9 +173,8 @@ class _SpamcConnection(RequestConnection, asyncio.Protocol):
         else:
             verdict, message = await service.scan(raw, envelope)
         reasons = None
-        if message and request.verb not in wire.UNEXPLAINED_SCANS and (envelope.user or not envelope.is_guest):
-            judge = service.judge_for(envelope)
-            reasons = attempt(partial(explain, brief=True), judge, message, verdict, otherwise=None)
+        if message and request.verb not in wire.UNEXPLAINED_SCANS and not envelope.is_guest:
+            reasons = attempt(partial(explain, brief=True), service.judge, message, verdict, otherwise=None)
         self._finish(*wire.scan_reply(request, raw, verdict, reasons, service.settings.policy))
 
     async def _tell(self, request: SpamcRequest, raw: bytes) -> None:

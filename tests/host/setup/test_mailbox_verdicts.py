@@ -171,16 +171,10 @@ def test_dovecot_lda_gets_the_mailboxs_verdict_too(site):
     assert site.take("sales")[0] == "Junk"
 
 
-@pytest.mark.parametrize(
-    ("status", "answer"),
-    [
-        (b"required=5.0 tests=REPORTED_HAM", b"replace|YES"),
-        (b"required=5.0 tests=OFF_FOR_SOME", b"replace|YES"),
-        (b"required=90.0 tests=LOOKS_UNSURE", b"replace|YES"),
-        (b"required=5.0 tests=LOOKS_UNSURE", b"keep"),
-    ],
-)
-def test_another_recipient_has_no_say_in_the_verdict_of_a_system_user(site, status, answer):
+@pytest.mark.parametrize("rule", [b"REPORTED_HAM", b"OFF_FOR_SOME", b"LOOKS_UNSURE"])
+@pytest.mark.parametrize("required", [5.0, 90.0])
+def test_another_recipient_has_no_say_in_the_verdict_of_a_system_user(site, rule, required):
+    status, answer = b"required=%.1f tests=%b" % (required, rule), b"replace|YES|Yes, score=5.0 "  # A guest's score.
     raw = b"X-Spam-Status: No, score=3.0 %b autolearn=no\n%b" % (status, spam(next(NUMBERS)))
     hook = site.dovecot.config / "spamd/spamd-verdict"
     assert subprocess.check_output(hook, input=raw, env={"USER": "daemon"}, user="daemon").startswith(answer)
