@@ -6,27 +6,10 @@ from typing import Any
 
 from spamd.bayes.classifier import is_ready, still_needed
 from spamd.errors import BadInput, SpamdError, TryLater
-from spamd.learning import users
+from spamd.learning import requests, users
 from spamd.learning.cluster import ClusterWriter
 from spamd.learning.history import History, last_taught
-from spamd.learning.requests import (
-    AddListings,
-    EraseUser,
-    Forget,
-    GetEntries,
-    GetUserChanges,
-    GetUsers,
-    Learn,
-    Learned,
-    ListHistory,
-    Query,
-    RemoveListings,
-    RenameUser,
-    Request,
-    Status,
-    Undo,
-    Update,
-)
+from spamd.learning.requests import Forget, Learn, Learned, Query, Request, Status, Update
 from spamd.learning.shared_memory import Memory
 from spamd.learning.writer import Writer
 from spamd.settings.schema import Settings
@@ -124,13 +107,13 @@ class Learner:
         self._journal.close()
 
     def _look_up(self, query: Query) -> Any:
-        if isinstance(query, ListHistory):
+        if isinstance(query, requests.ListHistory):
             return self.writer.history(query.selection, query.limit)
-        if isinstance(query, GetEntries):
+        if isinstance(query, requests.GetEntries):
             return self.writer.lists.entries(query.owner)
-        if isinstance(query, GetUserChanges):
+        if isinstance(query, requests.GetUserChanges):
             return self.writer.lists.user_changes()
-        return users.holdings(self.writer) if isinstance(query, GetUsers) else self._status()
+        return users.holdings(self.writer) if isinstance(query, requests.GetUsers) else self._status()
 
     def _expire(self) -> None:
         """A day's worth at a time, since other nodes must search for what was removed."""
@@ -143,18 +126,18 @@ class Learner:
                     self.writer.lists.drop(self.writer.lists.expired())
 
     def _change(self, request: Update) -> Any:
-        if isinstance(request, Undo):
+        if isinstance(request, requests.Undo):
             try:
                 return self.writer.undo(request.selection, request.limit)
             except BadInput as refusal:  # The others in this commit go ahead.
                 return refusal
-        if isinstance(request, AddListings):
+        if isinstance(request, requests.AddListings):
             return self.writer.lists.add(request.listings)
-        if isinstance(request, RemoveListings):
+        if isinstance(request, requests.RemoveListings):
             return self.writer.lists.remove(request.listings)
-        if isinstance(request, RenameUser):
+        if isinstance(request, requests.RenameUser):
             return users.rename(self.writer, request.old, request.new)
-        if isinstance(request, EraseUser):
+        if isinstance(request, requests.EraseUser):
             return users.erase(self.writer, request.name)
         if isinstance(request, Forget):
             names = {request.teacher, *request.former_names}
