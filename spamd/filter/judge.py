@@ -84,13 +84,13 @@ class Judge:
         reports = index.with_heading(message.reading.heading)  # Only these can be about a copy of it.
         fingerprint = 0 if reports is None else attempt(lambda: message.identity.fingerprint, otherwise=0)
         head, other, is_sure = message.parsed.head, self.policy.other_filter, self.is_sure_spam(message)
-        flagged_by = other if other and attempt(is_flagged_by, other, head, otherwise=False) else ""
+        is_flagged = attempt(is_flagged_by, other, head, otherwise=False) if other else False
         started_here = self._own_mail.started_here(head, envelope.client_address)
         verdicts, listed_by_scope = [], dict[str, str]()
         for recipient in within_time(self.recipients.of(envelope)):
             facts, user = Facts(message, envelope, self.policy, recipient.treatment), recipient.user
             facts.listed = attempt(self.lists.rule, origin, envelope, recipient, is_sure, listed_by_scope, otherwise="")
-            facts.flagged_by = flagged_by
+            facts.flagged_by = other if other and is_flagged else ""
             facts.is_own = started_here and (not is_sure or self._own_mail.has_own_sender(origin, recipient))
             if reports is not None:
                 facts.users_report = index.reported_label(reports, fingerprint, owner_code(user)) if user else None

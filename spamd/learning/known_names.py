@@ -23,7 +23,7 @@ def name_words(sender: str) -> list[bytes]:
     return sorted(filter(None, (word.strip(b"\"'().") for word in words)))
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def name_slots(sender: str) -> tuple[int, ...]:
     """Those of the name, and then as many of the name with its address."""
     if not (name := b" ".join(name_words(sender))):

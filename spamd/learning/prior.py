@@ -29,9 +29,11 @@ def fill(table: NDArray[np.uint8], key: bytes) -> None:
 
 @lru_cache(maxsize=1)
 def _counted(key: bytes) -> tuple[NDArray[np.uint32], NDArray[np.uint8]]:
-    tokenizer = Tokenizer(key)
-    readings = msgspec.msgpack.decode(gzip.decompress(FILE.read_bytes()), type=list[Reading])
-    hashes, counts = np.unique(np.concatenate([_excused(x, tokenizer) for x in readings]), return_counts=True)
+    tokenizer, found = Tokenizer(key), bytearray()
+    # One at a time, since the memory of many small objects is never given back.
+    for encoded in msgspec.msgpack.decode(gzip.decompress(FILE.read_bytes()), type=list[msgspec.Raw]):
+        found += _excused(msgspec.msgpack.decode(encoded, type=Reading), tokenizer).data
+    hashes, counts = np.unique(np.frombuffer(found, np.uint32), return_counts=True)
     # A token of only one message says nothing of good mail in general, so each count leaves one out.
     is_repeated = counts > 1
     return hashes[is_repeated], np.minimum(counts[is_repeated] - 1, np.iinfo(np.uint8).max).astype(np.uint8)

@@ -91,7 +91,11 @@ def _substance(part: Part, text: bytes) -> int:
 
 
 def _digest(fields: Iterable[bytes]) -> bytes:
-    return hashlib.sha256(b"".join([len(field).to_bytes(8) + field for field in fields])).digest()
+    digest = hashlib.sha256()
+    for field in fields:
+        digest.update(len(field).to_bytes(8))
+        digest.update(field)
+    return digest.digest()
 
 
 def _digest_without(ignored: bytes, raw: bytes, start: int, end: int) -> bytes:

@@ -47,7 +47,7 @@ class SentMail:
             self.notice(message.raw, envelope)
         elif came_through_a_list(head):
             users = [each.user for each in self._judge.recipients.of(envelope) if each.user]
-            if marks := correspondence.of_list_mail(head, users):
+            if users and (marks := correspondence.of_list_mail(head, users)):
                 self._queue(lambda: marks)
 
     async def remember(self, raws: Sequence[bytes], user: str) -> list[str]:

@@ -38,7 +38,8 @@ _LAYOUT_ATTRIBUTES = frozenset(
 _NO_MARKUP = frozenset({"head", "meta", "link", "base", "-comment", None})
 
 _NOT_DISPLAYED = re.compile(r"(?:^|;)\s*+display\s*+:\s*+none\s*+(?:!\s*+important\s*+)?(?:;|$)")
-_INVISIBLE = re.compile(r"font-size: ?0(?![\d.])|visibility: ?hidden")
+_NO_SIZE = re.compile(r"font-size: ?0(?![\d.])")
+_NO_VISIBILITY = re.compile(r"visibility: ?hidden")
 # What can make a declaration part of another one, or undo it.
 _UNCLEAR_STYLE = re.compile(r"""["'\\(\[{]|/\*|\ball\b|[^ -~\t\n]""")
 _OVERRIDING_RULE = re.compile(r"\\|@import|(?:display|all)\s*+(?:/\*|:(?!\s*+none\s*+!)[^:;{}!]*+[!:])")
@@ -184,10 +185,12 @@ def _style_effect(style: str) -> Literal["undisplayed", "doubtful", "invisible",
     style = style.lower()
     if style.count("display") == 1 and _NOT_DISPLAYED.search(style):
         return "doubtful" if _UNCLEAR_STYLE.search(style) else "undisplayed"
-    return "invisible" if _INVISIBLE.search(style) else "override" if "bidi-override" in style else ""
+    if _NO_SIZE.search(style) or _NO_VISIBILITY.search(style):
+        return "invisible"
+    return "override" if "bidi-override" in style else ""
 
 
-_STYLE_EFFECTS = Memo(_style_effect, entries=2048, longest=500)
+_STYLE_EFFECTS = Memo(_style_effect, entries=1024, longest=500)
 
 
 def _take_hidden(root: LexborNode) -> list[LexborNode]:
