@@ -18,7 +18,7 @@ _NEAR_THRESHOLD = 1.5  # Times the required score.
 async def _review(call: Call) -> Any:
     """Today's verdict, which is neither counted nor recorded. Mail that no filter flagged is in Junk by choice."""
     envelope = call.envelope()
-    message = await call.service.read(await asyncio.to_thread(unwrapped, call.body), envelope)
+    message = await call.service.read(await asyncio.to_thread(unwrapped, call.body))
     verdict, reading = call.service.judge.verdict(message, envelope), message.reading
     is_near = (
         verdict.rule in ("LOOKS_SPAM", "OTHER_FILTER") and verdict.score < _NEAR_THRESHOLD * verdict.required_score
