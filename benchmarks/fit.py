@@ -157,7 +157,7 @@ def cost(results, required):
     for trials in results:
         for trial, points in trials.items():
             lost, missed = np.divide(mistakes(points, required, blur=0.5), TARGETS[trial])
-            costs.append(missed + 0.3 * lost + 0.7 * max(0, lost - 0.7))
+            costs.append(missed + 0.3 * lost + 2 * max(0, lost - 0.7))
     return np.mean(costs)
 
 

@@ -17,14 +17,14 @@ SENDER_GAIN = 0.17
 
 # The verdict.
 STARTING_POINT = 2.7  # The log-odds of a message with no evidence either way.
-THRESHOLD = 4.25  # The log-odds at which mail is spam, once there is plenty of ham.
+THRESHOLD = 4.05  # The log-odds at which mail is spam, once there is plenty of ham.
 FEW_HAM_CAUTION = 70  # How much higher the threshold is until then.
-SURE_MARGIN = 1.6  # This far past the threshold, the model is sure.
-PASSAGE_WORDS = 95
+SURE_MARGIN = 1.45  # This far past the threshold, the model is sure.
+PASSAGE_WORDS = 78
 
 # Learning.
 MARGIN = 7.0  # The evidence for its label past which a lesson needs no more weight.
-KEPT_MARGIN = 5.4  # The same for ham that was only observed, of which there is far more than of spam.
+KEPT_MARGIN = 4.2  # The same for ham that was only observed, of which there is far more than of spam.
 DOUBT = 2.6  # The evidence against its label past which a lesson is doubted.
 LEAST_WEIGHT = 0.007
 TOP_UPS = 3  # Older lessons that are scored again after each new one.

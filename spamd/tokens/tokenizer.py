@@ -29,6 +29,7 @@ _SPACE, _LETTER, _MARK = range(3)
 _BYTE_CLASSES = bytes(
     _SPACE if byte <= 32 else _LETTER if byte > 127 or chr(byte).isalnum() else _MARK for byte in range(256)
 )
+_IS_LETTER = np.frombuffer(_BYTE_CLASSES, np.uint8) == _LETTER
 _FIELD_STARTS = np.arange(len(FIELDS) + 1, dtype=np.uint32) << HASH_BITS
 # Between scans numpy falls out of the CPU's caches, so each further kind of call costs more than its arithmetic.
 # Arrays of no dimension: numpy takes a microsecond longer over a scalar, and a scan makes dozens of such calls.
@@ -95,12 +96,16 @@ class Tokenizer:
         return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist(), traits)
 
     def words(self, text: bytes) -> TextWords:
-        """Hash all of a text, where `tokenize` takes only its start."""
-        _, _, _, starts, words, pairs = self._split(b"\0%b\0\0\0\0\0\0\0\0" % text, len(text) + 2)
-        hashes = np.empty(len(words) + len(pairs), np.uint64)
-        hashes[::2], hashes[1::2] = words, pairs
+        """Hash all of a text, where `tokenize` takes only its start. Most punctuation is passed over."""
+        source = b"\0%b\0\0\0\0\0\0\0\0" % text
+        _, _, _, starts, words, pairs = self._split(source, len(text) + 2)
+        is_kept = _IS_LETTER.take(np.frombuffer(source, np.uint8).take(starts[:-1]))
+        is_kept[::8] = True  # A long run of marks must take some room, or it could push a pitch out of its passage.
+        kept = is_kept.nonzero()[0]
+        hashes = np.empty(2 * len(kept), np.uint64)
+        hashes[::2], hashes[1::2] = words.take(kept), pairs.take(kept)
         hashes >>= _SHIFT
-        return TextWords(hashes.astype(np.uint32) ^ self._text_tag, starts - 1)
+        return TextWords(hashes.astype(np.uint32) ^ self._text_tag, starts.take(kept) - 1)
 
     def locate(self, reading: Reading) -> Occurrences:
         source, values, edges, words, sections, spelling, title = astuple(self._hash(reading))

@@ -40,6 +40,12 @@ def test_padding_does_not_hide_the_pitch(make_filter, before, after):
     assert {site.score(padded(ham(n), before, after)).label for n in range(10)} == {"ham"}
 
 
+@pytest.mark.parametrize("filler", [b"= ", b".\n", b"x"])
+def test_filler_without_words_does_not_hide_the_pitch(make_filter, filler):
+    head, _, pitch = spam(1).partition(b"\n\n")
+    assert make_filter(each=100).score(head + b"\n\n" + filler * 5000 + b" " + pitch).label == "spam"
+
+
 def test_a_passage_is_explained_among_all_the_text_and_is_what_a_report_teaches(make_filter):
     site, raw = make_filter(each=100), padded(spam(1), 5000, 5000)
     message, verdict = site.judge.read(raw), site.score(raw)

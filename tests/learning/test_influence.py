@@ -35,8 +35,8 @@ def site(shared_site):
     assert shared_site.digest == digest
 
 
-def assert_no_worse(after, before, more_missed=6, more_lost=0):
-    assert after[0] <= before[0] + more_lost and after[1] <= before[1] + more_missed
+def assert_no_worse(after, before, more_missed=6):
+    assert after[0] <= before[0] and after[1] <= before[1] + more_missed
 
 
 def copy(raw, number):
@@ -60,17 +60,17 @@ def test_forgetting_some_of_a_flood_does_not_set_the_rest_free(site):
 
 @pytest.mark.parametrize("swept", [False, True])
 def test_a_flood_at_the_cap_does_no_more_and_undo_brings_the_quality_back(tmp_path, swept):
-    node = trained(tmp_path, users="abcde" if swept else ("",), observed=swept, cap=150)
+    node = trained(tmp_path, each=450, users="abcde" if swept else ("",), observed=swept, cap=450)
     before = mistakes(node)
     for flood in ("near copies", "spam as ham"):
         node.learn_all(*FLOODS[flood], "one")
-    assert_no_worse(mistakes(node), before, 10)  # Two halves of a round are a large part of so small a store.
+    assert_no_worse(mistakes(node), before)
     node.undo(user="one")
     assert_no_worse(mistakes(node), before)
 
 
 def test_a_full_store_is_no_worse_than_a_fresh_one(tmp_path, site):
-    assert_no_worse(mistakes(trained(tmp_path, each=450, cap=150)), site.before, 10, more_lost=1)
+    assert_no_worse(mistakes(trained(tmp_path, each=450, cap=150)), site.before, 10)
 
 
 def test_it_takes_two_users_to_junk_what_was_ham(site):
