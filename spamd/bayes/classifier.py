@@ -118,8 +118,8 @@ class Classifier:
         parts: NDArray[np.float64] = np.repeat(_field_scales(sizes), sizes) * self.leanings(hashes)
         return parts
 
-    def seen_in(self, label: int, hashes: Hashes) -> NDArray[np.bool_]:
-        seen: NDArray[np.bool_] = self.table.rows(hashes & self._slot_mask)[:, label] > 0
+    def seen_in(self, label: int, hashes: Hashes, over_weight: int = 0) -> NDArray[np.bool_]:
+        seen: NDArray[np.bool_] = self.table.rows(hashes & self._slot_mask)[:, label] > over_weight
         return seen
 
     def _excused_log_ratios(self, hashes: Hashes, known: _Estimates) -> NDArray[np.float32]:

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from spamd.bayes.classifier import SPAM, TEXT
+from spamd.bayes.classifier import SPAM, TEXT, UNIT
 from spamd.bayes.tuning import THRESHOLD
 from spamd.filter.judge import Judge
 from spamd.filter.message import Message
@@ -75,7 +75,7 @@ def shares(verdict: Verdict) -> dict[str, float]:
 
 
 def learned_phrases(judge: Judge, message: Message, label: int) -> list[str]:
-    """The pairs of words that lean furthest to a label, of those that were learned with it and never with the other."""
+    """The pairs of words that lean furthest to a label, of those that it was taught often and the other was not."""
     reading, (values, bounds, _), classifier = message.scored.reading, message.scored.tokens, judge.memory.classifier
     weights = classifier.token_log_odds(values, bounds) * (1 if label == SPAM else -1)
     words = weigh_words(message.tokenizer.locate(reading), values, weights)
@@ -89,7 +89,8 @@ def learned_phrases(judge: Judge, message: Message, label: int) -> list[str]:
             # Its words, the pair and their spelling must all be known: a word's own hash covers only its start.
             hashes, its_bounds, _ = message.tokenizer.tokenize(Reading(text=pair[1].encode()))
             is_new_to_other = not classifier.seen_in(1 - label, hashes[: its_bounds[TEXT + 1]]).all()
-            if is_new_to_other and classifier.seen_in(label, hashes).all():
+            # Most hashes that match by chance are of a token that only one lesson had.
+            if is_new_to_other and classifier.seen_in(label, hashes, over_weight=UNIT).all():
                 phrases.append(pair[1])
     return phrases[:_PHRASES]
 

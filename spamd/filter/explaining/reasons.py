@@ -41,9 +41,7 @@ class Case(Struct, frozen=True):
     message: Message  # From the record or a lesson, it has no body.
     verdict: Verdict
     envelope: Envelope
-    lessons: Sequence[
-        HistoryRow
-    ] = ()  # About it or its copies, newest first, and only those that the caller may know of.
+    lessons: Sequence[HistoryRow] = ()  # About it or its copies, newest first: those that the caller may know of.
     is_past: bool = False  # The verdict is the one that it got, which today's model and lists may no longer give.
     shadow: bool = False
     knows_origin: bool = True
@@ -208,14 +206,15 @@ def _phrases(case: Case) -> Iterator[str]:
         message, where = case.judge.read(f"Subject: {message.reading.subject}\n\n".encode()), "Phrases in its subject"
     for label in _LEANINGS[case.verdict.label]:
         if phrases := learned_phrases(case.judge, message, label):
-            source = f"from {_KINDS[label]} here, and never from {_KINDS[1 - label]}"
-            yield f"{where} that spamd has learned {source}: {listed([f'“{phrase}”' for phrase in phrases])}."
+            quoted = listed([f"“{phrase}”" for phrase in phrases])
+            yield f"{where} that spamd has learned from {_KINDS[label]} here: {quoted}."
 
 
 def _parts(case: Case) -> Iterator[str]:
     ranked = sorted(shares(case.verdict).items(), key=lambda share: -abs(share[1]))
-    if parts := [f"{_PARTS.get(name, name)} ({points:+.2f})" for name, points in ranked if points]:
-        yield f"Its points {'came' if case.is_past else 'come'} from {listed(parts)}."
+    telling = [(name, points) for name, points in ranked if abs(points) >= _TELLING_POINTS]
+    if parts := [f"{_PARTS.get(name, name)} ({points:+.2f})" for name, points in telling]:
+        yield f"Most of its points {'came' if case.is_past else 'come'} from {listed(parts)}."
 
 
 def _some(names: Sequence[str]) -> str:

@@ -73,7 +73,8 @@ def test_the_sentence_gives_the_points_of_the_table(make_filter):
     scratch = make_filter()
     for raw in (PHISH, ham(902)):
         sentence, table = told(scratch, raw)[-1], shares(verdict := scratch.score(raw, None))
-        assert sorted(map(float, re.findall(r"\((.*?)\)", sentence))) == sorted(filter(None, table.values()))
+        telling = sorted(points for points in table.values() if abs(points) >= 0.5)
+        assert sorted(map(float, re.findall(r"\((.*?)\)", sentence))) == telling
         assert f"the starting point ({table['prior']:+.2f})" in sentence
         assert sum(table.values()) == pytest.approx(verdict.score)
 
