@@ -15,7 +15,8 @@ from contextlib import contextmanager
 from functools import cached_property
 from itertools import groupby
 from operator import attrgetter
-from typing import IO, Any
+from subprocess import PIPE
+from typing import Any, Self
 
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError
@@ -100,34 +101,6 @@ class Dovecot:
             raise TryLater(f"{program} did not answer. See Dovecot's log.") from None
 
 
-class DovecotMailbox:
-    def __init__(self, user: str, command: list[str], has_pop3: bool, left_out: tuple[str, ...]) -> None:
-        self.user, self.origin, self.has_pop3 = user, f"dovecot:{user}", has_pop3
-        self._command, self._left_out = command, left_out
-
-    @contextmanager
-    def open(self) -> Iterator["_Session"]:
-        with tempfile.TemporaryFile() as log:
-            try:
-                with _program(self._command, log) as process:
-                    yield (session := _Session(self.user, _PipedClient(process), self._left_out))
-                    session.unselect()
-            except (OSError, IMAPClientError) as error:
-                log.seek(0)
-                cause = _complaint(log.read().decode(errors="replace")) or error
-                raise TryLater(f"Dovecot cannot read the mail of {self.user}: {cause}") from None
-
-
-@contextmanager
-def _program(command: list[str], log: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
-    """On pipes, since Dovecot takes a socket for a sign of inetd."""
-    with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log) as process:
-        try:
-            yield process
-        finally:
-            process.kill()  # Left to end by itself, it would delete the mail that is due for autoexpunge.
-
-
 class _PipeWithTimeout(io.FileIO):
     def readinto(self, buffer: Any) -> int | None:
         waiting = select.poll()
@@ -163,10 +136,28 @@ class _PipedClient(IMAPClient):  # type: ignore[misc]
         """There is no socket, and the pipe has its own."""
 
 
-class _Session:
-    def __init__(self, user: str, imap: IMAPClient, left_out: tuple[str, ...]) -> None:
-        self._user, self._imap, self._left_out = user, imap, left_out
-        self._folder, self._status = "", dict[bytes, Any]()
+class DovecotMailbox:
+    def __init__(self, user: str, command: list[str], has_pop3: bool, left_out: tuple[str, ...]) -> None:
+        self.user, self.origin, self.has_pop3 = user, f"dovecot:{user}", has_pop3
+        self._command, self._left_out = command, left_out
+
+    @contextmanager
+    def open(self) -> Iterator[Self]:
+        """On pipes, since Dovecot takes a socket for a sign of inetd."""
+        with tempfile.TemporaryFile() as log:
+            try:
+                with subprocess.Popen(self._command, stdin=PIPE, stdout=PIPE, stderr=log) as process:
+                    try:
+                        self._imap, self._folder, self._status = _PipedClient(process), "", dict[bytes, Any]()
+                        yield self
+                        if self._status:
+                            self._imap.unselect_folder()
+                    finally:
+                        process.kill()  # Left to end by itself, it would delete the mail that is due for autoexpunge.
+            except (OSError, IMAPClientError) as error:
+                log.seek(0)
+                cause = _complaint(log.read().decode(errors="replace")) or error
+                raise TryLater(f"Dovecot cannot read the mail of {self.user}: {cause}") from None
 
     def listing(self) -> Iterator[Filed]:
         # The inbox comes last, to be open still when its new mail is read.
@@ -177,7 +168,8 @@ class _Session:
                 flags: dict[int, tuple[str, ...]] = dict.fromkeys(self._imap.search(latest), ())
                 # A search for a keyword that the folder lacks would add it to the folder's list.
                 for flag in FLAGS.intersection(_lowered(self._status[b"FLAGS"])):
-                    for uid in self._imap.search(f"{latest} {_search_key(flag)}"):
+                    key = flag[1:] if flag.startswith("\\") else f"KEYWORD {flag}"
+                    for uid in self._imap.search(f"{latest} {key}"):
                         flags[uid] = (*flags.get(uid, ()), flag)
                 filings = {marks: filing_of(folder, marks) for marks in set(flags.values())}
                 for uid, marks in flags.items():
@@ -194,7 +186,7 @@ class _Session:
             sizes = fetch(self._imap, sorted(by_uid), "RFC822.SIZE")
             raws = fetch(self._imap, [uid for uid, size in sizes.items() if size <= max_bytes], "BODY.PEEK[]")
             for uid, size in sizes.items():
-                origin = f"{self._user}'s {decode_folder_name(self._folder)}, UID {uid}"
+                origin = f"{self.user}'s {decode_folder_name(self._folder)}, UID {uid}"
                 if size > max_bytes:
                     yield by_uid[uid], Item.too_large(origin, 0, max_bytes)
                 elif raw := raws.get(uid):
@@ -220,10 +212,6 @@ class _Session:
     def _for_writing(self, message: Filed) -> int:
         self._folder, self._status = message.path, self._imap.select_folder(message.path)
         return int(message.name)
-
-    def unselect(self) -> None:
-        if self._status:
-            self._imap.unselect_folder()
 
     def _folders(self) -> Iterator[tuple[str, Folder]]:
         """The user's own: shared, public and virtual folders are in namespaces after the first."""
@@ -259,10 +247,6 @@ class _Session:
 
 def _lowered(flags: Sequence[bytes]) -> set[str]:
     return {flag.decode("latin-1").lower() for flag in flags}
-
-
-def _search_key(flag: str) -> str:
-    return flag[1:] if flag.startswith("\\") else f"KEYWORD {flag}"
 
 
 def _complaint(log: str) -> str | None:

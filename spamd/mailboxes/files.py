@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice
-from typing import BinaryIO, NamedTuple, TypeVar, cast
+from typing import NamedTuple, TypeVar, cast
 
 from spamd.errors import BadInput
 from spamd.mail.headers.parsing import header_end, header_values
@@ -17,9 +17,8 @@ from spamd.mailboxes.walking import Purpose, files, maildir_flags
 
 _CHUNK_BYTES = 1 << 18
 # A body may hold an unescaped "From ". A separator also has a time of day, or a lone sender, and a header after it.
-_FROM_LINE = rb"From (?:[^\n]{0,300}?\d:\d\d[^\n]{0,100}|\S{0,300}[ \r]{0,9})\n(?=>From |[!-9;-~]{1,100}:)"
+_SEPARATOR = rb"\nFrom (?:[^\n]{0,300}?\d:\d\d[^\n]{0,100}|\S{0,300}[ \r]{0,9})\n(?=>From |[!-9;-~]{1,100}:)"
 _SEPARATOR_BYTES = 1024
-_SEPARATOR = rb"\n" + _FROM_LINE
 _MBOX_START = rb"(?:\xef\xbb\xbf)?\s*From (?![ \t]*:)[^\n]*\n(?=>From |[!-9;-~]{1,100}:)"
 _EMLX_LENGTH = re.compile(rb"(\d{1,10}) *\r?\n(?=[!-9;-~]{1,100}:)")
 _EMLX_FLAGS = re.compile(rb"<key>flags</key>\s*<integer>(\d{1,20})<")
@@ -48,7 +47,7 @@ class Item(NamedTuple):
 def read_messages(path: str, max_bytes: int, purpose: Purpose = "scan") -> Iterator[Item]:
     """Yield every message at `path`, or on standard input for "-". Raises BadInput at once if it is missing."""
     if path == "-":
-        items = _read_stream("-", sys.stdin.buffer, max_bytes, may_be_mbox=True)
+        items = _read_stream("-", cast(io.BufferedReader, sys.stdin.buffer), max_bytes, may_be_mbox=True)
     else:
         _require(path)
         items = (
@@ -59,7 +58,7 @@ def read_messages(path: str, max_bytes: int, purpose: Purpose = "scan") -> Itera
 
 def only_message(content: bytes, max_bytes: int) -> bytes:
     """The message in a file's bytes, read as any file is. Raises BadInput unless there is exactly one."""
-    first, *more = islice(_read_stream("", io.BytesIO(content), max_bytes, may_be_mbox=True), 2)
+    first, *more = islice(_read_stream("", io.BufferedReader(io.BytesIO(content)), max_bytes, may_be_mbox=True), 2)
     if more:
         raise BadInput("That is a mailbox of several messages. Give one, or use `spamd check` or `spamd learn` on it.")
     if problem := first.problem or why_not_mail(first.raw or b""):
@@ -124,53 +123,53 @@ def _read_file(path: str, max_bytes: int, may_be_mbox: bool) -> Iterator[Item]:
         yield Item(path, None, error.strerror or str(error), _size(path))
 
 
-def _read_stream(origin: str, file: BinaryIO, max_bytes: int, *, may_be_mbox: bool) -> Iterator[Item]:
-    start = file.read(_CHUNK_BYTES)
-    stored = _Counted(start, file)
-    damage: list[str] = []
+def _read_stream(origin: str, file: io.BufferedReader, max_bytes: int, *, may_be_mbox: bool) -> Iterator[Item]:
+    start, counted = file.peek(), 0
+    chunks = inflated_pieces(start, file) if is_compressed(start) else iter(lambda: file.read(_CHUNK_BYTES), b"")
+    for item in _items(origin, chunks, max_bytes, may_be_mbox):
+        position = file.tell() if file.seekable() else 0
+        yield item._replace(size=position - counted)
+        counted = position
 
-    def pieces() -> Iterator[bytes]:
-        try:
-            if is_compressed(start):
-                yield from inflated_pieces(start, cast(BinaryIO, stored))
+
+def _items(origin: str, chunks: Iterator[bytes], max_bytes: int, may_be_mbox: bool) -> Iterator[Item]:
+    try:
+        start = next(chunks := _as_saved_by_a_server(chunks), b"")
+        if not _EMLX_LENGTH.match(start) and (problem := other_format(start)):
+            yield Item(origin, None, problem, 0)
+            return
+        first_line = re.match(_MBOX_START, start) if may_be_mbox else None
+        rest = chain([start[first_line.end() :] if first_line else start], chunks)
+        for number, (raw, is_last) in enumerate(_split(rest, max_bytes, is_mbox=bool(first_line)), 1):
+            name = origin if is_last and number == 1 else f"{origin}:{number}"
+            if first_line and raw.endswith((b"\n\n", b"\n\r\n")):  # The blank line belongs to the mbox.
+                raw = raw[:-1].removesuffix(b"\r")
+            if len(raw) > max_bytes:
+                yield Item.too_large(name, 0, max_bytes)
             else:
-                yield from iter(lambda: stored.read(_CHUNK_BYTES), b"")
-        except Damaged as error:
-            damage.append(str(error))
-
-    items = _split(origin, _as_saved_by_a_server(pieces()), max_bytes, may_be_mbox)
-    last = next(items)
-    for item in items:
-        yield last._replace(size=stored.take())
-        last = item
-    yield Item(last.origin, None, damage[0], stored.take()) if damage else last._replace(size=stored.take())
+                raw, is_deleted = (raw, _is_deleted_from_mbox(raw)) if first_line else _without_emlx_frame(raw)
+                yield Item(name, raw or None, None if raw else "empty", 0, is_deleted)
+    except Damaged as error:
+        yield Item(origin, None, str(error), 0)
 
 
-class _Counted:
-    """A file whose first bytes were read already, and a count of the bytes handed out."""
-
-    def __init__(self, start: bytes, file: BinaryIO) -> None:
-        self._start = start
-        self._file = file
-        self._count = 0
-
-    def read(self, size: int) -> bytes:
-        data, self._start = self._start[:size], self._start[size:]
-        data += self._file.read(size - len(data))
-        self._count += len(data)
-        return data
-
-    def take(self) -> int:
-        count, self._count = self._count, 0
-        return count
+def _split(chunks: Iterator[bytes], max_bytes: int, *, is_mbox: bool) -> Iterator[tuple[bytes, bool]]:
+    """Yield each message, and whether it is the last. One that is too large is cut soon after `max_bytes`."""
+    held, tail = bytearray(), b""  # A separator may have begun in the tail.
+    for chunk in chunks:
+        *ends, tail = re.split(_SEPARATOR, tail + chunk) if is_mbox else [tail + chunk]
+        for end in ends:
+            yield b"".join((held, end, b"\n")), False
+            held.clear()
+        held += tail[:-_SEPARATOR_BYTES]
+        tail = tail[-_SEPARATOR_BYTES:]
+        del held[max_bytes + _SEPARATOR_BYTES :]
+    yield b"".join((held, tail)), True
 
 
 def _as_saved_by_a_server(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """Undo UTF-16 and lone CRs. The first chunk is full, so that it shows what the file is."""
-    start = bytearray()
-    while len(start) < _CHUNK_BYTES and (piece := next(pieces, b"")):
-        start += piece
-    chunks = chain([bytes(start)], pieces)
+    """Undo UTF-16 and lone CRs."""
+    chunks = chain([start := next(pieces, b"")], pieces)
     if start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         return (text.encode() for text in codecs.iterdecode(chunks, "utf-16", "replace"))
     if b"\n" not in start and b"\r" in start:
@@ -186,53 +185,12 @@ def _is_deleted_from_mbox(raw: bytes) -> bool:
     )
 
 
-def _lone_message(origin: str, raw: bytes) -> Item:
-    """Apple Mail puts the length before a message, and its flags after it."""
-    if length := _EMLX_LENGTH.match(raw):
-        if (end := length.end() + int(length[1])) == length.end():
-            return Item(origin, None, "empty", 0)
-        flags = _EMLX_FLAGS.search(raw, end)
-        return Item(origin, raw[length.end() : end], None, 0, bool(flags and int(flags[1]) & _EMLX_DELETED))
-    return Item(origin, raw, None, 0)
-
-
-def _split(origin: str, chunks: Iterator[bytes], max_bytes: int, may_be_mbox: bool) -> Iterator[Item]:
-    """Yield at least one item, with no size, holding no more than one message and one chunk in memory."""
-    start = next(chunks, b"")
-    if not _EMLX_LENGTH.match(start) and (problem := other_format(start)):
-        yield Item(origin, None, problem, 0)
-        return
-    first_line = re.match(_MBOX_START, start) if may_be_mbox else None
-    separator = re.compile(_SEPARATOR) if first_line else None
-    buffer = bytearray(start)
-    message_start = searched = first_line.end() if first_line else 0
-    number, is_oversized = 0, False
-
-    def item(name: str, end: int) -> Item:
-        raw = b"" if is_oversized else bytes(buffer[message_start:end])
-        if separator and raw.endswith((b"\n\n", b"\n\r\n")):  # The blank line belongs to the mbox.
-            raw = raw[:-1].removesuffix(b"\r")
-        if is_oversized or len(raw) > max_bytes:
-            return Item.too_large(name, 0, max_bytes)
-        if not raw:
-            return Item(name, None, "empty", 0)
-        return Item(name, raw, None, 0, _is_deleted_from_mbox(raw)) if separator else _lone_message(name, raw)
-
-    while True:
-        while separator and (found := separator.search(buffer, searched)):
-            number += 1
-            yield item(f"{origin}:{number}", found.start() + 1)
-            message_start = searched = found.end()
-            is_oversized = False
-        if not (chunk := next(chunks, b"")):
-            yield item(f"{origin}:{number + 1}" if number else origin, len(buffer))
-            return
-        searched = max(searched, len(buffer) - _SEPARATOR_BYTES)
-        if is_oversized or searched - message_start > max_bytes + len(b"\r\n"):
-            message_start, is_oversized = searched, True
-        del buffer[:message_start]
-        message_start, searched = 0, searched - message_start
-        buffer += chunk
+def _without_emlx_frame(raw: bytes) -> tuple[bytes, bool]:
+    """And whether it is deleted. Apple Mail puts the length before a message, and its flags after it."""
+    if not (length := _EMLX_LENGTH.match(raw)):
+        return raw, False
+    flags = _EMLX_FLAGS.search(raw, end := length.end() + int(length[1]))
+    return raw[length.end() : end], bool(flags and int(flags[1]) & _EMLX_DELETED)
 
 
 def batched(items: Iterable[T], size_of: Callable[[T], int], most_items: int, most_bytes: int) -> Iterator[list[T]]:

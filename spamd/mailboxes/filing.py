@@ -38,23 +38,21 @@ class Filed(NamedTuple):
     is_answered: bool  # Or flagged.
 
 
-class OpenMailbox(Protocol):
-    """One user's folders, read-only. A message that has gone meanwhile is passed over."""
+class Mailbox(Protocol):
+    """One user's folders, which can be read while it is open. A message that has gone meanwhile is passed over."""
+
+    user: str
+    origin: str  # Tells it from any other mailbox, in every run.
+    has_pop3: bool  # Its user can fetch mail by POP3, which marks all of the inbox as read.
+
+    def open(self) -> AbstractContextManager[object]:
+        """Every failure inside it becomes a SpamdError."""
 
     def listing(self) -> Iterator[Filed]: ...
 
     def arrivals(self, messages: Sequence[Filed]) -> Iterator[tuple[Filed, float]]: ...
 
     def read(self, messages: Sequence[Filed], max_bytes: int) -> Iterator[tuple[Filed, Item]]: ...
-
-
-class Mailbox(Protocol):
-    user: str
-    origin: str  # Tells it from any other mailbox, in every run.
-    has_pop3: bool  # Its user can fetch mail by POP3, which marks all of the inbox as read.
-
-    def open(self) -> AbstractContextManager[OpenMailbox]:
-        """Its failures, and those of what it gives, are SpamdErrors."""
 
 
 def folder_of(levels: Sequence[str], special_uses: Sequence[Role | None] = (None,)) -> Folder | None:

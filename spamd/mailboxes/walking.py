@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from typing import Literal, NamedTuple
 
 from spamd.mailboxes.folder_names import GOOD, role_of
@@ -22,11 +23,12 @@ _NOT_MAIL = re.compile(
 _DECORATION = re.compile(
     r"^\.?(inbox\.(?!mb[oxs]|sbd))?|[\d ()_.-]*(\.(mbox|mbx|mbs|sbd|maildir))?(\.(gz|bz2|xz|zst|lz4))?$", re.I
 )
+_NAME = attrgetter("name")
 _SYSTEM_INBOXES = ("/var/mail", "/var/spool/mail")
 
 
 class Found(NamedTuple):
-    kind: Literal["file", "maildir", "unreadable", "left out"]
+    kind: Literal["file", "maildir", "left out"]
     path: str
 
 
@@ -40,7 +42,7 @@ def walk(path: str, purpose: Purpose) -> Iterator[Found]:
         try:
             entries = _entries(path)
         except OSError:
-            yield Found("unreadable", path)
+            yield Found("file", path)  # To fail when it is opened.
             return
         for entry in entries:
             # A file such as spam1 is more likely one message than a folder of them.
@@ -61,7 +63,7 @@ def files(path: str, purpose: Purpose) -> Iterator[tuple[str, bool]]:
                     entries += _entries(part)
                 except OSError:
                     yield part, False
-            yield from ((entry.path, False) for entry in sorted(entries, key=_name) if _is_file(entry))
+            yield from ((entry.path, False) for entry in sorted(entries, key=_NAME) if _is_file(entry))
         elif kind != "left out":
             yield found, True
 
@@ -98,11 +100,7 @@ def _maildir_parts(path: str) -> list[str]:
 
 
 def _entries(folder: str) -> list[os.DirEntry[str]]:
-    return sorted((entry for entry in os.scandir(folder) if not _NOT_MAIL.fullmatch(entry.name)), key=_name)
-
-
-def _name(entry: os.DirEntry[str]) -> str:
-    return entry.name
+    return sorted((entry for entry in os.scandir(folder) if not _NOT_MAIL.fullmatch(entry.name)), key=_NAME)
 
 
 def _is_file(entry: os.DirEntry[str]) -> bool:

@@ -111,7 +111,7 @@ def test_bad_files_are_reported_and_the_run_goes_on(tmp_path):
 
 
 def test_a_dash_reads_standard_input(monkeypatch):
-    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(mbox(MESSAGES)))))
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BufferedReader(io.BytesIO(gzip.compress(mbox(MESSAGES))))))
     assert [item.raw for item in read_messages("-", 1000)] == MESSAGES
 
 

@@ -7,7 +7,7 @@ import pytest
 
 from spamd.cli.group import run
 from spamd.errors import TryLater
-from spamd.filter.overview import Condition, advise
+from spamd.filter.overview import advise
 from spamd.telemetry.last_sweep import LastSweep
 from spamd.telemetry.timeline import SERIES, Span
 from tests.daemon_process import wait_until
@@ -18,14 +18,20 @@ def span(**counts):
     return Span(0, 60, {series: [counts.get(series, 0)] for series in SERIES})
 
 
+NOW = 100 * 86400
 HEALTHY = {
-    "taught": {"ham": 100, "spam": 100},
-    "is_current": True,
+    "ready": True,
+    "lessons": {"ham": 100, "spam": 100},
+    "healthy": True,
     "lag_seconds": 0.2,
-    "silent_seconds": 3600,
-    "scanned": 1000,
+    "now": NOW,
+    "last_feedback": NOW - 3600,
+    "messages": {"ham": 0},
+    "sweep": None,
+    "sole_teachers": [],
     "hour": span(ham=50),
     "day": span(ham=1000),
+    "week": span(ham=1000),
 }
 
 
@@ -33,12 +39,12 @@ HEALTHY = {
     ("change", "level", "words"),
     [
         ({}, "fine", "Nothing needs attention"),
-        ({"taught": {"ham": 500, "spam": 8}}, "todo", "needs 12 more spam before"),
-        ({"taught": {"ham": 30, "spam": 300}}, "todo", "10 spam lessons for each of ham"),
+        ({"ready": False, "needs": {"ham": 0, "spam": 12}}, "todo", "needs 12 more spam before"),
+        ({"lessons": {"ham": 30, "spam": 300}}, "todo", "10 spam lessons for each of ham"),
         ({"sole_teachers": ["sales"]}, "todo", "came from sales, so it judges no other user's mail"),
-        ({"sole_teachers": ["sales"], "sweep": LastSweep(1, 0, 0, 0, 0, 0)}, "fine", "Nothing"),
-        ({"scanned": 0}, "todo", "No mail has been scanned"),
-        ({"is_current": False, "lag_seconds": 99}, "problem", "catching up"),
+        ({"sole_teachers": ["sales"], "sweep": LastSweep(1, 0, 0, 0, 0, 0, NOW)}, "fine", "Nothing"),
+        ({"week": span()}, "todo", "No mail has been scanned"),
+        ({"healthy": False, "lag_seconds": 99}, "problem", "catching up"),
         ({"lag_seconds": 99}, "problem", "for 99 seconds"),
         ({"hour": span(store=1)}, "problem", "The store failed"),
         ({"hour": span(relay=1)}, "problem", "The next hop failed"),
@@ -47,14 +53,14 @@ HEALTHY = {
         ({"day": span(ham=1000, lost_ham=3)}, "problem", "3 good messages"),
         ({"day": span(ham=100_000, lost_ham=3)}, "fine", "Nothing"),
         ({"day": span(ham=100, missed_spam=9)}, "todo", "9 spam messages got through"),
-        ({"silent_seconds": 15 * 86400}, "todo", "for 15 days"),
-        ({"silent_seconds": 15 * 86400, "day": span()}, "fine", "Nothing needs"),
+        ({"last_feedback": NOW - 15 * 86400}, "todo", "for 15 days"),
+        ({"last_feedback": NOW - 15 * 86400, "day": span()}, "fine", "Nothing needs"),
     ],
 )
 def test_advice_fits_the_condition(change, level, words):
-    [advice] = advise(Condition(**HEALTHY | change))
+    [advice] = advise(HEALTHY | change, HEALTHY | change)
     assert advice.level == level
-    assert words in advice.text
+    assert words in advice.finding
 
 
 def test_status_says_when_the_daemon_is_of_another_release(daemon, monkeypatch):

@@ -47,10 +47,13 @@ def sweep_command(
     sweep = Sweep(client, lambda text: warn(printable(text)), _progress)
     if not dovecot_config and os.path.isdir(noted := setup_folder(settings) / "dovecot"):
         dovecot_config = str(noted.resolve() / "dovecot.conf")
-    mailboxes = _maildirs(roots, users, sweep.fail) if roots else _through_dovecot(dovecot_config, users)
-    if roots and dovecot_config and Dovecot(dovecot_config).has_pop3:
+    dovecot = Dovecot(dovecot_config)
+    if roots:
+        mailboxes = _maildirs(roots, users, sweep.fail)
         for mailbox in mailboxes:
-            mailbox.has_pop3 = True
+            mailbox.has_pop3 = bool(dovecot_config) and dovecot.has_pop3
+    else:
+        mailboxes = [dovecot.mailbox(user) for user in dict.fromkeys(users or dovecot.users())]
     if not (mailboxes or sweep.outcome.failed):
         warn("Found no mailboxes." + (" ROOT should hold USER/Maildir or DOMAIN/USER/Maildir." if roots else ""))
     sweep.run(mailboxes, dry_run=dry_run)
@@ -78,11 +81,6 @@ def _maildirs(roots: Sequence[str], users: Sequence[str], on_problem: Callable[[
 def _name_link(path: str) -> None:
     """No failure, since any user could then make each night's sweep fail."""
     warn(f"{printable(path)} is a link, which is never followed. With no ROOT, Dovecot finds such mail.")
-
-
-def _through_dovecot(config: str | None, users: Sequence[str]) -> list[Mailbox]:
-    dovecot = Dovecot(config)
-    return [dovecot.mailbox(user) for user in dict.fromkeys(users or dovecot.users())]
 
 
 def _summary(outcome: SweepOutcome, dry_run: bool) -> str:

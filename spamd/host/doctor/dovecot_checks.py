@@ -61,16 +61,13 @@ def _setting_faults(host: Installation, config: dovecot.DovecotConfig) -> Iterat
         if plugin not in output_of("doveconf", "-c", config.main, "-f", f"protocol={protocol}", "mail_plugins").split():
             text = f"For {protocol}, a later setting takes {plugin} out of mail_plugins."
             yield Finding("fail", "dovecot", text, _SET_UP)
-    for name in "sieve_imapsieve", "sieve_extprograms", "vnd.dovecot.pipe", "vnd.dovecot.execute", "editheader":
-        if name not in config.text:
-            yield Finding("fail", "dovecot", f"Sieve lacks {name}.", _SET_UP)
 
 
 def _filing_faults(servers: Servers) -> Iterator[Finding]:
     config, postfix = servers.dovecot, servers.postfix
-    with tempfile.TemporaryDirectory() as folder:
-        if not _compiles(config, Path(folder)):
-            yield Finding("fail", "filing", f"Dovecot cannot compile the scripts in {config.scripts}.", _SET_UP)
+    # This also finds a plugin or an extension that a later setting has taken away.
+    if not all(output_of("sievec", "-c", config.main, "-d", str(x)) for x in Path(config.scripts).glob("*.sieve")):
+        yield Finding("fail", "filing", f"Dovecot cannot compile the scripts in {config.scripts}.", _SET_UP)
     names = ["virtual_transport"]
     if not postfix.value("virtual_mailbox_maps"):
         names += ["mailbox_transport", "mailbox_command", "local_transport"]
@@ -80,14 +77,6 @@ def _filing_faults(servers: Servers) -> Iterator[Finding]:
         text = "Postfix delivers mail by itself, and not through Dovecot, so nothing files spam into Junk."
         remedy = "Set virtual_transport, or mailbox_transport for system users, to Dovecot's LMTP socket."
         yield Finding("fail", "filing", text, remedy)
-
-
-def _compiles(config: dovecot.DovecotConfig, folder: Path) -> bool:
-    for script in Path(config.scripts).glob("*.sieve"):
-        output_of("sievec", "-c", config.main, str(script), str(folder / script.stem))
-        if not (folder / script.stem).exists():
-            return False
-    return True
 
 
 class _Account(NamedTuple):

@@ -5,14 +5,14 @@ import heapq
 import os
 from array import array
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from spamd.errors import ConfigError, TryLater
-from spamd.filter.teaching.sweep_terms import Signs
-from spamd.mailboxes.filing import Filed, Mailbox, OpenMailbox
+from spamd.filter.teaching.sweep_terms import MOST_IN_TURN, Signs
+from spamd.mailboxes.filing import Filed, Mailbox
 from spamd.private_files import is_own_folder, opened_folder, replacing
 from spamd.settings.schema import Settings
 
@@ -31,9 +31,9 @@ def mark_of(message: Filed, now: float) -> int:
     return int.from_bytes(digest) & ~(YOUNG | IN_JUNK) | (IN_JUNK if message.filing == "junk" else 0)
 
 
-def _listing(mailbox: Mailbox, opened: OpenMailbox) -> list[Filed]:
+def _listing(mailbox: Mailbox) -> list[Filed]:
     """POP3 marks what it fetches as read. So that counts only if the user has also done something that POP3 cannot."""
-    listed = list(opened.listing())
+    listed = list(mailbox.listing())
     if mailbox.has_pop3 and not any(
         each.is_answered or (each.folder.use != "inbox" and each.filing in ("kept", "sent")) for each in listed
     ):
@@ -108,14 +108,13 @@ class SweepSample:
         self._most, self._now = most, now
         self._mailboxes: list[Mailbox] = []
         self._candidates: dict[tuple[str, bool], list[_Candidate]] = defaultdict(list)
-        self._marks: dict[Mailbox, array[int]] = {}
-        self._put_back: dict[Mailbox, set[int]] = defaultdict(set)
+        self.marks: dict[Mailbox, array[int]] = {}  # To remember once the sample is sent, where they have changed.
         self.listed = self.young = 0
         self.good_folders: dict[str, set[str]] = {}  # By user: those of their own in which they have answered mail.
 
-    def add(self, mailbox: Mailbox, earlier: set[int], opened: OpenMailbox) -> bool:
+    def add(self, mailbox: Mailbox, earlier: set[int]) -> bool:
         """Return whether it has anything to send. `earlier` has the marks that the last sweep left."""
-        listed = {message: mark_of(message, self._now) for message in _listing(mailbox, opened)}
+        listed = {message: mark_of(message, self._now) for message in _listing(mailbox)}
         if good := {each.folder.name for each in listed if each.is_answered and each.folder.use == "unknown"}:
             self.good_folders[mailbox.user] = good
         present = set(listed.values())
@@ -123,7 +122,7 @@ class SweepSample:
         # A new copy counts as a move only if mail has left the other side, since any sender can deliver a copy.
         gone = {"spam" if mark & IN_JUNK else "ham" for mark in earlier - marks if mark & ~YOUNG not in present}
         found: dict[tuple[str, bool], list[tuple[float, Filed, Signs]]] = defaultdict(list)
-        for message, arrived in opened.arrivals([message for message, mark in listed.items() if mark not in earlier]):
+        for message, arrived in mailbox.arrivals([message for message, mark in listed.items() if mark not in earlier]):
             age, mark, kind = self._now - arrived, listed[message], _KINDS[message.filing]
             is_young = age < OLD_ENOUGH_SECONDS and message.filing in ("kept", "junk")
             marks.add(mark | YOUNG if is_young else mark)
@@ -144,34 +143,25 @@ class SweepSample:
         self._mailboxes.append(mailbox)
         self.listed += len(listed)
         if marks != earlier:
-            self._marks[mailbox] = array("Q", marks)
+            self.marks[mailbox] = array("Q", marks)
         return bool(found)
 
     def put_back(self, mailbox: Mailbox, messages: Iterable[Filed]) -> None:
         """Leave these for the next sweep."""
-        self._put_back[mailbox].update(mark_of(message, self._now) for message in messages)
+        if unread := {mark_of(message, self._now) for message in messages}:
+            self.marks[mailbox] = array("Q", (mark for mark in self.marks[mailbox] if mark & ~YOUNG not in unread))
 
-    def marks(self) -> Iterator[tuple[Mailbox, "array[int]"]]:
-        """What to remember once the sample is sent, for each mailbox that has changed."""
-        for mailbox, marks in self._marks.items():
-            put_back = self._put_back[mailbox]
-            yield mailbox, array("Q", (mark for mark in marks if mark & ~YOUNG not in put_back)) if put_back else marks
-
-    def batch_size(self, most: int) -> int:
-        """Small batches mix the users' lessons well, but would make a large sweep slow."""
-        return max(_SMALLEST_BATCH, min(most, sum(map(len, self._candidates.values())) // _BATCHES))
-
-    def batches(self, size: int) -> list[UserBatch]:
+    def batches(self, size: int = 0) -> list[UserBatch]:
         """Oldest first, with each user's ham and spam spread over the whole run, as they would have arrived."""
-        return [batch for _, batch in sorted(self._placed_batches(size), key=lambda placed: placed[0])]
-
-    def _placed_batches(self, size: int) -> Iterator[tuple[tuple[float, str], UserBatch]]:
+        # Small batches mix the users' lessons well, but would make a large sweep slow.
+        size = size or max(_SMALLEST_BATCH, min(MOST_IN_TURN, sum(map(len, self._candidates.values())) // _BATCHES))
+        places = []
         for (kind, _), candidates in self._candidates.items():
             by_mailbox = defaultdict(list)
             for candidate in reversed(candidates):
                 by_mailbox[self._mailboxes[candidate.mailbox], candidate.signs].append(candidate.message)
             for (mailbox, signs), messages in by_mailbox.items():
-                starts = range(0, len(messages), size)
-                for number, start in enumerate(starts):
-                    place = (number + 0.5) / len(starts), mailbox.origin
-                    yield place, UserBatch(mailbox, kind, signs, messages[start : start + size])
+                for number, start in enumerate(starts := range(0, len(messages), size)):
+                    batch = UserBatch(mailbox, kind, signs, messages[start : start + size])
+                    places.append(((number + 0.5) / len(starts), mailbox.origin, batch))
+        return [batch for *_, batch in sorted(places, key=lambda place: place[:2])]

@@ -208,6 +208,11 @@ def test_doctor_follows_the_whole_loop(site):
     assert "did not file spam" in findings(daemon, "fail")["filing"]
     (config / "conf.d/50-site.conf").unlink()
 
+    script = (config / "spamd/teach.sieve").read_text()
+    (config / "spamd/teach.sieve").write_text(f'require "absent";\n{script}')
+    assert "cannot compile" in findings(daemon, "fail")["filing"]
+    (config / "spamd/teach.sieve").write_text(script)
+
     trusted = daemon.settings["feedback"]
     daemon.configure(feedback={})
     daemon.reload()

@@ -3,10 +3,13 @@ import gzip
 import json
 import os
 import shutil
+import signal
+import subprocess
 
 import pytest
 
 from tests.cli.commands import as_json, digest, on_terminal
+from tests.daemon_process import SPAMD, wait_until
 from tests.host.sweep.filed_mail import OUR_FLAG, THEIR_FLAG, note, observed, put
 from tests.sample_mail import ham, spam
 from tests.store.test_crashes import run_sql
@@ -210,6 +213,7 @@ def test_what_is_undone_forgotten_or_erased_stays_away_whatever_becomes_of_the_m
         lambda: [path.rename(path.with_name(".Archive")) for path in root.glob("*/Maildir/.Projects")],
         lambda: (root / "undone").rename(root / "renamed"),
         absent_for_one_sweep,
+        lambda: shutil.copytree(root, home / "copy") and as_json(daemon, "sweep", home / "copy"),
         lambda: [path.write_bytes(b"damaged") for path in daemon.state.glob("sweep/*")],
         lambda: shutil.rmtree(daemon.state / "sweep"),
         repair,
@@ -224,6 +228,20 @@ def test_what_is_undone_forgotten_or_erased_stays_away_whatever_becomes_of_the_m
     as_json(daemon, "sweep", root)
     assert observed(daemon, "renamed") == {"kept by enodnu": "spam"}
     assert daemon.call("/v1/learn/ham?user=forgetful", note("kept by luftegrof"))["outcome"] == "learned"
+
+
+def test_what_an_interrupted_sweep_taught_stays_undone(daemon, home):
+    for number in range(400):
+        put(home / "mail/sales/Maildir", ham(number))
+    sweep = subprocess.Popen([*SPAMD, "sweep", home / "mail", "--config", daemon.config])
+    wait_until(lambda: daemon.call("/v1/history?limit=0")["total"])
+    sweep.send_signal(signal.SIGINT)
+    sweep.wait()
+    undone = daemon.call("/v1/undo?source=sweep&limit=1000", b"")["entries"]
+    as_json(daemon, "sweep", home / "mail")
+    later = daemon.call("/v1/history?limit=1000")["entries"]
+    assert undone and {x["identity"] for x in undone}.isdisjoint(x["identity"] for x in later)
+    assert len(undone) + len(later) == 400
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="gives files to another account")

@@ -9,8 +9,8 @@ from tests.host.sweep.filed_mail import put
 def sample_of(root, most, earlier=None, days_later=0):
     sample = SweepSample(most, time.time() + days_later * 86400)
     for mailbox in find_maildirs(str(root), print, print):
-        with mailbox.open() as opened:
-            sample.add(mailbox, (earlier or {}).get(mailbox.user, set()), opened)
+        with mailbox.open():
+            sample.add(mailbox, (earlier or {}).get(mailbox.user, set()))
     return sample
 
 
@@ -25,8 +25,8 @@ def test_the_sample_is_each_users_newest_mail_and_the_rest_is_not_taken_later(tm
     assert Counter(user for user, _ in sent) == {"large": 20, "medium": 20, "small": 2}
     assert [batch.mailbox.user for batch in batches] == ["large", "medium", "small", "large", "medium"]
 
-    again = sample_of(tmp_path, 42, {mailbox.user: set(marks) for mailbox, marks in sample.marks()})
-    assert (again.batches(10), dict(again.marks()), again.listed) == ([], {}, 143)
+    again = sample_of(tmp_path, 42, {mailbox.user: set(marks) for mailbox, marks in sample.marks.items()})
+    assert (again.batches(10), again.marks, again.listed) == ([], {}, 143)
 
 
 def test_a_message_renamed_during_a_sweep_is_left_for_the_next(tmp_path):
@@ -37,10 +37,10 @@ def test_a_message_renamed_during_a_sweep_is_left_for_the_next(tmp_path):
     with batch.mailbox.open() as opened:
         assert list(opened.read(batch.messages, 100)) == []
     sample.put_back(batch.mailbox, set(batch.messages))
-    assert len(sample_of(tmp_path, 10, {"sales": set(dict(sample.marks())[batch.mailbox])}).batches(10)) == 1
+    assert len(sample_of(tmp_path, 10, {"sales": set(sample.marks[batch.mailbox])}).batches(10)) == 1
 
 
 def test_sent_mail_that_was_looked_at_under_a_wrong_clock_is_sent_again(tmp_path):
     put(tmp_path / "sales/Maildir/.Sent", b"To: a\n")
-    marks = {mailbox.user: set(marks) for mailbox, marks in sample_of(tmp_path, 10, days_later=400).marks()}
+    marks = {mailbox.user: set(marks) for mailbox, marks in sample_of(tmp_path, 10, days_later=400).marks.items()}
     assert [len(sample_of(tmp_path, 10, marks, days).batches(10)) for days in (400, 0)] == [0, 1]
