@@ -8,6 +8,7 @@ from spamd.record.searching import copies, delivered_copy
 from spamd.telemetry import metrics, timeline
 
 _KINDS = {"ham": "lost_ham", "spam": "missed_spam"}
+_WEEK_SECONDS = 7 * 86400
 
 
 def weigh_report(db: sqlite3.Connection, report: Report, now: float) -> None:
@@ -36,4 +37,5 @@ def _verdicts_given(db: sqlite3.Connection, report: Report, now: float) -> tuple
     entries = list(load(db, [report.entry_id])) if report.entry_id else copies(db, report.identity)
     if entry := delivered_copy(entries, report.teacher):
         return min(entry.time, now), [verdict.is_spam for verdict in entry.verdicts(report.teacher)]
-    return now, [report.is_spam_now]
+    # Mail that a whole record lacks was not scanned lately, so it must stay out of the last week's figures.
+    return now - _WEEK_SECONDS * report.is_record_whole, [report.is_spam_now]

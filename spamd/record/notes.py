@@ -48,6 +48,7 @@ class Report(Struct, array_like=True, tag=1, gc=False):
     label: Label | None
     is_spam_now: bool | None = None  # Stands in for the verdict on mail that is not in the record.
     entry_id: int | None = None  # If the teacher pointed at one.
+    is_record_whole: bool = False  # It has all of the site's recent verdicts.
 
 
 class UserChange(Struct, array_like=True, tag=2, gc=False):

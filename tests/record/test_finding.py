@@ -97,6 +97,13 @@ def test_corrections_follow_the_verdict_that_the_mail_got(site):
     assert corrections(site) - before == 21j
 
 
+def test_mail_that_was_not_scanned_lately_is_no_mistake_of_the_last_week(site):
+    before, total = corrections(site), site.call("/v1/status")["corrections"]["missed_spam"]
+    site.call("/v1/learn/spam?user=archivist", ham(85))
+    found(site)  # Waits for the record.
+    assert (corrections(site), site.call("/v1/status")["corrections"]["missed_spam"]) == (before, total + 1)
+
+
 @pytest.mark.parametrize("remedy", ["learn/ham", "forget", "undo"])
 def test_a_slip_that_is_put_right_is_no_mistake_of_either_kind(site, remedy):
     message, user = ham(len(remedy) + 90), f"user=clumsy{len(remedy)}"

@@ -104,7 +104,8 @@ class Recent:
         entry_id: int | None = None,
     ) -> None:
         """A single message was taught, or with no label, that was taken back. `now` is its verdict just before."""
-        self._leave(monotonic_ns(), Report(identity, teacher, label, now.is_spam if now else None, entry_id))
+        is_whole = self._settings.recent_verdicts and not self._settings.store
+        self._leave(monotonic_ns(), Report(identity, teacher, label, now.is_spam if now else None, entry_id, is_whole))
 
     async def settle(self, seconds: float = _SETTLE_SECONDS) -> None:
         """Let the record, and the count of corrections, catch up with all that any worker has answered."""
