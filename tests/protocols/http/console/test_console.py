@@ -1,6 +1,7 @@
 """The console as an administrator uses it, in headless Chromium."""
 
 import base64
+import json
 import os
 import signal
 from urllib.parse import quote
@@ -70,6 +71,19 @@ def test_overview_shows_traffic_scores_thresholds_and_corrections(page, start_da
     expect(page.locator(".mark")).to_have_text(["reject ≥ 50", "spam ≥ 5", "unsure ≥ 0"])
     first_spam_band = page.locator(".column[title^='5 to 9.9']").bounding_box()
     assert page.locator(".mark").nth(1).bounding_box()["x"] == pytest.approx(first_spam_band["x"], abs=1)
+
+
+def test_scores_follow_the_chosen_span(page, daemon):
+    daemon.call("/v1/check", ham(1))
+    daemon.stop()
+    spans = json.loads((saved := daemon.state / "traffic.json").read_text())
+    for span in spans.values():
+        span[0] -= 3 * 86400
+    saved.write_text(json.dumps(spans))
+    sign_in(page, daemon.start(), "overview?period=week")
+    expect(page.get_by_role("img", name="Scores: Ham 0, Unsure 1, Spam 0")).to_be_visible()
+    page.get_by_label("Day", exact=True).check()
+    expect(page.get_by_text("There are no scores in this period.")).to_be_visible()
 
 
 def test_the_console_says_when_recents_are_off_spamd_is_down_or_the_token_has_changed(page, start_daemon):
