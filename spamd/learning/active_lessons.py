@@ -122,6 +122,11 @@ class ActiveLessons:
             self._newest = max(self.by_id, default=0)
         return self._newest
 
+    def round_for(self, new: Lesson) -> int:
+        """Each label has its own rounds. Its newest lesson either teaches, or waits for a second user."""
+        newest = self.teaching[new.label][-1:] + self.disputed[new.label][-1:]
+        return self.rounds.next_round(self.by_id[max(newest)].round if newest else 0, new.time)
+
     def taught(self, label: int) -> int:
         """The lessons that count towards readiness. A trap's do not, since anyone can send to one."""
         return len(self.teaching[label]) - self._trapped[label]

@@ -1,9 +1,10 @@
 """Choose lessons and describe them, for history and undo alike."""
 
 import time
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator
 from itertools import islice
 from math import inf
+from operator import attrgetter
 from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
@@ -71,7 +72,7 @@ class History(Struct, frozen=True):
 
 def select(lessons: ActiveLessons, selection: Selection, with_text: _WithText) -> list[Lesson]:
     """Newest first."""
-    matching: Iterable[Lesson] = map(lessons.by_id.__getitem__, sorted(_candidates(lessons, selection), reverse=True))
+    matching: Iterable[Lesson] = sorted(_candidates(lessons, selection), key=attrgetter("id"), reverse=True)
     if selection.since is not None or selection.until is not None:
         since = -inf if selection.since is None else selection.since
         until = inf if selection.until is None else selection.until
@@ -99,14 +100,14 @@ def select(lessons: ActiveLessons, selection: Selection, with_text: _WithText) -
     return chosen
 
 
-def _candidates(lessons: ActiveLessons, selection: Selection) -> Iterable[int]:
+def _candidates(lessons: ActiveLessons, selection: Selection) -> Iterable[Lesson]:
     """Every explanation and sweep asks about its messages, so those are narrowed down before anything is sorted."""
-    ids: Set[int] = lessons.by_id.keys()
+    found = lessons.by_id
     if selection.identities is not None:
-        ids = {i for identity in selection.identities for i in lessons.about(identity)}
+        found = {i: found[i] for identity in selection.identities for i in lessons.about(identity)}
         if fingerprints := set(selection.fingerprints):
-            ids |= {lesson.id for lesson in lessons.by_id.values() if lesson.fingerprint in fingerprints}
-    return ids if selection.ids is None else {i for i in selection.ids if i in ids}
+            found |= {lesson.id: lesson for lesson in lessons.by_id.values() if lesson.fingerprint in fingerprints}
+    return found.values() if selection.ids is None else [found[i] for i in set(selection.ids) if i in found]
 
 
 def _mentions(lesson: Lesson, words: list[list[str]]) -> bool:

@@ -27,13 +27,11 @@ class Rounds:
     def __init__(self) -> None:
         self._within: dict[int, list[Lesson]] = {}  # By round, oldest first.
         self._beyond: dict[tuple[int, str], list[Lesson]] = {}  # By round and user.
-        self._ordered: tuple[list[Lesson], list[Lesson]] = ([], [])  # By label.
 
     def add(self, lesson: Lesson) -> list[tuple[Lesson, bool]]:
         """Return the lessons that have come within (True) or left (False), in order."""
         if not lesson.round:
             return [(lesson, True)]
-        insort(self._ordered[lesson.label], lesson, key=_id)
         beyond = self._beyond.get((lesson.round, lesson.teacher))
         if lesson.bounded and beyond and lesson.id < beyond[-1].id:
             insort(beyond, lesson, key=_id)
@@ -44,15 +42,13 @@ class Rounds:
     def remove(self, lesson: Lesson) -> list[tuple[Lesson, bool]]:
         if not lesson.round:
             return [(lesson, False)]
-        _discard(self._ordered[lesson.label], lesson)
         beyond = self._beyond.get((lesson.round, lesson.teacher))
         is_within = not (lesson.bounded and beyond and lesson.id <= beyond[-1].id)
         _discard(self._within[lesson.round] if is_within or not beyond else beyond, lesson)
         return [(lesson, False)] * is_within + self._balance(lesson)
 
-    def next_round(self, label: int, now: int) -> int:
-        """Each label has its own rounds, which are known by the time at which they began."""
-        latest = self._ordered[label][-1].round if self._ordered[label] else 0
+    def next_round(self, latest: int, now: int) -> int:
+        """Return `latest` unless it is over. A round is known by the time at which it began."""
         if 0 <= now - latest < _LONGEST_MICROSECONDS:
             within = self._within.get(latest, ())
             full = {x.teacher for x in within if (latest, x.teacher) in self._beyond}

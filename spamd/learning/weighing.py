@@ -52,7 +52,7 @@ class Weighing:
             disputed=int(is_rescue or not weight),
             evicts=pack_numbers(x.id for x in taken_back),
             tokens_crc=zlib.crc32(packed),
-            round=lessons.rounds.next_round(lesson.label, lesson.time),
+            round=lessons.round_for(lesson),
             # By its need, so that a doubted lesson takes as much room as one that is believed.
             cost=max(int(UNIT * max(tuning.LEAST_COST, need)), weight),
         ), packed
