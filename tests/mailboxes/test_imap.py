@@ -30,17 +30,9 @@ log_path = {home}/log
 protocols = imap
 listen = 127.0.0.1
 auth_failure_delay = 0
-mail_location = maildir:~/Maildir
 mail_fsync = never
-{ssl}
-passdb {{
-  driver = static
-  args = password={password}
-}}
-userdb {{
-  driver = static
-  args = uid=nobody gid=nogroup home={home}/mail/%u
-}}
+mail_uid = nobody
+mail_gid = nogroup
 service anvil {{
   unix_listener anvil-auth-penalty {{
     mode = 0
@@ -55,18 +47,31 @@ service imap-login {{
   }}
 }}
 """
+BY_VERSION = {
+    "2.3": {
+        "mail": "mail_location = maildir:~/Maildir\nuserdb {\ndriver = static\nargs = home=HOME/mail/%u\n}",
+        "tls": "ssl_cert = <HOME/cert\nssl_key = <HOME/key",
+        "passwords": f"passdb {{\ndriver = static\nargs = password={PASSWORD}\n}}",
+        "tokens": "passdb {\ndriver = oauth2\nargs = HOME/oauth2\n}",
+    },
+    "2.4": {
+        "mail": "dovecot_config_version = 2.4.0\ndovecot_storage_version = 2.4.0\n"
+        "mail_driver = maildir\nmail_path = ~/Maildir\nuserdb static {\nfields {\nhome = HOME/mail/%{user}\n}\n}",
+        "tls": "ssl_server_cert_file = HOME/cert\nssl_server_key_file = HOME/key",
+        "passwords": f"passdb static {{\npassword = {PASSWORD}\n}}",
+        "tokens": "oauth2 {\nintrospection_mode = local\nusername_attribute = sub\n"
+        "oauth2_local_validation {\ndict fs {\nfs posix {\nprefix = HOME/keys/\n}\n}\n}\n}",
+    },
+}
 user_numbers = itertools.count()
 
 
-def take_tokens(home, mechanism):
-    """In place of passwords. Dovecot checks each token's signature itself, with a key from a file."""
+def write_token_keys(home):
+    """Dovecot checks each token's signature itself, with a key from a file."""
     (home / "keys/default/HS256").mkdir(parents=True)
     (home / "keys/default/HS256/default").write_bytes(base64.b64encode(SIGNING_KEY))
     keys = f"local_validation_key_dict = fs:posix:prefix={home}/keys/"
     (home / "oauth2").write_text(f"introspection_mode = local\nusername_attribute = sub\n{keys}\n")
-    settings = (home / "conf").read_text().replace("static", "oauth2", 1)
-    settings = settings.replace(f"password={PASSWORD}", f"{home}/oauth2")
-    (home / "conf").write_text(f"auth_mechanisms = {mechanism}\n{settings}")
 
 
 def token_of(user, seconds_left):
@@ -91,10 +96,11 @@ def run_dovecot(with_tls, oauth2=""):
         )
         subprocess.run([openssl, *certify.split()], cwd=home, check=True, capture_output=True)
         server = SimpleNamespace(port=free_port(), tls_port=free_port() if with_tls else 0, ca_file=f"{home}/cert")
-        ssl = f"ssl_cert = <{home}/cert\nssl_key = <{home}/key" if with_tls else "ssl = no"
-        (home / "conf").write_text(CONFIG.format(home=home, ssl=ssl, password=PASSWORD, **vars(server)))
-        if oauth2:
-            take_tokens(home, oauth2)
+        own = BY_VERSION[subprocess.check_output([dovecot, "--version"], text=True)[:3]]
+        logins = f"auth_mechanisms = {oauth2}\n{own['tokens']}" if oauth2 else own["passwords"]
+        settings = "\n".join([own["mail"], own["tls"] if with_tls else "ssl = no", logins]).replace("HOME", name)
+        (home / "conf").write_text(settings + CONFIG.format(home=home, **vars(server)))
+        write_token_keys(home)
         with subprocess.Popen([dovecot, "-F", "-c", home / "conf"], process_group=0) as process:
             try:
                 while process.poll() is None:
