@@ -3,7 +3,7 @@
 import json
 import sys
 import textwrap
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from itertools import count
 from typing import Any
@@ -19,11 +19,13 @@ def print_json(value: object) -> None:
     print(json.dumps(msgspec.to_builtins(value)))
 
 
-def print_result(as_json: bool, value: object, text: str) -> None:
+def print_result(as_json: bool, value: object, text: str | Iterable[str]) -> None:
+    """`text` may be given as lines."""
     if as_json:
         print_json(value)
     else:
-        print(text)
+        for line in [text] if isinstance(text, str) else text:
+            print(line)
 
 
 def warn(text: str) -> None:

@@ -4,7 +4,7 @@ import os
 import secrets
 import time
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from contextlib import ExitStack, closing
 
 from msgspec import Struct
 
@@ -15,8 +15,9 @@ from spamd.settings.schema import Settings
 from spamd.store import backup, snapshot
 from spamd.store.journal import REMEDY, Journal
 from spamd.store.lesson import LABELS, Lesson
-from spamd.store.salvage import Salvage, opened_to_salvage
-from spamd.store.sqlite import SqliteJournal
+from spamd.store.pages import Pages
+from spamd.store.salvage import Salvage
+from spamd.store.sqlite import SqliteJournal, is_ahead, read_note
 from spamd.store.state_dir import journal_path, lock_state_dir, shared_journal, snapshot_path
 from spamd.store.tables import LISTINGS
 
@@ -89,12 +90,9 @@ def _rebuild(settings: Settings, shared: Journal | None, damage: str) -> Repair:
     path = journal_path(settings)
     aside = path.with_name(time.strftime(f"damaged-%Y%m%d-%H%M%S-{secrets.token_hex(2)}.db"))
     with ExitStack() as reading:
-        own, has_lost_writes = None, False
-        with suppress(StoreDamaged):
-            if path.exists():
-                journal = reading.enter_context(opened_to_salvage(path))
-                own = Salvage(journal)
-                has_lost_writes = journal.has_lost_writes()
+        # The check for damage has had SQLite copy its log into the file.
+        own = Salvage(Pages(reading.enter_context(path.open("rb")))) if path.exists() else None
+        has_lost_writes = own and own.head and is_ahead(read_note(path), own.head)
         source = Salvage(shared) if shared else own
         if not (source and (key := source.key or (own and own.key) or snapshot.key_of(snapshot_path(settings)))):
             raise StoreDamaged(f"{damage}, and its hash key is lost too. Run `spamd restore --replace FILE`.")
@@ -105,7 +103,7 @@ def _rebuild(settings: Settings, shared: Journal | None, damage: str) -> Repair:
                 fill(mended, _spare_parts(own, source, mended))
                 is_complete |= own.head is not None and own.head[1:3] == mended.head()[1:3]
             lessons = len(mended.ids())
-            if not lessons and not source.lost_lessons and not is_complete:
+            if not lessons and not is_complete:
                 raise StoreDamaged(f"{damage}, and no lesson can be read. Run `spamd restore --replace FILE`.")
             reading.close()
             if path.exists():

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Generator, Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
@@ -81,7 +81,12 @@ def check(path: Path) -> int:
 @contextmanager
 def reading(path: Path) -> Iterator[tuple[bytes, Iterator[BackupRows]]]:
     """Open it, and yield the hash key and the rows. Damage may show only at their end."""
-    with closing(_frames(path)) as frames:
+    try:
+        file = path.open("rb")
+    except OSError as error:
+        raise BadInput(f"{path}: {error.strerror}.") from None
+    with file:
+        frames = _frames(path, file)
         decode = _DECODERS[next(frames)]
 
         def decoded() -> Iterator[BackupRows]:
@@ -93,15 +98,7 @@ def reading(path: Path) -> Iterator[tuple[bytes, Iterator[BackupRows]]]:
         yield next(frames, b""), decoded()
 
 
-def _frames(path: Path) -> Generator[bytes]:
-    try:
-        with path.open("rb") as file:
-            yield from _checked_frames(path, file)
-    except OSError as error:
-        raise BadInput(f"{path}: {error.strerror}.") from None
-
-
-def _checked_frames(path: Path, file: BinaryIO) -> Iterator[bytes]:
+def _frames(path: Path, file: BinaryIO) -> Iterator[bytes]:
     first_line = file.readline(40)
     if first_line not in _DECODERS:
         if first_line.startswith(_FIRST_WORDS) and first_line[len(_FIRST_WORDS) :].strip().isdigit():

@@ -31,12 +31,12 @@ class SqliteJournal(Journal):
     ID_TYPE = "INTEGER"
     PRAGMAS: tuple[str, ...] = ("synchronous = FULL", "secure_delete = ON", "temp_store = MEMORY")
 
-    def __init__(self, path: Path | None, *, forgiving: bool = False) -> None:
-        """Open a file that exists, or a scratch journal in memory. `forgiving` reads on past some damage."""
+    def __init__(self, path: Path | None) -> None:
+        """Open a file that exists, or a scratch journal in memory."""
         if path:
             refuse_links(path, *companions(path))
         self.name = str(path or "the scratch journal")
-        self._path, self._pragmas = path, ("writable_schema = ON",) if forgiving else self.PRAGMAS
+        self._path = path
         self._open()
 
     def _open(self) -> None:
@@ -56,7 +56,7 @@ class SqliteJournal(Journal):
         target, db = f"{self._path.absolute().as_uri()}?{options}" if self._path else ":memory:", None
         try:
             db = sqlite3.connect(target, uri=True, isolation_level=None, check_same_thread=False)
-            for pragma in (*first_pragmas, *self._pragmas):
+            for pragma in (*first_pragmas, *self.PRAGMAS):
                 db.execute(f"PRAGMA {pragma}")
         except (sqlite3.Error, UnicodeDecodeError) as error:
             if db:
@@ -114,16 +114,12 @@ class SqliteJournal(Journal):
     def close(self) -> None:
         self._db.close()
 
-    def has_lost_writes(self) -> bool:
+    def require_every_write(self) -> None:
         """Ask this outside a transaction, so that the journal is no older than the note."""
         note = read_note(self._path) if self._path else b""
         with suppress(Unprepared):  # An older release has restored a backup since.
-            return any(note) and is_ahead(note, self.head())
-        return False
-
-    def require_every_write(self) -> None:
-        if self.has_lost_writes():
-            raise self.damaged("its write-ahead log has lost the latest changes, which had been acknowledged")
+            if any(note) and is_ahead(note, self.head()):
+                raise self.damaged("its write-ahead log has lost the latest changes, which had been acknowledged")
 
     def verify(self) -> int:
         """Read everything; return the number of lessons."""
@@ -178,7 +174,7 @@ def read_note(journal: Path) -> bytes:
 def is_ahead(note: bytes, head: StoreHead) -> bool:
     """Whether the note is whole, is about this store, and tells of commits that it lacks."""
     writes = int.from_bytes(note[:8])
-    return writes > head.writes and note == _note(head, writes)
+    return note == _note(head, writes) and isinstance(head.writes, int) and writes > head.writes
 
 
 def _note(head: StoreHead, writes: int) -> bytes:

@@ -43,7 +43,7 @@ def _total(column: int) -> float:
 class Metric:
     """Every label value is declared here, so each series exists at zero and none is unbounded."""
 
-    def __init__(self, name: str, meaning: str, labels: dict[str, Sequence[str]], width: int = 1) -> None:
+    def __init__(self, name: str, meaning: str, width: int = 1, /, **labels: Sequence[str]) -> None:
         self.name, self.meaning, self.labels = name, meaning, tuple(labels)
         start = registry[-1].end if registry else 0
         self.columns = {values: start + i * width for i, values in enumerate(product(*labels.values()))}
@@ -56,9 +56,6 @@ class Metric:
 
 
 class Counter(Metric):
-    def __init__(self, name: str, meaning: str, **labels: Sequence[str]) -> None:
-        super().__init__(name, meaning, labels)
-
     def add(self, *labels: str, amount: float = 1) -> None:
         _row[self.columns[labels]] += amount
 
@@ -73,9 +70,6 @@ class Counter(Metric):
 class Gauge(Metric):
     """Summed over processes like the rest, so a site-wide figure must have one writer."""
 
-    def __init__(self, name: str, meaning: str, **labels: Sequence[str]) -> None:
-        super().__init__(name, meaning, labels)
-
     def set(self, value: float, *labels: str) -> None:
         _row[self.columns[labels]] = value
 
@@ -88,7 +82,7 @@ class Histogram(Metric):
     """One column for each upper bound, one for the rest, and one for the sum."""
 
     def __init__(self, name: str, meaning: str, bounds: Sequence[float]) -> None:
-        super().__init__(name, meaning, {}, width=len(bounds) + 2)
+        super().__init__(name, meaning, len(bounds) + 2)
         self.bounds, self._start = tuple(bounds), self.columns[()]
 
     def observe(self, value: float) -> None:

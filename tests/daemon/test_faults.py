@@ -101,13 +101,16 @@ def small_disk(home):
 
 
 @pytest.mark.parametrize("lacking", ["blocks", "inodes"])
-@pytest.mark.parametrize("ending", ["stop", "kill"])
-def test_it_starts_and_scans_on_a_full_disk_and_learns_once_there_is_room(home, small_disk, lacking, ending):
-    with Daemon(home / "node", state_dir=str(small_disk / "state"), socket=str(home / "spamd.sock")) as daemon:
+@pytest.mark.parametrize(("ending", "journal"), [("stop", "journal"), ("kill", "journal"), ("stop", "cluster")])
+def test_it_starts_and_scans_on_a_full_disk_and_learns_later(request, home, small_disk, lacking, ending, journal):
+    settings = {"state_dir": str(small_disk / "state"), "socket": str(home / "spamd.sock")}
+    settings["store"] = request.getfixturevalue("postgres").new_database() if journal == "cluster" else None
+    with Daemon(home / "node", **settings) as daemon:
+        wait_until(lambda: daemon.request("GET", "/healthz")[0] == 200)
         train(daemon)
         digest = daemon.call("/v1/status")["digest"]
         getattr(daemon, ending)()
-        (daemon.state / "journal.db-shm").unlink(missing_ok=True)  # SQLite empties it, and another writer is quicker.
+        (daemon.state / f"{journal}.db-shm").unlink(missing_ok=True)  # SQLite frees its blocks, for anyone to take.
         with suppress(OSError):
             for n in count():
                 (small_disk / f"filler{n}").write_bytes(bytes(1 << 20) if lacking == "blocks" else b"")

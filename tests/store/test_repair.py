@@ -3,7 +3,9 @@
 import os
 import random
 import shutil
+from contextlib import closing
 from itertools import count
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from spamd.learning import requests
 from spamd.learning.repair import repair
 from spamd.settings.schema import Settings
 from spamd.store.listing import Listing
+from spamd.store.sqlite import SqliteJournal
 from tests.learning.node import Node
 from tests.sample_mail import ham, spam
 from tests.store.test_crashes import finishes, run_sql
@@ -146,6 +149,35 @@ def test_damage_at_the_start_of_the_file_costs_no_lesson(stopped, tmp_path, star
     outcome = repair(Settings(state_dir=str(state)))
     assert (outcome.lessons, outcome.lost, list(state.glob(".*"))) == (101, [], [])
     assert Node(state, slot_bits=12).digest == digest
+
+
+@pytest.mark.parametrize("is_migrated", [False, True])
+def test_a_store_from_format_1_outlives_its_first_page(tmp_path, is_migrated):
+    file = Path(shutil.copy(Path(__file__).with_name("format1") / "journal.db", tmp_path))
+    settings = Settings(state_dir=str(tmp_path))
+    if is_migrated:
+        Node(tmp_path).stop()
+    lessons, whole = repair(settings).lessons, file.read_bytes()
+    file.write_bytes(bytes(4096) + whole[4096:])
+    assert repair(settings).lessons == lessons > 0
+
+
+def test_any_one_page_costs_only_its_own_rows_and_brings_back_nothing_that_was_undone(stopped):
+    stopped.start()
+    long = b" ".join(b"word%d" % n for n in range(500))  # Its tokens overflow a page.
+    stopped.learn_all([ham(n) + long for n in range(3)], "ham")
+    stopped.undo(ids=[entry.id for entry in stopped.entries[:60]])
+    ids = {entry.id for entry in stopped.history().entries}
+    stopped.stop()
+    whole, counts = stopped.file.read_bytes(), (stopped.state / "journal.counts").read_bytes()
+    for at in range(0, len(whole), 4096):
+        stopped.file.write_bytes(whole[:at] + bytes(4096) + whole[at + 4096 :])
+        (stopped.state / "journal.counts").write_bytes(counts)
+        repair(stopped.settings)
+        with closing(SqliteJournal(stopped.file)) as journal:
+            left = set(journal.ids())
+        rows_on_page = int.from_bytes(whole[at + 3 : at + 5]) if whole[at] == 13 else any(whole[at : at + 4096])
+        assert (left <= ids, len(ids - left) <= rows_on_page) == (True, True)
 
 
 def test_a_repair_that_fails_names_the_newest_backup(stopped, tmp_path, monkeypatch):

@@ -11,7 +11,7 @@ import click
 from spamd.bayes.tuning import LESSONS_TO_BE_READY
 from spamd.cli.messages import say_what_is_left_out
 from spamd.cli.options import config_and_json
-from spamd.cli.output import print_json, progress
+from spamd.cli.output import print_result, progress
 from spamd.errors import ConfigError
 from spamd.evaluation.labelled_mail import indexed_mail, sorted_mail
 from spamd.evaluation.replay import Figures, Replay, replay, report
@@ -68,10 +68,7 @@ def evaluate_command(
         with progress("Replaying", lambda: mail.expected) as advance:
             run = replay(mail, settings, advance)
     figures = report(run, settings)
-    if as_json:
-        print_json(figures)
-    else:
-        print(*_describe(run, figures), sep="\n")
+    print_result(as_json, figures, _describe(run, figures))
     if draw:
         draw(run)
 

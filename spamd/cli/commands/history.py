@@ -5,7 +5,7 @@ from typing import Any, get_args
 import click
 
 from spamd.cli.options import Command, config_and_json, since_option, until_option, user_option
-from spamd.cli.output import columns, confirmed, print_json, print_result
+from spamd.cli.output import columns, confirmed, print_result
 from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.store.lesson import Kind
@@ -88,10 +88,7 @@ def history_command(limit: int | None, as_json: bool, config: str | None, **cond
     chosen = _selection(**conditions)
     limit = chosen.get("last", _LISTED) if limit is None else limit
     history = Client(load(config)).call("history", limit=limit, **chosen)
-    if as_json:
-        print_json(history)
-    else:
-        print(f"{_table(history)}\n{_summary(history)}" if history["total"] else "No lessons match.")
+    print_result(as_json, history, [_table(history), _summary(history)] if history["total"] else "No lessons match.")
 
 
 @click.command()

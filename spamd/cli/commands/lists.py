@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from spamd.cli.options import Verbs, config_and_json, user_option
-from spamd.cli.output import print_json, warn
+from spamd.cli.output import print_result, warn
 from spamd.errors import BadInput
 from spamd.protocols.client import Client
 from spamd.settings.loading import load
@@ -56,12 +56,7 @@ def _list(user: str | None, is_all: bool, as_json: bool, config: str | None) -> 
     if user and is_all:
         raise click.UsageError("Give --user or --all, not both.")
     answer = Client(load(config)).call(f"{_list_name()}/list", user=user, all=is_all)
-    if as_json:
-        print_json(answer)
-    else:
-        for row in answer["entries"]:
-            notes = [f"for {row['user']}"] * bool(is_all and row["user"]) + ["in the settings"] * row["in_settings"]
-            print(printable(f"{row['entry']}  # {', '.join(notes)}" if notes else row["entry"]))
+    print_result(as_json, answer, (_entry_line(row, is_all) for row in answer["entries"]))
     if answer["total"]:
         _pass_on_warning(answer)
 
@@ -82,13 +77,11 @@ def _import(file: str, user: str | None, as_json: bool, config: str | None) -> N
     except OSError as error:
         raise BadInput(f"{file}: {error.strerror}.") from None
     answer = Client(load(config)).call(f"{_list_name()}/import", content, user=user)
-    if as_json:
-        print_json(answer)
-    else:
-        for row in answer["skipped"]:
-            warn(f"{file}, line {row['line']}, not carried over: {row['text']}\n  {row['problem']}")
-        for each in answer["lists"] or [answer]:
-            print(f"Added {each['added']:,} to {_place(each)}. Already there: {each['present']:,}.")
+    for row in () if as_json else answer["skipped"]:
+        warn(f"{file}, line {row['line']}, not carried over: {row['text']}\n  {row['problem']}")
+    lists = answer["lists"] or [answer]
+    lines = (f"Added {each['added']:,} to {_place(each)}. Already there: {each['present']:,}." for each in lists)
+    print_result(as_json, answer, lines)
     _pass_on_warning(answer)
 
 
@@ -97,13 +90,15 @@ def _edit(verb: str, entries: tuple[str, ...], user: str | None, as_json: bool, 
         raise BadInput("An entry is empty. Give an address or a domain.")
     answer = Client(load(config)).call(f"{_list_name()}/{verb}", os.fsencode("\n".join(entries)), user=user)
     outcomes: dict[str, str] = answer["outcomes"]
-    if as_json:
-        print_json(answer)
-    else:
-        for entry, outcome in outcomes.items():
-            print(_OUTCOMES[outcome].format(entry=entry, place=_place(answer)))
+    lines = (_OUTCOMES[outcome].format(entry=entry, place=_place(answer)) for entry, outcome in outcomes.items())
+    print_result(as_json, answer, lines)
     _pass_on_warning(answer)
     return outcomes
+
+
+def _entry_line(row: dict[str, Any], with_user: bool) -> str:
+    notes = [f"for {row['user']}"] * bool(with_user and row["user"]) + ["in the settings"] * row["in_settings"]
+    return printable(f"{row['entry']}  # {', '.join(notes)}" if notes else row["entry"])
 
 
 def _list_name() -> str:

@@ -6,7 +6,7 @@ import click
 
 from spamd.cli.imap_folders import forget_bookmarks
 from spamd.cli.options import config_and_json
-from spamd.cli.output import print_json, print_result
+from spamd.cli.output import print_result
 from spamd.errors import StoreDamaged
 from spamd.host.installation import SERVICE
 from spamd.learning.repair import LostLesson, Repair, repair
@@ -48,12 +48,8 @@ def repair_command(as_json: bool, config: str | None) -> None:
         raise StoreDamaged(f"{error} {_newest_backup()}") from None
     if outcome.damage:
         forget_bookmarks(settings)
-    if as_json:
-        print_json(outcome)
-    elif outcome.damage:
-        print(*map(printable, _report(outcome)), sep="\n")
-    else:
-        print(f"The store is intact, with {count_of(outcome.lessons, 'lesson')}. Nothing was changed.")
+    intact = f"The store is intact, with {count_of(outcome.lessons, 'lesson')}. Nothing was changed."
+    print_result(as_json, outcome, map(printable, _report(outcome)) if outcome.damage else intact)
 
 
 def _report(outcome: Repair) -> list[str]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 import click
 
 from spamd.cli.options import Verbs, config_and_json
-from spamd.cli.output import columns, confirmed, print_json, print_result
+from spamd.cli.output import columns, confirmed, print_result
 from spamd.protocols.client import Client
 from spamd.settings.loading import load
 from spamd.wording import count_of, printable
@@ -30,14 +30,11 @@ def user_command() -> None:
 def list_users(as_json: bool, config: str | None) -> None:
     """List the names under which lessons, lists or correspondents are kept."""
     answer = Client(load(config)).call("users")
-    if as_json:
-        print_json(answer)
-        return
     rows = [["USER", *map(str.upper, _STORED), ""]]
     for each in answer["users"]:
         advice = "" if each["user"] == each["name"] else f"now means {each['user']}: see `spamd user rename`"
         rows.append([printable(each["name"]), *(f"{each[field]:,}" for field in _STORED), printable(advice)])
-    print("\n".join(columns(rows)) if answer["users"] else "Nothing is kept under any user's name.")
+    print_result(as_json, answer, columns(rows) if answer["users"] else "Nothing is kept under any user's name.")
 
 
 @user_command.command()
@@ -65,11 +62,9 @@ def erase(name: str, yes: bool, as_json: bool, config: str | None) -> None:
         if not confirmed(printable(removed), "Nothing was erased"):
             return
     erased = client.call("users/erase", user=name)
-    if as_json:
-        print_json(erased)
-    else:
-        summary, user = _summary(erased), erased["user"]
-        print(printable(f"Erased {summary} of {user}." if summary else f"Nothing is kept under the name {user}."))
+    summary, user = _summary(erased), erased["user"]
+    text = f"Erased {summary} of {user}." if summary else f"Nothing is kept under the name {user}."
+    print_result(as_json, erased, printable(text))
 
 
 def _summary(counts: Mapping[str, int]) -> str:
