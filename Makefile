@@ -3,7 +3,7 @@ USABLE := import ensurepip, sys; sys.exit(sys.version_info < (3, 11))
 PYTHON ?= $(shell /usr/bin/python3 -c '$(USABLE)' 2>/dev/null && echo /usr/bin/python3 || echo python3)
 BIN := .venv/bin
 
-.PHONY: run test lint install generated
+.PHONY: run test lint install generated deb live
 
 run: install
 	$(BIN)/spamd serve
@@ -19,6 +19,20 @@ lint: install
 
 generated: install
 	$(BIN)/python -m scripts.generate_files
+
+# In a copy, since Debian's tools write beside the source.
+deb:
+	rm -rf build/deb
+	mkdir -p build/deb/source dist
+	tar -c --exclude __pycache__ CHANGELOG.md LICENSE README.md pyproject.toml config corpora/sample debian docs scripts \
+		spamd systemd | tar -x -C build/deb/source
+	cd build/deb/source && dpkg-buildpackage --build=binary --no-sign
+	cp build/deb/*.deb dist/
+
+# As root. DEBIAN=trixie tries Debian 13.
+DEBIAN ?= bookworm
+live: install deb
+	SPAMD_LIVE=$(DEBIAN) $(BIN)/pytest -v tests/live
 
 install: .venv/installed
 

@@ -43,6 +43,9 @@ recent_days: 14
 # Disk for those verdicts, at 5 to 6 kB each. Past this, the oldest go.
 recent_max_bytes: 8000000000
 
+# Who is mailed about faults, and each month's figures; null is nobody.
+admin_address: postmaster
+
 # What happens to scanned mail. By default it only gets headers.
 policy:
   # Sender addresses or domains whose mail is spared. Unless DKIM, SPF or `allow_networks` vouches

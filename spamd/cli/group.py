@@ -17,6 +17,7 @@ _COMMANDS = {
         "find": "Find the verdicts that recent mail got.",
         "compare": "Show where spamd and another filter disagreed.",
         "status": "Show whether it is ready, and how it is doing.",
+        "monthly": "Count each domain's mail, spam and corrections.",
     },
     "Teach": {
         "sweep": "Learn from how users have filed their mail.",

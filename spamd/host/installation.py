@@ -22,6 +22,7 @@ from spamd.settings.schema import Address, Settings, parse_address
 
 ACCOUNT = "spamd"
 SERVICE = "spamd-bayes"  # Debian's SpamAssassin owns spamd.service.
+PACKAGED = f"/usr/bin/{SERVICE}"  # The command, from the Debian package.
 RELOAD = f"systemctl reload {SERVICE}"
 RELOAD_IF_RUNNING = f"{RELOAD} || true"
 _SPAMC_LARGEST = 256 << 20
@@ -42,7 +43,7 @@ class Installation(NamedTuple):
             gid = grp.getgrnam(group).gr_gid
         with suppress(OSError, KeyError):
             group = grp.getgrgid(gid := os.stat(settings.socket_path).st_gid).gr_name
-        script = Path(sys.executable).with_name("spamd")
+        script = Path(PACKAGED) if sys.prefix == f"/usr/lib/{SERVICE}" else Path(sys.executable).with_name("spamd")
         executable = str(script) if script.exists() else f"{sys.executable} -m spamd"
         return cls(settings, path and os.path.abspath(os.path.expanduser(path)), executable, group, gid)
 

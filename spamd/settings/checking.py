@@ -129,6 +129,8 @@ def check_values(settings: Settings) -> None:
             "not a PostgreSQL URL. Write postgresql://USER:PASSWORD@HOST/DATABASE, with any @ / ? & = % or space "
             "in the password percent-encoded, or null for SQLite.",
         )
+    if settings.admin_address is not None:
+        _check_each("admin_address", [settings.admin_address], r"[^\s,]+", "one login or address")
     _check_policy(settings.policy)
     _check_networks("feedback.networks", settings.feedback.networks)
     _check_each("feedback.trusted_accounts", settings.feedback.trusted_accounts, r"[^\s,]+", "one login or uid")

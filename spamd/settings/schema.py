@@ -200,6 +200,9 @@ class Settings(Section):
     recent_max_bytes: Annotated[
         int, Meta(ge=1_000_000, description="Disk for those verdicts, at 5 to 6 kB each. Past this, the oldest go.")
     ] = 8_000_000_000
+    admin_address: Annotated[
+        str | None, Meta(description="Who is mailed about faults, and each month's figures; null is nobody.")
+    ] = "postmaster"
     policy: Annotated[Policy, Meta(description="What happens to scanned mail. By default it only gets headers.")] = (
         field(default_factory=Policy)
     )

@@ -196,7 +196,7 @@ class Debian:
 
 
 @contextmanager
-def _network_of(pid):
+def network_of(pid):
     setns = ctypes.CDLL(None).setns
     with open("/proc/thread-self/ns/net") as ours, open(f"/proc/{pid}/ns/net") as theirs:
         assert setns(theirs.fileno(), 0) == 0
@@ -218,5 +218,5 @@ def running(home):
         assert process.stdout.readline() == b"started\n"
         host, spamd = Debian(process.pid), Path(sys.executable).with_name("spamd")
         host.run(_CONFIGURE.format(spamd=spamd, systemctl=_SYSTEMCTL, users=" ".join(USERS)))
-        with _network_of(process.pid):
+        with network_of(process.pid):
             yield host

@@ -10,3 +10,4 @@ class Finding(Struct, frozen=True):
     check: str
     text: str
     remedy: str | None = None  # None only when all is well.
+    urgent: bool = False  # An outage, or a warning that is worth a mail as every failure is.

@@ -6,7 +6,7 @@ from pathlib import Path
 import spamd
 from spamd.errors import ConfigError, NotAllowed, SpamdError
 from spamd.host.doctor import Finding, dovecot_checks, host_checks, model_checks, probes, server_checks
-from spamd.host.installation import SERVICE, Installation
+from spamd.host.installation import SERVICE, Installation, output_of
 from spamd.host.setup.servers import Servers
 from spamd.protocols.client import Client, NotRunning
 
@@ -14,6 +14,10 @@ _AS_ROOT = "Run `spamd doctor` as root."
 
 
 def examine(config: str | None, directories: Mapping[str, str | None]) -> Iterator[Finding]:
+    for check, unit in {"daemon": SERVICE, "backup": f"{SERVICE}-backup"}.items():
+        if output_of("systemctl", "is-failed", unit):
+            remedy = f"`journalctl -u {unit}` says why. Mend that, and run `systemctl start {unit}`."
+            yield Finding("fail", check, f"{unit}.service has failed.", remedy, urgent=True)
     try:
         host = Installation.find(config)
     except ConfigError as error:
@@ -53,7 +57,7 @@ def _daemon(host: Installation, servers: Servers) -> Iterator[Finding]:
         status = Client(settings).call("status")
     except NotRunning:
         remedy = f"Run `systemctl start {SERVICE}` or `{host.command('serve')}`. If it stops again, its log says why."
-        yield Finding("fail", "daemon", f"Nothing answers on {settings.socket_path}.", remedy)
+        yield Finding("fail", "daemon", f"Nothing answers on {settings.socket_path}.", remedy, urgent=True)
         yield from probes.taken_addresses(settings)
         yield from model_checks.store(settings, is_running=False)
         return

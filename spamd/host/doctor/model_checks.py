@@ -44,7 +44,8 @@ def training(status: dict[str, Any]) -> Iterator[Finding]:
     for advice in status["advice"]:
         if advice["level"] != "fine":
             commands = [f"`{command}`" for command in advice["commands"] if command != "spamd doctor"]
-            yield Finding("warn", "model", advice["finding"], f"{advice['remedy']} {' or '.join(commands)}".strip())
+            remedy = f"{advice['remedy']} {' or '.join(commands)}".strip()
+            yield Finding("warn", "model", advice["finding"], remedy, urgent=advice["level"] == "problem")
     if last := status["last_feedback"]:
         yield Finding("ok", "feedback", f"The last lesson came at {moment(last)}.")
     else:

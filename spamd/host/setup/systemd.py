@@ -1,14 +1,15 @@
-"""Run the daemon as a system service, with timers for the sweep and for reports that had to wait."""
+"""Run the daemon as a system service, with timers for the jobs around it."""
 
 import os
 import sys
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
 
 from spamd.errors import ConfigError
-from spamd.host.installation import ACCOUNT, RELOAD, SERVICE, Installation, plain, setup_folder, spool_folder
+from spamd.host.installation import ACCOUNT, RELOAD, SERVICE, Installation, plain, read_text, setup_folder, spool_folder
 from spamd.host.setup.steps import File, Step, template
 from spamd.settings.building import BadSetting
 from spamd.settings.checking import resolve_server
@@ -18,9 +19,11 @@ from spamd.settings.schema import Address, Settings, parse_address
 DIRECTORY = "/etc/systemd/system"
 STATE_DIR, SOCKET = "/var/lib/spamd", "/run/spamd/spamd.sock"
 _HIDDEN = ("/home", "/root", "/run/user")  # By ProtectHome.
-_JOBS = [f"{SERVICE}-{job}.{kind}" for job in ("spool", "sweep") for kind in ("service", "timer")]
-_UNITS = [f"{SERVICE}.service", *_JOBS]
-_SPOOL_TIMER, _SWEEP_TIMER = f"{SERVICE}-spool.timer", f"{SERVICE}-sweep.timer"
+_PACKAGED = "/lib/systemd/system"
+_JOBS = ("spool", "sweep", "watch", "backup", "monthly")  # Each has a service and a timer.
+_REMOTE_JOBS = _JOBS[:3]  # For a Dovecot host with no daemon.
+_COMMANDS = ("serve", "config", "spool", "sweep", "doctor", "backup", "monthly")  # Each is @RUN_NAME@ in a template.
+_REREAD = "systemctl daemon-reload"
 _NO_NETWORK = "RestrictAddressFamilies=AF_UNIX\nIPAddressDeny=any\nPrivateNetwork=yes"
 
 
@@ -33,13 +36,13 @@ def steps(host: Installation, directory: str) -> list[Step]:
     host = host._replace(settings=replace(host.settings, **wanted))
     found = [
         Step(
-            f"The service cannot see {path}, which is in a home directory. Install spamd in /opt/spamd with the "
-            "system's Python, keep its settings in /etc/spamd, and run this again.",
+            f"The service cannot see {path}, which is in a home directory. Install spamd from its package, or "
+            "in /opt/spamd with the system's Python. Keep its settings in /etc/spamd, and run this again.",
             by_hand=True,
         )
-        for path in (host.executable, host.config)
+        for path in (host.executable, os.path.realpath(sys.executable), host.config)
         if path and _is_hidden(path)
-    ] or _python_steps(host)
+    ][:1]
     account = f"useradd --system --user-group --home-dir /nonexistent --shell /usr/sbin/nologin {ACCOUNT}"
     found.append(Step("The daemon's own account and group.", [f"id {ACCOUNT} >/dev/null 2>&1 || {account}"]))
     if wanted:
@@ -48,74 +51,75 @@ def steps(host: Installation, directory: str) -> list[Step]:
             note += f" To keep the lessons in {old_state}, use `spamd backup` first and `spamd restore` afterwards."
         found.append(host.settings_step(note, wanted, reload=""))
     if host.settings.feedback.server:
-        note = "No daemon runs here. These timers send it users' reports, and sweep the mailboxes each night."
-        return [*found, _units_step(note, host, directory, _JOBS, []), *_sharing_secret(host)]
-    folders, sandbox = _folders(host.settings)
-    if folders:
+        return [*found, _units_step(host, directory), *_sharing_secret(host)]
+    if folders := _folders(host.settings)[0]:
         found.append(Step("Folders that systemd does not make.", folders))
-    note = (
-        "The service, a timer that sweeps the mailboxes each night, and one that teaches the reports kept while it "
-        "is down. To use port 783, set listen.spamc to 127.0.0.1:783 and run this again."
-    )
-    return [
-        *found,
-        _units_step(note, host, directory, _UNITS, sandbox),
-        Step("Next: `spamd setup dovecot`, then `spamd setup postfix` or `spamd setup exim`."),
-    ]
+    following = Step("Next: `spamd setup dovecot`, then `spamd setup postfix` or `spamd setup exim`.")
+    return [*found, _units_step(host, directory), following]
 
 
-def _units_step(note: str, host: Installation, directory: str, names: list[str], sandbox: list[str]) -> Step:
-    values = {
+def _names(jobs: Sequence[str]) -> list[str]:
+    return [f"{SERVICE}-{job}.{kind}" for job in jobs for kind in ("service", "timer")]
+
+
+def units(host: Installation) -> dict[str, str]:
+    """The text of each unit that this host needs, by name."""
+    is_remote = bool(host.settings.feedback.server)
+    values = {f"run_{name}": host.command(name) for name in _COMMANDS} | {
         "service": SERVICE,
         "account": ACCOUNT,
-        "serve": host.command("serve"),
-        "flush": host.command("spool"),
-        "sweep": host.command("sweep"),
         "setup": plain(str(setup_folder(host.settings))),
-        "network": "RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6" if host.settings.feedback.server else _NO_NETWORK,
+        "network": "RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6" if is_remote else _NO_NETWORK,
         "spool": plain(str(spool_folder(host.settings))),
-        "folders": "\n".join(sandbox),
+        "folders": "" if is_remote else "\n".join(_folders(host.settings)[1]),
         "capabilities": "CAP_NET_BIND_SERVICE" if _has_low_port(host.settings) else "",
         "sandbox": template("sandbox").strip(),
     }
-    wanted = [name.removesuffix(".service") for name in names if name.endswith(".timer") or name not in _JOBS]
-    if _is_sweep_switched_off(directory):
-        wanted.remove(_SWEEP_TIMER)
-        note += f" The sweep was switched off, and stays off until `systemctl enable --now {_SWEEP_TIMER}`."
-    started = " ".join(wanted)
-    return Step(
-        note,
-        ["systemctl daemon-reload", f"systemctl enable {started}", f"systemctl restart {started}"],
-        [File(f"{directory}/{name}", template(name, **values)) for name in names],
-    )
+    names = _names(_REMOTE_JOBS) if is_remote else [f"{SERVICE}.service", *_names(_JOBS)]
+    return {name: template(name, **values) for name in names}
 
 
-def _is_sweep_switched_off(directory: str) -> bool:
-    """Set-up enables the timers that it installs together, so one left behind is the administrator's choice."""
+def _units_step(host: Installation, directory: str) -> Step:
+    wanted, installed = units(host), _installed(directory)
+    # The package's own unit is used wherever it will do, so that an upgrade brings the next one.
+    own = {name: text for name, text in wanted.items() if not read_text(f"{_PACKAGED}/{name}").endswith(text)}
+    # Timers are enabled together, so one that is left behind is the administrator's choice.
     enabled = {link.name for link in Path(directory).glob("timers.target.wants/*")}
-    return Path(directory, _SWEEP_TIMER).exists() and _SPOOL_TIMER in enabled and _SWEEP_TIMER not in enabled
+    off = [
+        name for name in installed if ".timer" in name and name not in enabled and f"{SERVICE}-spool.timer" in enabled
+    ]
+    started = " ".join(name.removesuffix(".service") for name in _switched(wanted) if name not in off)
+    note = "The units, unless the package has the same ones. To use port 783, set listen.spamc and run this again."
+    note += "".join(f" {name} was switched off, and stays off until you enable it." for name in off if name in wanted)
+    commands = [
+        *(f"systemctl disable --now {name}" for name in _switched(installed) if name not in wanted),
+        *(f"rm -f {directory}/{name}" for name in installed if name not in own and Path(directory, name).exists()),
+        f"mkdir -p -m 755 {setup_folder(host.settings)}",
+        _REREAD,
+        f"systemctl enable {started}",
+        f"systemctl restart {started}",
+    ]
+    return Step(note, commands, [File(f"{directory}/{name}", text) for name, text in own.items()])
+
+
+def _installed(directory: str) -> list[str]:
+    names = [*_names(_JOBS), f"{SERVICE}.service"]
+    return [name for name in names if Path(directory, name).exists() or Path(_PACKAGED, name).exists()]
+
+
+def _switched(names: Iterable[str]) -> list[str]:
+    """Those that are enabled and disabled. The timers start the rest."""
+    return [name for name in names if name.endswith(".timer") or name == f"{SERVICE}.service"]
 
 
 def removal(host: Installation, directory: str) -> list[Step]:
-    return [
-        Step(
-            "Stop and remove the service. Disconnect the mail servers first, each with its own `spamd setup NAME "
-            f"--remove`. The settings, the account and what was learned, in {host.settings.state_dir}, all stay.",
-            [
-                *(f"[ ! -e {directory}/{name} ] || systemctl disable --now {name}" for name in reversed(_UNITS)),
-                *(f"rm -f {directory}/{name}" for name in _UNITS),
-                "systemctl daemon-reload",
-            ],
-        )
-    ]
-
-
-def _python_steps(host: Installation) -> list[Step]:
-    python = os.path.realpath(sys.executable)
-    if not (host.executable.startswith(sys.prefix) and _is_hidden(python)):
-        return []
-    note = f"The service cannot see {python}, which is in a home directory. Reinstall with the system's Python."
-    return [Step(note, by_hand=True)]
+    note = (
+        "Stop and remove the service. Disconnect the mail servers first, each with its own `spamd setup NAME "
+        f"--remove`. The settings, the account and what was learned, in {host.settings.state_dir}, all stay."
+    )
+    installed = _installed(directory)
+    stopping = [f"systemctl disable --now {name}" for name in _switched(installed)]
+    return [Step(note, [*stopping, *(f"rm -f {directory}/{name}" for name in installed), _REREAD])]
 
 
 def _is_hidden(path: str) -> bool:

@@ -31,7 +31,7 @@ def test_it_files_reports_and_sweeps_with_a_secret_that_only_root_holds(home):
         run_setup(host, "systemd", "--directory", units, "--server", f"http://127.0.0.1:{central.ports['http']}")
         assert secret.stat().st_mode & 0o077 == 0
         assert yaml.safe_load(host.config.read_bytes())["listen"]["spamc"] is None
-        assert len(list(units.iterdir())) == 4 and not (units / "spamd-bayes.service").exists()
+        assert len(list(units.iterdir())) == 6 and not (units / "spamd-bayes.service").exists()
         analyze("verify", "--recursive-errors=no", *units.iterdir())
         assert values((units / "spamd-bayes-spool.service").read_text(), "PrivateNetwork") == []
 

@@ -76,10 +76,11 @@ def test_a_sweep_that_was_switched_off_stays_off(home):
         subprocess.run([*offline, "enable", *enabled.split()], check=True)
         return enabled.split()
 
-    everything = ["spamd-bayes", "spamd-bayes-spool.timer", "spamd-bayes-sweep.timer"]
+    timers = [f"spamd-bayes-{job}.timer" for job in ("spool", "sweep", "watch", "backup", "monthly")]
+    everything = ["spamd-bayes", *timers]
     assert apply() == apply() == everything
     subprocess.run([*offline, "disable", "spamd-bayes-sweep.timer"], check=True)
-    assert apply() == apply() == everything[:2]
+    assert apply() == apply() == [name for name in everything if "sweep" not in name]
     (folder / "spamd-bayes-sweep.timer").unlink()  # As on a site that 0.1.0 set up.
     assert apply() == everything
 
