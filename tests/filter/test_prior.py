@@ -1,7 +1,9 @@
 """spamd arrives knowing what ordinary good mail looks like."""
 
 import gzip
+import mailbox
 import random
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from tests.account_mail import account_notices
 from tests.learning.node import Node
 from tests.sample_mail import ham, spam
 
+_SAMPLE = Path(__file__).parents[2] / "corpora" / "sample"
 _LURES = [
     "Your account has been locked, so sign in to verify your password.",
     "Your order could not be delivered. Confirm your address here.",
@@ -56,14 +59,20 @@ def test_the_shipped_prior_is_what_the_texts_give():
     assert len({text["lang"] for text in good_mail.texts()}) >= 15
 
 
-def test_it_spares_the_first_receipts_and_sign_in_codes_but_not_known_phishing(narrow):
+def test_it_spares_the_first_sign_in_codes_but_not_known_phishing(make_filter):
     def junked():
-        return sum(narrow.score(raw).label == "spam" for raw in (*map(receipt, range(5)), *account_notices()))
+        return sum(site.score(raw).label == "spam" for raw in account_notices())
 
-    assert {narrow.score(phishing(n)).label for n in range(200, 220)} == {"spam"}
+    site = make_filter(each=0, slot_bits=SLOT_BITS)
+    lessons = [(ham(n), False) for n in range(100)] + [(phishing(n), True) for n in range(10)]
+    for label in ("ham", "spam"):
+        lessons += [(message.as_bytes(), label == "spam") for message in mailbox.mbox(_SAMPLE / f"{label}.mbox")]
+    for raw, is_spam in random.Random(1).sample(lessons, len(lessons)):
+        site.learn(raw, is_spam)
+    assert {site.score(phishing(n)).label for n in range(200, 220)} == {"spam"}
     with_prior = junked()
-    narrow.judge.memory.prior[:] = 0
-    assert with_prior <= junked()
+    site.judge.memory.prior[:] = 0
+    assert 3 * with_prior < junked()
 
 
 def test_it_never_makes_a_token_a_sign_of_good_mail(narrow):
