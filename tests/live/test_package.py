@@ -157,7 +157,7 @@ def test_a_running_site_in_opt_upgrades_by_the_changelog(host, release, way):
     if release == "37c89cc":
         host.run("spamd learn ham /var/vmail/*/Maildir/.Archive/cur; spamd learn spam /var/vmail/*/Maildir/.Junk/new")
     else:
-        host.run("spamd setup live | sh -e")
+        host.run("spamd setup live | sh -e; systemctl disable --now spamd-bayes-sweep.timer")
     with Mailboxes(143, USERS[2]) as mailboxes:
         mailboxes.put("INBOX", ham(2))
         mailboxes.move_all("INBOX", "Junk")
@@ -178,4 +178,5 @@ def test_a_running_site_in_opt_upgrades_by_the_changelog(host, release, way):
     assert "default_action=tempfail" in host.run("postconf smtpd_milters")
     host.run("systemctl start spamd-bayes-{sweep,backup,monthly}")
     assert faults(host) == [] and failed_units(host) == []
-    assert all(f"spamd-bayes-{job}.timer" in host.run("systemctl list-timers") for job in ("sweep", "watch", "backup"))
+    timers = host.run("systemctl is-active spamd-bayes-{watch,backup,sweep}.timer", check=False).split()
+    assert timers == ["active", "active", "active" if release == "37c89cc" else "inactive"]
