@@ -225,7 +225,7 @@ class Settings(Section):
 
     @property
     def release_path(self) -> str:
-        return f"{self.state_dir}-setup/release.sock"
+        return f"{self.state_dir}-release.sock"
 
     @property
     def token_path(self) -> str:

@@ -65,6 +65,8 @@ def test_from_the_package_through_trial_live_reboot_and_upgrade_to_purge(host):
     assert status(host)["shadow"] and folders() == ["INBOX", "INBOX"] and faults(host) == []
     host.run("spamd setup live | sh -e")
     assert folders() == ["Junk", "INBOX"] and faults(host) == []
+    assert host.run("systemctl is-active spamd-bayes-{release.socket,summary.timer}") == "active\ninactive\n"
+    host.run("systemctl start spamd-bayes-summary")
 
     host.run("systemctl stop spamd-bayes")
     with Mailboxes(143, USERS[2]) as mailboxes:

@@ -20,9 +20,11 @@ DIRECTORY = "/etc/systemd/system"
 STATE_DIR, SOCKET = "/var/lib/spamd", "/run/spamd/spamd.sock"
 _HIDDEN = ("/home", "/root", "/run/user")  # By ProtectHome.
 _PACKAGED = "/lib/systemd/system"
-_JOBS = ("spool", "sweep", "watch", "backup", "monthly")  # Each has a service and a timer.
+_JOBS = ("spool", "sweep", "watch", "backup", "monthly", "summary")  # Each has a service and a timer.
 _REMOTE_JOBS = _JOBS[:3]  # For a Dovecot host with no daemon.
-_COMMANDS = ("serve", "config", "spool", "sweep", "doctor", "backup", "monthly")  # Each is @RUN_NAME@ in a template.
+_COMMANDS = ("serve", "config", "doctor", "release", *_JOBS)  # Each is @RUN_NAME@ in a template.
+_OTHERS = (f"{SERVICE}.service", f"{SERVICE}-release.socket", f"{SERVICE}-release@.service")
+_SUMMARY = f"{SERVICE}-summary.timer"  # Off until the administrator enables it.
 _REREAD = "systemctl daemon-reload"
 _NO_NETWORK = "RestrictAddressFamilies=AF_UNIX\nIPAddressDeny=any\nPrivateNetwork=yes"
 
@@ -70,12 +72,13 @@ def units(host: Installation) -> dict[str, str]:
         "account": ACCOUNT,
         "setup": plain(str(setup_folder(host.settings))),
         "network": "RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6" if is_remote else _NO_NETWORK,
+        "release": plain(host.settings.release_path),
         "spool": plain(str(spool_folder(host.settings))),
         "folders": "" if is_remote else "\n".join(_folders(host.settings)[1]),
         "capabilities": "CAP_NET_BIND_SERVICE" if _has_low_port(host.settings) else "",
         "sandbox": template("sandbox").strip(),
     }
-    names = _names(_REMOTE_JOBS) if is_remote else [f"{SERVICE}.service", *_names(_JOBS)]
+    names = _names(_REMOTE_JOBS) if is_remote else [*_OTHERS, *_names(_JOBS)]
     return {name: template(name, **values) for name in names}
 
 
@@ -88,9 +91,10 @@ def _units_step(host: Installation, directory: str) -> Step:
     off = [
         name for name in installed if ".timer" in name and name not in enabled and f"{SERVICE}-spool.timer" in enabled
     ]
+    off += [] if _SUMMARY in (*enabled, *off) else [_SUMMARY]
     started = " ".join(name.removesuffix(".service") for name in _switched(wanted) if name not in off)
     note = "The units, unless the package has the same ones. To use port 783, set listen.spamc and run this again."
-    note += "".join(f" {name} was switched off, and stays off until you enable it." for name in off if name in wanted)
+    note += "".join(f" {name} is switched off, and stays off until you enable it." for name in off if name in wanted)
     commands = [
         *(f"systemctl disable --now {name}" for name in _switched(installed) if name not in wanted),
         *(f"rm -f {directory}/{name}" for name in installed if name not in own and Path(directory, name).exists()),
@@ -103,13 +107,13 @@ def _units_step(host: Installation, directory: str) -> Step:
 
 
 def _installed(directory: str) -> list[str]:
-    names = [*_names(_JOBS), f"{SERVICE}.service"]
+    names = [*_names(_JOBS), *reversed(_OTHERS)]
     return [name for name in names if Path(directory, name).exists() or Path(_PACKAGED, name).exists()]
 
 
 def _switched(names: Iterable[str]) -> list[str]:
-    """Those that are enabled and disabled. The timers start the rest."""
-    return [name for name in names if name.endswith(".timer") or name == f"{SERVICE}.service"]
+    """Those that are enabled and disabled. They start the rest."""
+    return [name for name in names if name.endswith((".timer", ".socket")) or name == f"{SERVICE}.service"]
 
 
 def removal(host: Installation, directory: str) -> list[Step]:

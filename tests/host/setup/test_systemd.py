@@ -22,7 +22,7 @@ def write_units(daemon, folder):
     units = {}
     for step in steps(daemon, "systemd", "--directory", folder):
         for file in step["files"]:
-            if file["path"].endswith((".service", ".timer")):
+            if file["path"].endswith((".service", ".timer", ".socket")):
                 Path(file["path"]).write_text(file["content"])
                 units[Path(file["path"]).name] = file["content"]
     return units
@@ -77,12 +77,14 @@ def test_a_sweep_that_was_switched_off_stays_off(home):
         return enabled.split()
 
     timers = [f"spamd-bayes-{job}.timer" for job in ("spool", "sweep", "watch", "backup", "monthly")]
-    everything = ["spamd-bayes", *timers]
+    everything = ["spamd-bayes", "spamd-bayes-release.socket", *timers]
     assert apply() == apply() == everything
     subprocess.run([*offline, "disable", "spamd-bayes-sweep.timer"], check=True)
     assert apply() == apply() == [name for name in everything if "sweep" not in name]
     (folder / "spamd-bayes-sweep.timer").unlink()  # As on a site that 0.1.0 set up.
     assert apply() == everything
+    subprocess.run([*offline, "enable", "spamd-bayes-summary.timer"], check=True)
+    assert apply() == [*everything, "spamd-bayes-summary.timer"]
 
 
 @pytest.mark.parametrize("path", ["/run/dovecot/s.sock", "/var/run/postfix/spamd/s.sock", "/run/s.sock", "/run/lock/s"])
