@@ -35,7 +35,9 @@ def status(host):
 
 
 def failed_units(host):
-    return [line.split()[0] for line in host.run("systemctl --failed --plain --no-legend 'spamd*'").splitlines()]
+    return [
+        line.split()[0] for line in host.run("systemctl list-units --failed --plain --no-legend 'spamd*'").splitlines()
+    ]
 
 
 def notes_after(host, job):
@@ -59,7 +61,7 @@ def test_from_the_package_through_trial_live_reboot_and_upgrade_to_purge(host):
     assert "--when-down" in host.run("man spamd-setup") and "required_score" in host.run("man spamd.yaml")
     completing = ". /usr/share/bash-completion/completions/spamd; COMP_WORDS=(spamd doc) COMP_CWORD=1"
     assert host.run(f"{completing}; _spamd_completion spamd; echo $COMPREPLY") == "doctor\n"
-    host.run("spamd demo; /usr/lib/spamd-bayes/bin/python3 -c 'import psycopg_binary, cryptography.fernet, lz4.frame'")
+    host.run("spamd demo; /usr/lib/spamd-bayes/bin/python3 -c 'import psycopg, cryptography.fernet, lz4.frame'")
 
     host.run("spamd setup dovecot | sh -e; spamd setup postfix --when-down defer | sh -e")
     assert status(host)["shadow"] and folders() == ["INBOX", "INBOX"] and faults(host) == []

@@ -128,7 +128,8 @@ class Booted:
         for group in groups:
             self._up.callback(subprocess.run, ["find", group, "-depth", "-type", "d", "-delete"])
         environment = _ENVIRONMENT | {"GROUPS_TO_JOIN": " ".join(map(str, groups))}
-        nspawn = self._up.enter_context(subprocess.Popen(command, stdin=subprocess.DEVNULL, env=environment))
+        quiet = {"stdin": subprocess.DEVNULL, "stdout": subprocess.DEVNULL}
+        nspawn = self._up.enter_context(subprocess.Popen(command, env=environment, **quiet))
         self._up.callback(nspawn.send_signal, signal.SIGTERM)  # An orderly shutdown.
         finding = ["pgrep", "-x", "-P", str(nspawn.pid), "systemd"]
         self._pid = int(wait_until(lambda: subprocess.run(finding, capture_output=True).stdout))
@@ -165,8 +166,6 @@ def running(suite, home):
         host.run(_SITE.format(users=users, dovecot=dovecot, postmaster=POSTMASTER))
         host.wait_for_servers()
         yield host
-    except BaseException:
-        print(host.run("journalctl --no-pager -n 150", check=False))
-        raise
+        print(host.run("journalctl --no-pager -n 100"))  # pytest shows it if the test failed.
     finally:
         host.shut_down()
