@@ -138,7 +138,7 @@ class _Supervisor:
 
     def _wait(self, seconds: float) -> None:
         if time.monotonic() >= self._next_ping:
-            _ping_watchdog()
+            _tell_systemd("WATCHDOG=1")
             flush()
             self._next_ping = time.monotonic() + _TICK_SECONDS / 2
         if received := signal.sigtimedwait(_SIGNALS, seconds):
@@ -203,8 +203,3 @@ def _tell_systemd(*assignments: str) -> None:
         with suppress(OSError), socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM) as link:
             link.settimeout(2)
             link.sendto("\n".join(assignments).encode(), "\0" + path[1:] if path[0] == "@" else path)
-
-
-def _ping_watchdog() -> None:
-    if os.environ.get("WATCHDOG_USEC") and os.environ.get("WATCHDOG_PID") in (None, str(os.getpid())):
-        _tell_systemd("WATCHDOG=1")

@@ -14,39 +14,33 @@ from spamd.record.notes import Entry
 from spamd.record.searching import Query, matching
 from spamd.settings.schema import Settings
 
-COUNTS = ("mail", "spam", "lost_ham", "missed_spam")
+_COUNTS = ("mail", "spam", "lost_ham", "missed_spam")
 _KEPT = timedelta(days=62)
-Days = dict[date, dict[str, dict[str, int]]]  # Then by domain, and by what is counted.
+Figures = Counter[tuple[date, str, str]]  # By day, domain and what is counted.
 
 
 def month_of(day: date, settings: Settings) -> dict[str, dict[str, int]]:
     """Bring the counts up to date, and add up that day's month."""
-    file = Path(settings.state_dir, "domains.json")
-    days: Days = {}
+    file, saved = Path(settings.state_dir, "domains.json"), []
     with as_owner_of(file.parent):
         with suppress(FileNotFoundError, msgspec.DecodeError):
-            days = msgspec.json.decode(file.read_bytes(), type=Days)
+            saved = msgspec.json.decode(file.read_bytes(), type=list[tuple[tuple[date, str, str], int]])
         with database.visiting(database.record_path(settings)) as db:
-            counted = _count(db)
-        # Corrections come late, so each day is counted again, until it starts to leave the record.
-        for each, domains in counted.items():
-            if _mail(domains) >= _mail(days.get(each, {})):
-                days[each] = domains
+            figures = _count(db)
+        # Corrections come late, so each day is counted afresh until it starts to leave the record.
+        oldest = min((key[0] for key in figures), default=date.max)
+        figures |= Counter({key: count for key, count in saved if day - _KEPT < key[0] <= oldest})
         with replacing(file) as draft:
-            draft.write_bytes(msgspec.json.encode({each: days[each] for each in days if each > day - _KEPT}))
-    month: dict[str, Counter[str]] = defaultdict(Counter)
-    for each in filter(lambda each: (each.year, each.month) == (day.year, day.month), days):
-        for domain, counts in days[each].items():
-            month[domain].update(counts)
-    return {domain: {name: month[domain][name] for name in COUNTS} for domain in sorted(month)}
+            draft.write_bytes(msgspec.json.encode(list(figures.items())))
+    month: dict[str, dict[str, int]] = {}
+    for (each, domain, name), count in figures.items():
+        if each.replace(day=1) == day.replace(day=1):
+            month.setdefault(domain, dict.fromkeys(_COUNTS, 0))[name] += count
+    return dict(sorted(month.items()))
 
 
-def _mail(domains: dict[str, dict[str, int]]) -> int:
-    return sum(counts["mail"] for counts in domains.values())
-
-
-def _count(db: sqlite3.Connection) -> Days:
-    days: Days = defaultdict(lambda: defaultdict(Counter))
+def _count(db: sqlite3.Connection) -> Figures:
+    figures: Figures = Counter()
     corrections = defaultdict(list)
     for identity, teacher, kind in db.execute("SELECT identity, teacher, kind FROM corrections"):
         corrections[identity].append((teacher, kind))
@@ -56,9 +50,8 @@ def _count(db: sqlite3.Connection) -> Days:
         found |= {(domains[user], "spam") for user in domains if entry.verdicts(user)[0].is_spam}
         for teacher, kind in corrections.pop(entry.sample.identity, []) if domains else []:
             found |= {(domains[user], kind) for user in domains if user == teacher or teacher not in domains}
-        for domain, name in found:
-            days[date.fromtimestamp(entry.time)][domain][name] += 1
-    return days
+        figures.update((date.fromtimestamp(entry.time), domain, name) for domain, name in found)
+    return figures
 
 
 def _domain(user: str, entry: Entry) -> str:

@@ -15,14 +15,8 @@ from spamd.store.migration import migrate
 from spamd.store.sqlite import KEY_BYTES, SqliteJournal, companions, new_key, note_path
 
 NO_KEY = bytes(KEY_BYTES)  # Of a node that has never reached its cluster.
-OTHER_FILES = (
-    "domains.json",
-    "token",
-    "spamd.sock",
-    "verdicts.db",
-    "traffic.json",
-    "last-sweep.json",
-)  # Besides the store's.
+# Besides the store's.
+OTHER_FILES = ("token", "spamd.sock", "verdicts.db", "traffic.json", "last-sweep.json", "domains.json")
 _VERIFIED_AT_START_BYTES = 128 << 20  # A larger journal's tokens are checked as they are read, and by `doctor`.
 
 _LOCK_WAIT_SECONDS = 2  # A killed daemon's processes take a moment to let go.

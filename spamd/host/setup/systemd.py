@@ -3,7 +3,6 @@
 import os
 import sys
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import asdict, replace
@@ -67,6 +66,7 @@ def _names(jobs: Sequence[str]) -> list[str]:
 def units(host: Installation) -> dict[str, str]:
     """The text of each unit that this host needs, by name."""
     is_remote = bool(host.settings.feedback.server)
+    has_low_port = any(isinstance(each, Address) and each.port < 1024 for each in _addresses(host.settings))
     values = {f"run_{name}": host.command(name) for name in _COMMANDS} | {
         "service": SERVICE,
         "account": ACCOUNT,
@@ -75,7 +75,7 @@ def units(host: Installation) -> dict[str, str]:
         "release": plain(host.settings.release_path),
         "spool": plain(str(spool_folder(host.settings))),
         "folders": "" if is_remote else "\n".join(_folders(host.settings)[1]),
-        "capabilities": "CAP_NET_BIND_SERVICE" if _has_low_port(host.settings) else "",
+        "capabilities": "CAP_NET_BIND_SERVICE" if has_low_port else "",
         "sandbox": template("sandbox").strip(),
     }
     names = _names(_REMOTE_JOBS) if is_remote else [*_OTHERS, *_names(_JOBS)]
@@ -88,9 +88,8 @@ def _units_step(host: Installation, directory: str) -> Step:
     own = {name: text for name, text in wanted.items() if not read_text(f"{_PACKAGED}/{name}").endswith(text)}
     # Timers are enabled together, so one that is left behind is the administrator's choice.
     enabled = {link.name for link in Path(directory).glob("timers.target.wants/*")}
-    off = [
-        name for name in installed if ".timer" in name and name not in enabled and f"{SERVICE}-spool.timer" in enabled
-    ]
+    timers = [name for name in installed if name.endswith(".timer")]
+    off = [name for name in timers if name not in enabled] if f"{SERVICE}-spool.timer" in enabled else []
     off += [] if _SUMMARY in (*enabled, *off) else [_SUMMARY]
     started = " ".join(name.removesuffix(".service") for name in _switched(wanted) if name not in off)
     note = "The units, unless the package has the same ones. To use port 783, set listen.spamc and run this again."
@@ -136,32 +135,18 @@ def _real(folder: str) -> str:
     return real if Path(real).is_relative_to("/run") else os.path.normpath(folder)
 
 
-def _is_our_run_folder(folder: str) -> bool:
-    top = Path(*Path(folder).parts[:3])
-    with suppress(OSError, KeyError):
-        if top.owner() == ACCOUNT:
-            return True
-    return top.name.startswith("spamd")
-
-
 def _addresses(settings: Settings) -> list[Address | str]:
     return [parse_address(text) for text in (settings.socket_path, *asdict(settings.listen).values()) if text]
-
-
-def _has_low_port(settings: Settings) -> bool:
-    return any(isinstance(address, Address) and address.port < 1024 for address in _addresses(settings))
 
 
 def _folders(settings: Settings) -> tuple[list[str], list[str]]:
     """The commands and the unit's lines that give the daemon somewhere to write."""
     commands, lines = [], []
-    sockets, state = (
-        [address for address in _addresses(settings) if isinstance(address, str)],
-        _real(settings.state_dir),
-    )
+    sockets = [address for address in _addresses(settings) if isinstance(address, str)]
+    state = _real(settings.state_dir)
     for folder, mode in ({_real(os.path.dirname(path)): "0755" for path in sockets} | {state: "0700"}).items():
         kind, base = ("State", "/var/lib/") if folder == state else ("Runtime", "/run/")
-        if Path(folder).is_relative_to("/run") and (folder == state or not _is_our_run_folder(folder)):
+        if Path(folder).is_relative_to("/run") and (folder == state or not folder.startswith("/run/spamd")):
             raise ConfigError(
                 f"spamd cannot use {folder}. A reboot empties /run, and the service would take over or delete a folder "
                 f"there that may be another program's. Put sockets in /run/spamd, and state_dir in {STATE_DIR}."
