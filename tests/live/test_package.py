@@ -147,12 +147,13 @@ def test_a_dead_filter_is_noticed_and_the_timers_jobs_work(host):
 
 @pytest.mark.parametrize("release", ["37c89cc", "93b1608"], ids=["0.1.0", "0.2.0"])
 @pytest.mark.parametrize("way", ["package", "pip"])
-def test_a_running_site_in_opt_upgrades_by_the_changelog(host, release, way):
+def test_a_running_site_in_opt_upgrades_by_the_changelog(host, home, release, way):
     source, wheels = Path(__file__).parents[2], host.root / "srv/wheels"
     version = host.run("python3 -V").split()[1]
     if not version.startswith("{}.{}.".format(*sys.version_info)):
         pytest.skip(f"The wheels are made here, and this is not Python {version}.")
-    for folder, project in ("old", f"git+file://{source}@{release}"), ("new", source):
+    subprocess.run(["git", "-C", source, "archive", "--prefix=old/", "-o", home / "old.tar", release], check=True)
+    for folder, project in ("old", home / "old.tar"), ("new", source):
         subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "-w", wheels / folder, project], check=True)
     pip = "/opt/spamd/bin/pip install --no-index -f /srv/wheels/{0} /srv/wheels/{0}/spamd-*.whl"
     host.run(f"python3 -m venv /opt/spamd; {pip.format('old')}; ln -s /opt/spamd/bin/spamd /usr/local/bin/spamd")
