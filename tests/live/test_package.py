@@ -10,11 +10,11 @@ from pathlib import Path
 import pytest
 
 from tests.daemon_process import wait_until
-from tests.host.test_whole_site import deliver, faults, file_old_mail
+from tests.host.test_whole_site import RAFFLE, deliver, faults, file_old_mail
 from tests.peers.booted import POSTMASTER
 from tests.peers.debian import USERS
 from tests.peers.dovecot import Mailboxes
-from tests.sample_mail import ham, spam
+from tests.sample_mail import ham
 
 pytestmark = pytest.mark.timeout(1800)
 
@@ -53,6 +53,7 @@ def notes_after(host, job):
 
 def test_from_the_package_through_trial_live_reboot_and_upgrade_to_purge(host):
     file_old_mail()
+    assert deliver(RAFFLE, USERS[0])[0] == "Junk"  # By SpamAssassin.
     before, processes = host.run(SERVERS), host.run("pgrep -x 'master|dovecot'")
     host.run(INSTALL)
     assert not status(host)["ready"] and host.run("systemctl is-active spamd spamd-bayes") == "active\n" * 2
@@ -98,7 +99,7 @@ def test_from_the_package_through_trial_live_reboot_and_upgrade_to_purge(host):
     host.run("spamd setup dovecot | sh -e; spamd setup postfix | sh -e; systemctl start spamd-bayes-backup")
     host.run("apt-get purge -y spamd-bayes")
     host.reboot()
-    assert folders() == ["INBOX", "INBOX"] and deliver(spam(1), USERS[0])[0] == "Junk" and host.run(SERVERS) == before
+    assert folders() == ["INBOX", "INBOX"] and deliver(RAFFLE, USERS[0])[0] == "Junk" and host.run(SERVERS) == before
     left = "ls -d /etc/spamd /etc/systemd/system/{,*/}spamd-* /usr/{lib,local/bin}/spamd* /var/{lib,backups}/spamd*"
     assert host.run(left, check=False).split() == ["/var/backups/spamd-bayes"] and failed_units(host) == []
 
@@ -145,16 +146,22 @@ def test_a_dead_filter_is_noticed_and_the_timers_jobs_work(host):
     assert note.startswith("spamd on mx in ") and ("b.example" in note or host.run("date +%d") == "01\n")
 
 
+@pytest.fixture
+def wheels(home, release):
+    """Of the old release and of this one. They are made before the host, which has no network."""
+    source = Path(__file__).parents[2]
+    subprocess.run(["git", "-C", source, "archive", "--prefix=old/", "-o", home / "old.tar", release], check=True)
+    for age, project in ("old", home / "old.tar"), ("new", source):
+        subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "-w", home / "wheels" / age, project], check=True)
+    return home / "wheels"
+
+
 @pytest.mark.parametrize("release", ["37c89cc", "93b1608"], ids=["0.1.0", "0.2.0"])
 @pytest.mark.parametrize("way", ["package", "pip"])
-def test_a_running_site_in_opt_upgrades_by_the_changelog(host, home, release, way):
-    source, wheels = Path(__file__).parents[2], host.root / "srv/wheels"
-    version = host.run("python3 -V").split()[1]
-    if not version.startswith("{}.{}.".format(*sys.version_info)):
-        pytest.skip(f"The wheels are made here, and this is not Python {version}.")
-    subprocess.run(["git", "-C", source, "archive", "--prefix=old/", "-o", home / "old.tar", release], check=True)
-    for folder, project in ("old", home / "old.tar"), ("new", source):
-        subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "-w", wheels / folder, project], check=True)
+def test_a_running_site_in_opt_upgrades_by_the_changelog(wheels, host, release, way):
+    if not host.run("python3 -V").startswith("Python {}.{}.".format(*sys.version_info)):
+        pytest.skip("The wheels are for this machine's Python, and the host has another.")
+    wheels.rename(host.root / "srv/wheels")
     pip = "/opt/spamd/bin/pip install --no-index -f /srv/wheels/{0} /srv/wheels/{0}/spamd-*.whl"
     host.run(f"python3 -m venv /opt/spamd; {pip.format('old')}; ln -s /opt/spamd/bin/spamd /usr/local/bin/spamd")
     file_old_mail()
