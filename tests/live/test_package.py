@@ -58,6 +58,8 @@ def test_from_the_package_through_trial_live_reboot_and_upgrade_to_purge(host):
     host.run(INSTALL)
     assert not status(host)["ready"] and host.run("systemctl is-active spamd spamd-bayes") == "active\n" * 2
     assert (host.run(SERVERS), host.run("pgrep -x 'master|dovecot'")) == (before, processes)
+    switched = host.run("systemctl is-active spamd-bayes-{release.socket,summary.timer}", check=False)
+    assert switched.split() == ["active", "inactive"]
     assert "started version=" in host.run("journalctl -t spamd-bayes")
     assert "--when-down" in host.run("man spamd-setup") and "required_score" in host.run("man spamd.yaml")
     completing = ". /usr/share/bash-completion/completions/spamd; COMP_WORDS=(spamd doc) COMP_CWORD=1"

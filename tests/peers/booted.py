@@ -104,7 +104,7 @@ def _installed(suite):
         debootstrap = [require("debootstrap"), "--variant=minbase", f"--include={packages}", suite, draft]
         subprocess.run(["unshare", "--mount", "--pid", "--fork", *debootstrap], check=True)
         (draft / "etc/hostname").write_text("mx\n")
-        (draft / "etc/hosts").write_text("127.0.0.1 localhost\n127.0.1.1 mx.a.example mx\n")
+        (draft / "etc/hosts").write_text("127.0.0.1 localhost\n::1 localhost\n127.0.1.1 mx.a.example mx\n")
         (draft / "etc/resolv.conf").write_text("")
         draft.rename(root)
     return root
