@@ -122,6 +122,7 @@ def test_the_consoles_button_has_root_release_it(host):
         button.click()
         expect(outcome).to_contain_text(f"Moved from Junk to the inbox of {SHOP}")
         assert (numbers(SALES), numbers(SHOP)) == ([[], [6]], [[6], []])
+        expect(page.locator(".users tr", has_text=SHOP)).to_contain_text("Ham")
         button.click()
         expect(outcome).to_contain_text("It is not held")
 

@@ -17,7 +17,8 @@ export function show(state) {
 function verdict({ id, user }, memory, options) {
   return panel.load(async () => {
     const found = await get("recent/explain", { id, user });
-    const buttons = recordTeacher(found, memory, () => verdict({ id, user }, memory, { quietly: true }));
+    const redraw = () => verdict({ id, user }, memory, { quietly: true });
+    const buttons = recordTeacher(found, memory, redraw);
     const others = Object.entries(found.others).map(([name, said]) => [name, capital(said)]);
     return [
       summary({ ...found, ...found.explained }, buttons),
@@ -30,13 +31,13 @@ function verdict({ id, user }, memory, options) {
           ["Queue id", found.queue_id && foreign(found.queue_id)],
           ...others,
         ])),
-        card("For each user", "", element("div", {}, byUser(found), releaser(found, memory)))),
+        card("For each user", "", element("div", {}, byUser(found), releaser(found, memory, redraw)))),
     ];
   }, options);
 }
 
-/** Offered if the message may be in Junk or held. The outcome stays in `memory`, as teaching draws the page again. */
-function releaser({ id, users, for_user, action, explained, others }, memory) {
+/** Offered if the message may be in Junk or held. The outcome stays in `memory`, since the page is drawn again. */
+function releaser({ id, users, for_user, action, explained, others }, memory, redraw) {
   if (action === "reject" || ![explained.verdict, ...Object.values(others)].includes("spam")) return null;
   const status = element("p.outcome", { role: "status" }, memory.released);
   async function click() {
@@ -46,6 +47,7 @@ function releaser({ id, users, for_user, action, explained, others }, memory) {
       .then(({ text }) => visible(text), ({ message }) => element("span.failed", {}, visible(message)));
     status.replaceChildren(memory.released);
     button.disabled = false;
+    redraw();
   }
   const whose = for_user ? [" to ", foreign(for_user)] : users.length > 1 && ` to all ${users.length} users`;
   const button = element("button", { click }, "Release", whose);
