@@ -2,6 +2,7 @@
 
 import re
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -11,7 +12,7 @@ from spamd.bayes.traits import BORROWED_NAME, PASSAGE
 from spamd.learning.known_names import name_words
 from spamd.learning.shared_memory import Memory
 from spamd.mail.reading import Reading
-from spamd.tokens.tokenizer import HASHED_TEXT_BYTES, Tokenizer, Tokens
+from spamd.tokens.tokenizer import HASHED_TEXT_BYTES, WORD_BYTES, Tokenizer, Tokens
 
 _SHORTEST_NAME_WORD = 3  # In bytes. Initials and particles are ordinary words too.
 
@@ -66,12 +67,24 @@ def _with_only(reading: Reading, start: int, end: int) -> Reading:
 def _worst_passage(whole: Scored, tokenizer: Tokenizer, classifier: Classifier) -> tuple[int, int] | None:
     """Find the run of words that leans furthest to spam, unless it could not make the message spam."""
     text, length = whole.reading.text, round(tuning.PASSAGE_WORDS)
-    if len(text) <= length or len((words := tokenizer.words(text)).starts) <= length:
+    if len(text) <= length:
         return None
-    running = classifier.leanings(words.hashes).cumsum(dtype=float)[::2]
-    sums = running[length:] - running[:-length]
+    hashes, starts = tokenizer.words(text)
+    # For each word, the first passage that holds it. Long words, or text with no spaces, fill a passage sooner.
+    firsts = np.maximum(np.arange(len(starts)) + (1 - length), starts.searchsorted(starts - length * WORD_BYTES))
+    if not (firsts.size and firsts[-1]):
+        return None
+    # A token counts once in a passage, as it will in the score. Otherwise a repeated word would be a decoy.
+    order, counted_from = hashes.argsort(kind="stable"), firsts.repeat(2)
+    is_repeat = np.diff(hashes[order]) == 0
+    counted_from[order[1:]] = np.maximum(counted_from[order[1:]], is_repeat * (order[:-1] // 2 + 1))
+    leanings = classifier.leanings(hashes)
+    changes = np.bincount(counted_from, leanings, len(starts) + 1).astype(float)
+    changes[1:] -= leanings[::2] + leanings[1::2]
+    sums = changes[: firsts[-1] + 1].cumsum()
     first = int(sums.argmax())
     without_text = whole.site.log_odds - whole.site.fields[TEXT] - whole.site.fields[SPELLING]
     if sums[first] <= 0 and without_text < whole.site.threshold + tuning.SURE_MARGIN:
         return None
-    return int(words.starts[first]), int(words.starts[first + length])
+    end = firsts.searchsorted(first, "right")
+    return int(starts[first]), int(starts[end]) if end < len(starts) else len(text)

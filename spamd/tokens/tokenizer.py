@@ -23,8 +23,8 @@ HASHED_TEXT_BYTES = 3000
 SPELLING_BYTES = 1500
 GRAM_BYTES = 4
 
-_WORD_BYTES = 8
-_WORD_MASKS = np.array([(1 << 8 * length) - 1 for length in range(_WORD_BYTES + 1)], np.uint64)
+WORD_BYTES = 8
+_WORD_MASKS = np.array([(1 << 8 * length) - 1 for length in range(WORD_BYTES + 1)], np.uint64)
 _SPACE, _LETTER, _MARK = range(3)
 _BYTE_CLASSES = bytes(
     _SPACE if byte <= 32 else _LETTER if byte > 127 or chr(byte).isalnum() else _MARK for byte in range(256)
@@ -55,13 +55,6 @@ class Occurrences(NamedTuple):
     values: NDArray[np.uint32]  # The field's number is above the hash.
     starts: NDArray[np.intp]
     ends: NDArray[np.intp]
-
-
-class TextWords(NamedTuple):
-    """A text's words in their order."""
-
-    hashes: NDArray[np.uint32]  # Each word, then the pair that it starts.
-    starts: NDArray[np.intp]
 
 
 class _Hashed(Struct, gc=False):
@@ -95,8 +88,8 @@ class Tokenizer:
         values = values.take(_run_ends(values))
         return Tokens(values, values.searchsorted(_FIELD_STARTS).tolist(), traits)
 
-    def words(self, text: bytes) -> TextWords:
-        """Hash all of a text, where `tokenize` takes only its start. Most punctuation is passed over."""
+    def words(self, text: bytes) -> tuple[NDArray[np.uint32], NDArray[np.intp]]:
+        """For all of a text: the hash of each word and then of its pair, and where each word starts."""
         source = b"\0%b\0\0\0\0\0\0\0\0" % text
         _, _, _, starts, words, pairs = self._split(source, len(text) + 2)
         is_kept = _IS_LETTER.take(np.frombuffer(source, np.uint8).take(starts[:-1]))
@@ -105,7 +98,7 @@ class Tokenizer:
         hashes = np.empty(2 * len(kept), np.uint64)
         hashes[::2], hashes[1::2] = words.take(kept), pairs.take(kept)
         hashes >>= _SHIFT
-        return TextWords(hashes.astype(np.uint32) ^ self._text_tag, starts.take(kept) - 1)
+        return hashes.astype(np.uint32) ^ self._text_tag, starts.take(kept) - 1
 
     def locate(self, reading: Reading) -> Occurrences:
         source, values, edges, words, sections, spelling, title = astuple(self._hash(reading))

@@ -46,6 +46,28 @@ def test_filler_without_words_does_not_hide_the_pitch(make_filter, filler):
     assert make_filter(each=100).score(head + b"\n\n" + filler * 5000 + b" " + pitch).label == "spam"
 
 
+def test_repeated_words_do_not_draw_the_passage_away(make_filter):
+    site = make_filter(each=100)
+    for n in range(10):
+        assert site.score(padded(spam(n), 3500, 1000) + b"cash prize " * 4000 + body(ham(n))).label == "spam"
+
+
+def test_padding_does_not_hide_a_pitch_that_has_no_spaces(make_filter):
+    good = "下周三下午在三楼会议室召开例会 附件是修改后的设计文档 麻烦你看一下第三章的数据 这个问题我们周五再讨论"
+    bad = "本公司长期代开各类增值税发票 注册即送八百八十八元彩金 加微信领取内部涨停股票 在家兼职每天轻松赚五百元"
+    site, chance = make_filter(each=100), random.Random(1)
+
+    def letter(*pieces):
+        clauses = [clause for text, count in pieces for clause in chance.choices(text.split(), k=count)]
+        return ("Subject: 你好\n\n" + "，".join(clauses)).encode()
+
+    for _ in range(30):
+        site.learn(letter((good, 6)), False)
+        site.learn(letter((bad, 6)), True)
+    assert site.score(letter((good, 150), (bad, 20), (good, 150))).label == "spam"
+    assert site.score(letter((good, 320))).label == "ham"
+
+
 def test_a_passage_is_explained_among_all_the_text_and_is_what_a_report_teaches(make_filter):
     site, raw = make_filter(each=100), padded(spam(1), 5000, 5000)
     message, verdict = site.judge.read(raw), site.score(raw)
