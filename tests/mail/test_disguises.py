@@ -111,11 +111,38 @@ def test_junk_hidden_inside_a_word_is_read_after_the_text(junk):
         "<video>{}</video>",
         "<details>{}</details>",
         "<svg><style><b></b>{}",
+        "<!--[if !mso]><!--><div style='display:none'><!--<![endif]-->{}</div>",
     ],
 )
 @PADDINGS
 def test_text_that_some_client_may_show_is_read(showing, padding):
     assert read(html(showing.format(f"cheap {padding}pills"))).text == b"cheap pills"
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        '<input type=submit value="cheap pills"><input type=hidden value=agenda>',
+        '<input placeholder="cheap pills">',
+        '<input type=image alt="cheap pills">',
+        "<svg><text><![CDATA[cheap pills]]></text></svg>",
+    ],
+)
+@PADDINGS
+def test_what_a_field_or_a_drawing_shows_is_read(label, padding):
+    assert read(html(padding + label)).text.removesuffix(b"]]>") == b"cheap pills"
+
+
+@pytest.mark.parametrize(
+    "label",
+    [
+        '<select><option label="cheap pills" value=agenda></select>',
+        '<textarea placeholder="cheap pills"></textarea>',
+        """<style>p:before { CONTENT: "cheap" } p:after { content:'pills'; justify-content: center }</style><p>""",
+    ],
+)
+def test_what_a_menu_or_a_style_sheet_shows_is_read(label):
+    assert read(html(label)).text == b"cheap pills"
 
 
 @PADDINGS

@@ -24,7 +24,10 @@ _BLOCKS = frozenset(
 _BLOCK_END = "\r"  # The parser turns every CR of the source into LF.
 # The attribute that holds each element's link. The last four are what can be clicked in SVG.
 _TARGETS = {"area": "href", "img": "src", "form": "action"} | dict.fromkeys(("image", "rect", "circle", "path"), "href")
-_LINKING = frozenset({"a", "x-a", *_TARGETS})
+# The attributes whose text is shown in an element's place.
+_LABELS = {"img": "alt", "input": "value placeholder alt", "textarea": "placeholder", "option": "label"}
+_UNLABELLED = ("hidden", "radio", "checkbox")  # Types of input whose value is not shown.
+_LINKING = frozenset({"a", "x-a", *_TARGETS, *_LABELS})
 _FALLBACKS = ("iframe", "noembed", "noframes")
 _UNSHOWN = frozenset({"style", "script", "title", "link", *_FALLBACKS})
 _MOST_LINKS = 60
@@ -43,6 +46,7 @@ _NO_VISIBILITY = re.compile(r"visibility: ?hidden")
 # What can make a declaration part of another one, or undo it.
 _UNCLEAR_STYLE = re.compile(r"""["'\\(\[{]|/\*|\ball\b|[^ -~\t\n]""")
 _OVERRIDING_RULE = re.compile(r"\\|@import|(?:display|all)\s*+(?:/\*|:(?!\s*+none\s*+!)[^:;{}!]*+[!:])")
+_GENERATED_TEXT = re.compile(r"""content\s*+:\s*+(?:"([^"]*+)|'([^']*+))""")
 # Outlook shows what these comments hold, but for its own settings.
 _CONDITIONAL_COMMENT = re.compile(rb"<!--\[if [^<>]*+>(?!<!-*+>)((?>[^-]++|-(?!->))*+)")
 _OUTLOOK_SETTING = re.compile(rb"<(?:o:\w++>\d++(?=<)|!\[endif\])")
@@ -63,12 +67,12 @@ _PIECE_BYTES = 1 << 16
 _BODY_TAG = re.compile(rb"<body", re.I)
 # None of these reaches past the next "<", so a comment or a quote that is left open cannot swallow the pitch.
 _TAG = re.compile(
-    rb"(<(?:(?=[sStT][tTcCiI])(?i:style|script|title)\b[^<>]*+>\s*+(?:<!--)?[^<]*+</(?i:style|script|title)>"
-    rb"|[a-zA-Z/!?][^<>]*+>|!--|))"
+    rb"(<(?:(?=[sStT][tTcCiI])(?i:style|script|title)\b[^<>]*+>[^<]*+(?:<!(?:--|\[CDATA\[)[^<]*+)?"
+    rb"</(?i:style|script|title)>|!\[CDATA\[|[a-zA-Z/!?][^<>]*+>|!--|))"
 )
 _TAG_NAME = re.compile(rb"</?(\w*+)")
 _PLAIN_LINK = re.compile(
-    rb"""</a>|<(?:a|img|area)(?>\s++[\w:-]++(?:=(?:"[^"]*+"|'[^']*+'|[^\s"'>]++))?){1,20}+[\s/]*+>""", re.I
+    rb"""</a>|<(?:a|img|area|input)(?>\s++[\w:-]++(?:=(?:"[^"]*+"|'[^']*+'|[^\s"'>]++))?){1,20}+[\s/]*+>""", re.I
 )
 _FLAT_BLOCKS = frozenset(map(str.encode, _BLOCKS))
 
@@ -135,9 +139,7 @@ def _pieces(html: bytes) -> Iterator[tuple[int, int]]:
 
 def _flat_tag(tag: bytes) -> bytes:
     name = _TAG_NAME.findall(tag, 0, 15)[0].lower()
-    if name in _FLAT_BLOCKS:
-        return b" "
-    return b"&lt;" if tag == b"<" else tag if name in (b"a", b"img", b"area") and _PLAIN_LINK.fullmatch(tag) else b""
+    return b" " if name in _FLAT_BLOCKS else b"&lt;" if tag == b"<" else tag if _PLAIN_LINK.fullmatch(tag) else b""
 
 
 def _add_tree(page: Page, root: LexborNode) -> bool:
@@ -157,19 +159,23 @@ def _add_tree(page: Page, root: LexborNode) -> bool:
         if tag in _LINKING:
             linking.append(node)
     fallbacks = [node.text(deep=False) for node in unshown if node.tag in _FALLBACKS or "style" in node.attrs]
+    sheets = " ".join([node.text(deep=False) for node in unshown if node.tag == "style"]).lower()
     for node in filter(_holds_only_text, unshown):  # In SVG, even a style sheet can hold what is shown.
         node.decompose(recursive=False)
     hidden = _take_hidden(root)
     if hidden:
         gone = {node.mem_id for outer in hidden for node in outer.traverse()}
         linking = [node for node in linking if node.mem_id not in gone]
-        if any(map(_is_plainly_hidden, hidden)) and not any(map(_may_restyle, unshown)):
+        is_styled_elsewhere = any(node.tag in ("link", "script") for node in unshown)
+        if any(map(_is_plainly_hidden, hidden)) and not (is_styled_elsewhere or _OVERRIDING_RULE.search(sheets)):
             hidden = [node for node in hidden if not _is_plainly_hidden(node)]
     text = root.text()
     # An override of direction lasts until the end of its block, whatever line breaks the source has.
     page.add_text(text.replace("\n", " ").replace(_BLOCK_END, "\n") if RIGHT_TO_LEFT in text else text)
     page.add_text(" ".join([node.text() for node in hidden]))
-    page.add_text(" ".join(dict.fromkeys([node.attrs.get("alt") or "" for node in linking if node.tag == "img"])))
+    shown = [node for node in linking if node.tag in _LABELS and node.attrs.get("type") not in _UNLABELLED]
+    labels = [node.attrs.get(name) or "" for node in shown for name in _LABELS[node.tag or ""].split()]
+    page.add_text(" ".join(dict.fromkeys([*labels, *map("".join, _GENERATED_TEXT.findall(sheets))])))
     _add_links(page, linking + [node for outer in hidden for node in outer.traverse() if node.tag == "x-a"])
     if fallbacks:
         _add_flattened(page, " ".join(fallbacks).encode())
@@ -215,15 +221,9 @@ def _override_direction(node: LexborNode) -> None:
 
 
 def _is_plainly_hidden(node: LexborNode) -> bool:
-    """Misnested tags can take text out of any other element, and Outlook shows a table inside a hidden block."""
+    """Misnested tags can take text out of any other element, and Outlook shows a table and obeys comments."""
     is_undisplayed = node.tag in ("div", "p") and _STYLE_EFFECTS[node.attrs.get("style") or ""] == "undisplayed"
-    return is_undisplayed and all(inner.tag != "table" for inner in node.traverse())
-
-
-def _may_restyle(node: LexborNode) -> bool:
-    if node.tag == "style":
-        return _OVERRIDING_RULE.search(node.text(deep=False).lower()) is not None
-    return node.tag in ("link", "script")
+    return is_undisplayed and all(inner.tag not in ("table", "-comment") for inner in node.traverse())
 
 
 def _add_links(page: Page, linking: Iterable[LexborNode]) -> None:
