@@ -95,6 +95,8 @@ def test_a_boundary_or_gtube_is_found_at_any_distance():
     [
         *["***SPAM***", "*****SPAM*****", "** Spam **", "*****SPAM(7.2)*****", "[SPAM]", "[spam 7.2]", "{Spam?}"],
         *["[Suspected Spam]", "[JUNK]", "[SPAM-LOW]", "(Possible SPAM)", "[Spam Score: 7/5]", "[SPAM] ***SPAM***"],
+        *["{Definitely Spam?}", "[MARKETING]", "[!!Mass Mail]", "[Norton AntiSpam]", "[PMX:###]", "[SPAM-H]"],
+        *["[***SPAM*** Score/Req: 07.2/5.0]", "[Junk released by User action]", "[SUSPICIOUS MESSAGE]"],
     ],
 )
 def test_another_filters_subject_tag_is_shown_but_is_no_evidence(form, tag):

@@ -41,10 +41,12 @@ _USUAL = frozenset(
     | {b"user-agent", b"sender", b"cc", b"list-id", b"list-unsubscribe", b"content-transfer-encoding"}
 )
 
+_TAG_WORD = re.compile(r"spam|junk|bulk|phishing|phish|mass[ ]?mail|marketing|suspicious|pmx")
 _SPAM_WORDS = (
-    r"(?:(?:suspected|suspect|possible|possibly|probable|probably|potential|likely|maybe|marked[ ]as)[ _-])?"
-    r"(?:spam|junk|bulk|phish(?:ing)?)"
-    r"(?:[ _:-]{0,2}(?:e?-?mail|message|score|low|med|medium|high|detected|suspected|warning|alert|verdacht))?"
+    r"(?:(?:suspected|suspect|possibl[ey]|probabl[ey]|potential|likely|maybe|definitely|marked[ ]as)[ _-])?"
+    rf"(?:norton[ ]anti)?(?:{_TAG_WORD.pattern})"
+    r"(?:[ *_:-]{0,4}(?:e?-?mail|message|score(?:/req)?|low|med|medium|high|[hlm]|detected|suspected|warning|alert"
+    r"|verdacht|released[ ]by[ ]\w+[ ]\w+))?"
 )
 _SPAM_TAG = re.compile(
     rf"""(?: [\[{{(][ *!?]{{0,9}} {_SPAM_WORDS} (?>[ \d.,:=/?!*#%+-]|\([\d./ ]{{1,12}}\)){{0,30}}+ [\]}})]  # [SPAM 7.2]
@@ -57,9 +59,7 @@ _SPAM_TAG = re.compile(
 
 def without_spam_tags(subject: str) -> str:
     """Another filter's tag stays in the subject of every reply, and would teach spamd that filter's mistakes."""
-    lower = subject.lower()
-    is_tagged = "spam" in lower or "junk" in lower or "bulk" in lower or "phish" in lower
-    return _SPAM_TAG.sub("", subject) if is_tagged else subject
+    return _SPAM_TAG.sub("", subject) if _TAG_WORD.search(subject.lower()) else subject
 
 
 def _untagged_subject(value: bytes) -> bytes:
