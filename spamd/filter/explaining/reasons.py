@@ -22,7 +22,7 @@ _RULE_REASONS = {rule.name: rule.reason for rule in RULES} | {
 }
 _LABELS = {"ham": "good mail", "unsure": "unsure", "spam": "spam"}
 _ACTIONS = {"quarantine": "held in the mail server's queue", "reject": "refused"}
-_CONTENT = {  # The parts of a message, as `shares` names them.
+_CONTENT = {  # The parts of a message, as `shares` names them. Those that a reader can see come first.
     "text": "its wording",
     "title": "its subject or sender",
     "links": "its links",
@@ -48,15 +48,12 @@ class Case(Struct, frozen=True):
 
 
 def reasons(case: Case) -> list[str]:
-    """The verdict, and then what decided it. Where a rule did, what the message says did not matter."""
-    tellers = [_verdict, _rule, _lists, _personal, _resemblance, _warnings, _reports, _sender, _links, _phrases, _parts]
+    """The verdict, what a person can check, and then what the model saw. Where a rule decided, only the rule."""
+    tellers = [_verdict, _rule, _lists, _personal, _warnings, _reports, _sender, _links, _resemblance, _phrases, _parts]
     if case.verdict.rule == "NOT_READY":
         tellers = [_verdict, _rule, _lists, _warnings, _reports, _sender, _links]
     elif not case.verdict.rule.startswith("LOOKS_"):
         tellers = [_verdict, _rule, _lists, _reports]
-    elif abs((points := shares(case.verdict)).get("sender", 0)) > max(abs(points.get(part, 0)) for part in _CONTENT):
-        tellers.remove(_resemblance)
-        tellers.insert(tellers.index(_phrases), _resemblance)
     return [sentence for teller in tellers for sentence in teller(case)]
 
 
@@ -149,7 +146,7 @@ def _resemblance(case: Case) -> Iterator[str]:
     for label in _LEANINGS[case.verdict.label]:
         leaning = {words: points.get(part, 0) * (1 if label == SPAM else -1) for part, words in _CONTENT.items()}
         least = max(_TELLING_POINTS, max(leaning.values()) / 3)
-        if alike := sorted((words for words in leaning if leaning[words] >= least), key=lambda words: -leaning[words]):
+        if alike := [words for words in leaning if leaning[words] >= least]:
             is_like_any = True
             yield f"It resembles the {_KINDS[label]} that was taught here in {listed(alike)}."
     if not is_like_any and case.verdict.label == "unsure":

@@ -34,7 +34,9 @@ def test_phishing_is_explained_by_its_sender_links_and_words_and_not_by_its_mark
     sentences = told(make_filter(), PHISH)
     text = " ".join(sentences)
     assert re.fullmatch(r"It is spam for the site, with \d+\.\d points\. Spam starts at 5\.", sentences[0])
-    assert sentences[1].startswith("It resembles the spam that was taught here in its wording")
+    order = ["The sender's name", "A link that", "Its From address", "It links to", "It resembles the spam"]
+    assert all(map(str.startswith, sentences[1:], order))
+    assert sentences[5].startswith("It resembles the spam that was taught here in its wording")
     assert "Its From address is x@evil.example.net." in sentences and "vouch" not in text
     assert "It links to evil.org, but its sender's address is at example.net." in sentences
     assert "name shows help@bank.example.com" in text
