@@ -12,6 +12,8 @@ const panel = new Panel("explain");
 const { message, user, file, choose } = panel.form.elements;
 let chosen = null; // A file goes as its own bytes, which the text box would recode.
 let shownFor = "";
+const rechecks = new WeakMap(); // By the buttons of each explanation, since an overtaken one is never shown.
+panel.recheck = () => rechecks.get(panel.result.querySelector(".teach"))?.();
 
 export function show(state) {
   if (state.user !== shownFor) panel.clear();
@@ -49,6 +51,15 @@ async function explanation(body, name, memory, result) {
   // Unless another message has taken its place meanwhile.
   const taught = () => buttons.isConnected && panel.load(() => explanation(body, name, memory, result), { quietly: true });
   const buttons = teacher({ subject: result.subject, users: name ? [name] : [], learn, memory, taught });
+  // Lessons may be taught or undone elsewhere. A press of our own redraws by itself.
+  async function recheck() {
+    const { turn, whom } = memory;
+    await turn;
+    const now = await post("explain", { user: name }, body);
+    if (!buttons.isConnected || turn !== memory.turn || (now.score === result.score && now.rule === result.rule)) return;
+    await panel.load(() => explanation(body, name, now.rule === result.rule ? memory : { whom }, now), { quietly: true });
+  }
+  rechecks.set(buttons, recheck);
   return [
     summary(result, buttons),
     element("div.explained", {},

@@ -10,6 +10,7 @@ export class Panel {
   #latest = 0;
   #build = null;
   #isOut = false;
+  recheck = null; // A view with buttons may set this, to redraw only when what it shows is no longer true.
 
   /** A `live` panel holds figures and no buttons, and redraws itself. */
   constructor(view, { live = false } = {}) {
@@ -56,7 +57,7 @@ export class Panel {
   async #pulse() {
     if (this.section.hidden || document.hidden || !this.#build) return;
     if (this.isLive) return this.load(this.#build, { quietly: true });
-    const failure = await ping().then(() => null, (outage) => outage);
+    const failure = await ping().then(() => this.recheck?.()).then(() => null, (outage) => outage);
     if (!failure && this.#isOut && this.#build && !this.result.querySelector("button")) return this.load(this.#build);
     if (failure || this.#isOut) this.say(failure);
   }

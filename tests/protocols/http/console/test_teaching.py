@@ -106,6 +106,18 @@ def test_explaining_as_a_user_teaches_that_user_and_shows_the_new_verdict(page, 
     expect(button(page, "Ham")).to_be_focused()
 
 
+def test_an_open_explanation_notices_that_its_lesson_was_undone_elsewhere(page_with_own_clock, site):
+    page = page_with_own_clock
+    sign_in(page, site, "explain?user=glazier")
+    explain(page, ham(650).decode())
+    button(page, "Spam").click()
+    expect(page.locator(".summary .badge")).to_have_text("Spam")
+    site.call("/v1/undo?user=glazier", b"")
+    page.clock.fast_forward(10_000)
+    expect(page.locator(".summary .badge")).to_have_text("Ham")
+    expect(page.locator(".outcome")).to_be_empty()
+
+
 def test_a_row_teaches_its_one_user_and_remembers_that_it_was_taught(page, site):
     site.call("/v1/learn/spam?user=florist", ham(700))
     site.call("/v1/check?user=Florist", ham(700))
