@@ -96,7 +96,7 @@ class Judge:
                 facts.users_report = index.reported_label(reports, fingerprint, owner_code(user)) if user else None
                 facts.sites_report = index.reported_label(reports, fingerprint, owner_code(SITE))
             if user and claim:
-                facts.correspondent = self.correspondence.rule(claim, user, lambda: message.sketch)
+                facts.correspondent = self.correspondence.rule(claim, user)
             verdicts.append(self._verdict(facts, user))
         return shared_verdict(verdicts)
 

@@ -7,6 +7,7 @@ from msgspec import Struct
 from spamd.bayes.traits import BULK, FORGED, VOUCHER_SHIFT, answer
 from spamd.filter.scoring import Scored
 from spamd.mail.domains import registered_domain
+from spamd.mail.headers.addresses import last_address
 from spamd.mail.identity import Identity, identify
 from spamd.mail.parsed import Parsed
 from spamd.mail.reading import Reading
@@ -42,6 +43,9 @@ class Message(Struct, gc=False):
     def sample(self, *, with_sketch: bool = True) -> Sample:
         identity, reading = self.identity, self.reading
         message_id = self._message_id or self.parsed.head.value(b"message-id").decode(errors="replace")
+        sender, address = reading.sender[-SHOWN_CHARACTERS:], reading.origin.address
+        if address and last_address(sender) != address:  # A comment has pushed it out, or poses as it.
+            sender = f"{sender} <{address}>"[-SHOWN_CHARACTERS:]
         return Sample(
             self.tokenizer.key,
             identity.message,
@@ -49,7 +53,7 @@ class Message(Struct, gc=False):
             reading.heading,
             self.sketch if with_sketch else b"",
             pack(self.scored.tokens),
-            reading.sender[-SHOWN_CHARACTERS:],  # The address comes last.
+            sender,
             reading.subject[:SHOWN_CHARACTERS],
             message_id[:SHOWN_CHARACTERS],
             self.scored.tokens.traits,
@@ -59,7 +63,7 @@ class Message(Struct, gc=False):
 def sender_traits(reading: Reading, key: bytes) -> int:
     """What is known of who sent a message, as the bits that a lesson keeps beside its tokens."""
     origin = reading.origin
-    checks, links, traits = origin.checks, origin.own_links, 0
+    checks, links, traits = origin.checks, origin.link_domains, 0
     if checks.dkim or checks.dmarc:
         traits |= answer("vouched", bool(origin.vouched))
     if checks.spf:
@@ -74,7 +78,7 @@ def sender_traits(reading: Reading, key: bytes) -> int:
         digest = hashlib.blake2s(registered_domain(origin.vouched).encode(), key=key, digest_size=HASH_BITS // 8)
         traits |= int.from_bytes(digest.digest()) << VOUCHER_SHIFT
     if links:
-        traits |= answer("own_links", links != "none") | answer("disguised_link", bool(origin.disguised_link))
+        traits |= answer("own_links", origin.domain in links) | answer("disguised_link", bool(origin.disguised_link))
     if origin.domain:
         traits |= answer("claims_address", bool(origin.claimed_address))
     if b"list-unsubscribe:" in reading.headers or b"list-id:" in reading.headers:

@@ -3,6 +3,7 @@
 import hashlib
 import mmap
 import struct
+import zlib
 from functools import lru_cache
 from typing import Any
 
@@ -12,6 +13,7 @@ from numpy.typing import DTypeLike, NDArray
 from spamd.bayes.classifier import TOTALS_SHAPE, Classifier
 from spamd.learning import known_names
 from spamd.learning.listing_index import ListingIndex
+from spamd.mail.headers.addresses import last_address
 from spamd.store.lesson import Lesson
 from spamd.store.sqlite import KEY_BYTES
 from spamd.tokens.sketch import SKETCH
@@ -19,7 +21,7 @@ from spamd.tokens.sketch import SKETCH
 SLOT_BITS = 22
 _MOST_LESSONS = 1_000_000  # Twice the largest cap. Pages that are never written cost no memory.
 _BUCKETS = 1 << 19
-_ROW = np.dtype([("id", "<i8"), ("fingerprint", "<i8"), ("label", "<i8")])
+_ROW = np.dtype([("id", "<i8"), ("fingerprint", "<i8"), ("label", "<i8"), ("author", "<i8")])
 
 
 def shared_array(shape: int | tuple[int, int], dtype: DTypeLike) -> NDArray[Any]:
@@ -66,7 +68,8 @@ class LessonIndex:
         self._extent = shared_array(1, np.int64).data
 
     def put(self, row: int, lesson: Lesson, owner: int) -> None:
-        struct.pack_into("<qqq", self._row_bytes, row * _ROW.itemsize, lesson.id, lesson.fingerprint, lesson.label)
+        numbers = lesson.id, lesson.fingerprint, lesson.label, zlib.crc32(last_address(lesson.sender).encode())
+        struct.pack_into("<qqqq", self._row_bytes, row * _ROW.itemsize, *numbers)
         if lesson.sketch:
             self._sketch_bytes[row * SKETCH.itemsize : (row + 1) * SKETCH.itemsize] = lesson.sketch
         # Readers find a row through these, so they come last.

@@ -3,6 +3,7 @@
 import math
 import zlib
 from collections.abc import Callable
+from functools import cache
 
 import numpy as np
 from msgspec.structs import replace
@@ -11,9 +12,10 @@ from spamd.bayes import tuning
 from spamd.bayes.classifier import HAM, SPAM, UNIT, Classifier, Supposition, is_ready, still_needed
 from spamd.bayes.traits import BULK, OWN_LINKS
 from spamd.learning.model import Model, tokens_of
+from spamd.mail.reading import Reading
 from spamd.store.lesson import Lesson, LessonWithTokens, pack_numbers
-from spamd.tokens.sketch import SKETCH, nearness
-from spamd.tokens.tokenizer import Tokens, only, pack
+from spamd.tokens.sketch import SKETCH, nearness, sketch
+from spamd.tokens.tokenizer import Tokens, only, pack, with_fields
 
 _NEWEST_DISPUTED = 2000  # Bounds the time that comparing adds to a lesson.
 
@@ -21,6 +23,7 @@ _NEWEST_DISPUTED = 2000  # Bounds the time that comparing adds to a lesson.
 class Weighing:
     def __init__(self, model: Model, tokens: Callable[[Lesson], bytes]) -> None:
         self._lessons, self._classifier, self._tokens = model.lessons, model.memory.classifier, tokens
+        self._sketch = cache(self._sketch_from_tokens)
 
     def weigh(self, lesson: Lesson, packed: bytes) -> LessonWithTokens:
         """Return the lesson with its weight, its place in a round and what it takes back; and the tokens it teaches."""
@@ -117,12 +120,16 @@ class Weighing:
         return weight, taught
 
     def _similar(self, lesson: Lesson, ids: list[int]) -> list[Lesson]:
-        others = [x for x in map(self._lessons.by_id.__getitem__, ids) if x.sketch]
-        if not (others and lesson.sketch):
+        if not (ids and lesson.sketch):
             return []
-        sketches = np.frombuffer(b"".join([x.sketch for x in others]), SKETCH)
+        others = list(map(self._lessons.by_id.__getitem__, ids))
+        sketches = np.frombuffer(b"".join([x.sketch or self._sketch(x) for x in others]), SKETCH)
         near = nearness(sketches, np.frombuffer(lesson.sketch, SKETCH)[0])
         return [others[i] for i in (near > tuning.SIMILAR).nonzero()[0].tolist()]
+
+    def _sketch_from_tokens(self, lesson: Lesson) -> bytes:
+        """Format 2 kept none with an observation."""
+        return sketch(Reading(sender=lesson.sender), with_fields(tokens_of(lesson, self._tokens(lesson))))
 
 
 def _is_rescue(lesson: Lesson, evidence: float, replaced: list[Lesson]) -> bool:

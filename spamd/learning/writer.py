@@ -238,14 +238,15 @@ class Writer:
         return [*self.journal.records(i for i in ids if i not in added), *(added[i] for i in ids if i in added)]
 
     def _hold(self, lesson: Lesson) -> Lesson:
-        """Return it as it is kept in memory, without the text that only people read. Good mail keeps its sender."""
+        """Return it as it is kept in memory, without the text that only people read."""
         self._checksums[lesson.id] = checksum(lesson)
+        is_compared_by_sketch = lesson.kind == "observation" and lesson.label != HAM and lesson.sketch
         return replace(
             lesson,
             teacher=intern(lesson.teacher),
             source=intern(lesson.source),
             kind=intern(lesson.kind),
-            sender=intern(lesson.sender) if lesson.label == HAM else "",
+            sender="" if is_compared_by_sketch else intern(lesson.sender),
             subject="",
             message_id="",
             weight=_shared(lesson.weight),

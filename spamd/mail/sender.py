@@ -1,7 +1,7 @@
 """Who sent a message, and what vouches for that."""
 
 from collections.abc import Collection, Sequence
-from typing import Literal, TypeVar
+from typing import TypeVar
 
 import msgspec
 
@@ -14,7 +14,6 @@ from spamd.telemetry.faults import attempt
 _FROM_BYTES = 16 << 10
 _FROM_ADDRESSES = 3
 _MOST_LINKS = 20
-_LINK_TEXT_CHARACTERS = 200
 _Item = TypeVar("_Item")
 _Links = tuple[tuple[str, ...], tuple[str, str] | None]
 _NO_LINKS: _Links = (), None
@@ -30,16 +29,7 @@ class Origin(msgspec.Struct, frozen=True):
     domain: str = ""  # The registered domain of the address that a mail client would show.
     claimed_address: str = ""  # Another address, which the display name holds.
     link_domains: tuple[str, ...] = ()  # Where the first links lead, each once.
-    disguised_link: tuple[str, str] | None = (
-        None  # The domain that a link's text names, and the other that it leads to.
-    )
-
-    @property
-    def own_links(self) -> Literal["", "all", "some", "none"]:
-        """How many of the links lead to the sender's own domain. Empty if there is no link."""
-        if self.domain in self.link_domains:
-            return "all" if len(self.link_domains) == 1 else "some"
-        return "none" if self.link_domains else ""
+    disguised_link: tuple[str, str] | None = None  # The domain that a link's text names, and the one it leads to.
 
 
 def origin_of(
@@ -83,7 +73,7 @@ def _links(anchors: Sequence[tuple[str, str]], links: bytes) -> _Links:
 
 def _disguised_link(anchors: Sequence[tuple[str, str]]) -> tuple[str, str] | None:
     for target, text in anchors:
-        if "." in text and (named := named_domains(text[:_LINK_TEXT_CHARACTERS])):
+        if "." in text and (named := named_domains(text)):
             actual = linked_domain(target)
             if actual and actual not in named:
                 return named[0], actual

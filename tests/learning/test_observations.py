@@ -2,6 +2,8 @@
 
 import pytest
 
+from spamd.bayes.classifier import SPAM
+from spamd.learning import requests
 from tests.learning.node import Node
 from tests.sample_mail import ham, spam
 
@@ -74,6 +76,16 @@ def issue(n):
         f"From: Garden Weekly <news@garden.example>\nSubject: Garden Weekly {n}\nMessage-ID: <{n}@garden.example>\n\n"
         f"Exclusive offer: FREE bulbs with every trellis. Issue {n} is all about mulch, ferns and pruning.\n"
     ).encode()
+
+
+def test_a_rescue_takes_back_observations_that_an_older_release_stored_with_no_sketch(node):
+    for n, raw in enumerate([*map(issue, range(12)), spam(1)]):
+        sample = node.judge.read(raw).sample(with_sketch=False)
+        node.ask(requests.Learn([sample], SPAM, f"user{n % 4}", "test", True))
+    assert node.verdict(issue(50), "colleague").label == "spam"
+    node.learn(issue(40), "ham", "sales")
+    assert node.verdict(issue(50), "colleague").label != "spam"
+    assert active(node, kind="observation") == [("observation", "spam")]
 
 
 @pytest.mark.parametrize("rescuer", ["", "sales"])

@@ -31,11 +31,17 @@ def test_a_link_leads_where_a_browser_would_go(target, domain):
 
 @pytest.mark.parametrize(
     ("hosts", "expected"),
-    [([], ""), (["shop.co.uk", "www.shop.co.uk"], "all"), (["shop.co.uk", "a.example"], "some"), (["b.co.uk"], "none")],
+    [
+        ([], []),
+        (["shop.co.uk", "www.shop.co.uk"], [True]),
+        (["shop.co.uk", "a.example"], [True, False]),
+        (["b.co.uk"], [False]),
+    ],
 )
 def test_links_are_compared_with_the_senders_registered_domain(hosts, expected):
-    assert origin("".join(f'<a href="https://{host}/">Open</a>' for host in hosts)).own_links == expected
-    assert origin(" ".join(f"See https://{host}/a." for host in hosts), kind="plain").own_links == expected
+    page = origin("".join(f'<a href="https://{host}/">Open</a>' for host in hosts))
+    for found in page, origin(" ".join(f"See https://{host}/a." for host in hosts), kind="plain"):
+        assert [domain == found.domain for domain in found.link_domains] == expected
 
 
 @pytest.mark.parametrize(

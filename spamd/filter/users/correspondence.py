@@ -7,10 +7,8 @@ Mail from an address that the user has written to is spared if it proves that it
 import hashlib
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-
-import numpy as np
 
 from spamd.bayes.classifier import SPAM
 from spamd.filter.users.names import UserNames
@@ -21,10 +19,10 @@ from spamd.mail.headers.addresses import ascii_domain, domain_of
 from spamd.mail.headers.parsing import Head, message_head
 from spamd.mail.sender import Origin
 from spamd.store.listing import Listing, ListName
-from spamd.tokens.sketch import SKETCH
 
 _REPLY_DAYS = 90
 _MOST_RECIPIENTS = 100
+_POSTER_HEADERS = (b"from", b"reply-to", b"cc", b"x-original-from")  # A list may move its poster out of From.
 # An id is hashed with each domain that it was sent to, and with these marks: it was sent; a list has published it.
 _SENT, _PUBLIC = "(anywhere)", "(public)"
 
@@ -53,10 +51,10 @@ class Correspondence:
         ids = [(self._hash(each, origin.domain), self._hash(each, _PUBLIC)) for each in conversation.answered_ids(head)]
         return Claim(origin, self._address_hash(origin.address), ids) if ids or origin.vouched else None
 
-    def rule(self, claim: Claim, user: str, sketch: Callable[[], bytes]) -> str:
+    def rule(self, claim: Claim, user: str) -> str:
         """Return REPLY, CORRESPONDENT or ""."""
         holds, origin = self._memory.listings.holds, claim.origin
-        if not holds("correspondents", user, claim.address) or self._has_reported(user, origin.address, sketch()):
+        if not holds("correspondents", user, claim.address) or self._has_reported(user, origin.address):
             return ""
         # Every outsider on a thread knows its ids and the colleagues who were copied, so those prove nothing.
         if not self._is_own_domain(origin.domain, user) and any(
@@ -70,25 +68,25 @@ class Correspondence:
         head, now = message_head(raw), time.time()
         if conversation.is_automatic(head):
             return
-        authors = conversation.addresses_in(raw, b"from")
+        authors = conversation.addresses_in(head, b"from")
         if recipients is None:
             if not any(self._may_send_as(user, author) for author in authors):
                 return
             now = min(now, conversation.written_at(head) or now)
-            recipients = conversation.addresses_in(raw, b"to", b"cc", b"bcc")
+            recipients = conversation.addresses_in(head, b"to", b"cc", b"bcc")
         addresses = [address.strip("<>").lower() for address in recipients if "@" in address]
         others = [address for address in addresses if self._names.user(address) != user][:_MOST_RECIPIENTS]
         # Mail to help+123@ is often answered by help@.
         spellings = {*others, *map(_without_tag, others)}
         yield from self._listings("correspondents", user, set(map(self._address_hash, spellings)), now)
-        if others and (sent := conversation.own_id(head)) and not any(map(conversation.looks_like_a_list, addresses)):
+        if others and (sent := conversation.own_id(head)) and not any(map(conversation.LIST_ADDRESS.search, addresses)):
             outside = set(map(_registered_domain_of, others)) - set(map(_registered_domain_of, authors))
             yield from self._listings("sent", user, {self._hash(sent, domain) for domain in (_SENT, *outside)}, now)
 
     def of_list_mail(self, head: Head, users: Sequence[str]) -> list[Listing]:
         """Mark the id of a user's own post as public, even if the sweep has yet to find the post in Sent."""
         sent, public = (self._hash(conversation.own_id(head), mark) for mark in (_SENT, _PUBLIC))
-        named = set(map(self._names.user, conversation.possible_posters(head)))
+        named = set(map(self._names.user, conversation.addresses_in(head, *_POSTER_HEADERS)))
         authors = [user for user in users if user in named or self._memory.listings.holds("sent", user, sent)]
         return [listing for user in authors for listing in self._listings("sent", user, {public}, time.time())]
 
@@ -101,14 +99,13 @@ class Correspondence:
             return True
         return not self._site_domains and address.partition("@")[0] == user
 
-    def _has_reported(self, user: str, address: str, sketch: bytes) -> bool:
+    def _has_reported(self, user: str, address: str) -> bool:
         """Whether the user's latest report on this sender's mail was spam. Answering a spammer makes no friend."""
         index = self._memory.index
         if (rows := index.of_owner(owner_code(user))) is None:
             return False
-        # A sketch has the address as From spelt it, so look for this message's spelling and for the plain one.
-        senders = np.frombuffer(sketch, SKETCH)["sender"][0], zlib.crc32(address.encode())
-        theirs = index.rows[rows[np.isin(index.sketches["sender"][rows], senders)]]
+        author = zlib.crc32(address.encode())  # Lessons from 0.1.0 name theirs only in the sketch.
+        theirs = index.rows[rows[(index.rows["author"][rows] == author) | (index.sketches["sender"][rows] == author)]]
         return bool(len(theirs) and theirs["label"][theirs["id"].argmax()] == SPAM)
 
     def _listings(self, name: ListName, user: str, values: set[str], written: float) -> list[Listing]:

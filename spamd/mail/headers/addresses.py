@@ -53,6 +53,11 @@ def split_name(value: str) -> tuple[str, str]:
     return name, rest.rstrip("> ")
 
 
+def last_address(value: str) -> str:
+    """The one that a mail client would show, however the header spells it."""
+    return "".join(map(ascii_address, parse_mailboxes(value).addresses[-1:]))
+
+
 def domain_of(address: str) -> str:
     return address.rpartition("@")[2]
 

@@ -5,7 +5,7 @@ from contextlib import suppress
 from email.utils import mktime_tz, parsedate_tz
 
 from spamd.mail.headers.addresses import parse_mailboxes
-from spamd.mail.headers.parsing import Head, header_values
+from spamd.mail.headers.parsing import VALUE_BYTES, Head, unfolded
 
 _MOST_IDS = 10
 _ID = re.compile(rb"<([^<>\s]{3,500}+)>")
@@ -20,7 +20,7 @@ _AUTOMATIC = {
     b"resent-from": re.compile(rb"."),  # The message, and its id, are someone else's.
     b"list-id": re.compile(rb"."),
 }
-_LIST_ADDRESS = re.compile(
+LIST_ADDRESS = re.compile(
     r"(?:^|[-.+_])(?:lists?|users|devel|discuss|announce)[-.+_@]|-l@"
     r"|[@.](?:lists?|listserv|mailman|groups|googlegroups|freelists|vger)\.[^@]*+$"
 )
@@ -34,16 +34,6 @@ def came_through_a_list(head: Head) -> bool:
     return b"list-id" in head.first or b"list-post" in head.first
 
 
-def looks_like_a_list(address: str) -> bool:
-    return bool(_LIST_ADDRESS.search(address))
-
-
-def possible_posters(head: Head) -> list[str]:
-    """A list that puts itself in From moves the poster's address to one of the other headers."""
-    values = (head.value(name) for name in (b"from", b"reply-to", b"cc", b"x-original-from") if name in head.first)
-    return [address for value in values for address in parse_mailboxes(value.decode(errors="replace")).addresses]
-
-
 def own_id(head: Head) -> bytes:
     found = _ID.search(head.value(b"message-id"))
     return found[1] if found else b""
@@ -55,8 +45,8 @@ def answered_ids(head: Head) -> set[bytes]:
     return {message_id for ids in named for message_id in ids}
 
 
-def addresses_in(raw: bytes, *names: bytes) -> list[str]:
-    values = (value for name in names for value in header_values(raw, name)[:_MOST_IDS])
+def addresses_in(head: Head, *names: bytes) -> list[str]:
+    values = (unfolded(*header)[:VALUE_BYTES] for name in names for header in head.every(name)[:_MOST_IDS])
     return [address for value in values for address in parse_mailboxes(value.decode(errors="replace")).addresses]
 
 

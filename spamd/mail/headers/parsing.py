@@ -14,7 +14,7 @@ BLANK_LINE = re.compile(rb"\n\r?\n")
 FIELD_VALUE = rb"[^\n]*+(?>\n[ \t][^\n]*+)*+"
 # A header value shorter than this cannot have been broken.
 SHORT_LINE = 900
-_VALUE_BYTES = 16384
+VALUE_BYTES = 16384
 _END_BYTES = 1 << 16
 # Looking for a number in bytes is many times quicker than looking for bytes.
 _LF, _CR = b"\n\r"
@@ -78,7 +78,7 @@ class Head:
     def value(self, name: bytes) -> bytes:
         """Return the first header of that lower-case name, unfolded and trimmed."""
         value = self.first.get(name)
-        return unfolded(name, value)[:_VALUE_BYTES] if value else b""
+        return unfolded(name, value)[:VALUE_BYTES] if value else b""
 
 
 def unfolded(name: bytes, value: bytes) -> bytes:
@@ -102,7 +102,7 @@ def without_surplus_headers(raw: bytes) -> bytes:
     top = next(_LATER_HEADER_START.finditer(raw, _END_BYTES, end), None)
     bottom = next(_LATER_HEADER_START.finditer(raw, end - _END_BYTES, end), None)
     cut_from, cut_to = (each.start() if each else raw.rfind(b"\n", 0, end - 1) for each in (top, bottom))
-    essential = [field[0][:_VALUE_BYTES] for field in islice(_ESSENTIAL_HEADER.finditer(raw, cut_from, cut_to), 20)]
+    essential = [field[0][:VALUE_BYTES] for field in islice(_ESSENTIAL_HEADER.finditer(raw, cut_from, cut_to), 20)]
     return b"".join([raw[: min(cut_from, 2 * _END_BYTES)], *essential, raw[cut_to:]])
 
 

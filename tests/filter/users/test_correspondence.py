@@ -151,6 +151,24 @@ def test_a_reported_spammer_gains_nothing_by_a_new_address(site, sender):
 
 
 @pytest.mark.parametrize(
+    "spelt",
+    [
+        "buyer@shop.example (Buyer)",
+        '"buyer"@shop.example',
+        "Buyer < buyer@shop.example. >",
+        "Buyer <buyer@shop.example> (<x@other.example>)",
+        f"buyer@shop.example ({'filler ' * 60})",
+        "buyer@shop.example (=?utf-8?q?=29_x=40other.example?=)",
+    ],
+)
+def test_a_report_holds_however_the_spammer_spelt_his_address(site, spelt):
+    send(site)
+    assert rule(site, spammy(ANSWER, spelt)) == "REPLY"
+    site.learn(spammy(ANSWER, spelt), True, "sales")
+    assert rule(site, spammy(ANSWER, n=2)) == "LOOKS"
+
+
+@pytest.mark.parametrize(
     ("author", "is_own"), [("desk@example.org", True), ("x@evil.example", False), ("sales@evil.example", False)]
 )
 def test_a_strangers_message_in_sent_is_not_the_users_own(site, author, is_own):
