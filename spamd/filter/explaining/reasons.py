@@ -178,7 +178,8 @@ def _sender(case: Case) -> Iterator[str]:
     elif case.verdict.label == "ham" or not case.knows_origin or checks.dmarc == "fail":
         return
     elif not origin.address:
-        yield "It has no single, well-formed From address."
+        named = f", though it names {_some(list(dict.fromkeys(origin.addresses)))}" if origin.addresses else ""
+        yield f"It has no single, well-formed From address{named}."
     elif checks.signers:
         yield f"Nothing vouches that it comes from {domain}. It is signed only by {_some(checks.signers)}."
     elif checks.dkim or checks.dmarc:

@@ -178,3 +178,8 @@ def test_a_lesson_is_explained_without_the_message(site):
     assert (answer["score"], answer["recorded"]) == (site.call("/v1/explain", spam(77))["score"], None)
     assert "vouch" not in " ".join(answer["reasons"])  # Nothing is known of that.
     assert [site.request("GET", f"/v1/history/explain?id={bad}")[0] for bad in ("1", "x")] == [400, 400]
+
+
+def test_a_malformed_from_line_is_explained_by_the_address_in_it(make_filter):
+    raw = PHISH.replace(b'"help@bank.example.com"', b"Bank,")
+    assert "It has no single, well-formed From address, though it names x@evil.example.net." in told(make_filter(), raw)
