@@ -102,3 +102,7 @@ def test_the_pitch_is_read_amid_many_small_parts():
 def test_the_part_that_start_names_is_read_before_a_decoy():
     body = multipart("related", html_part("agenda"), b"Content-ID: <2@a>\n" + html_part(PITCH), html_part("minutes"))
     assert found(HEADERS + body.replace(b"related;", b'related; start="<2@a>";'))[0] == b"cheap pills agenda"
+
+
+def test_all_of_the_last_128_kib_of_a_long_text_is_read():
+    assert b"pills" in read(plain("abc def " * 100_000 + "pills" + " abc def" * 16_300)).text

@@ -41,22 +41,21 @@ class Page:
         if len(text) <= _PIECE_CHARACTERS:
             return fold(as_shown(text), TEXT_BYTES)
         pieces = list(_pieces(text))
-        start = self._folded(pieces, TEXT_BYTES // 2)
-        end = self._folded(reversed(pieces[len(start) :]), TEXT_BYTES - sum(map(len, start)))
+        start = self._folded(pieces)
+        end = self._folded(reversed(pieces[len(start) :]))
         whole = b" ".join(filter(None, start + end[::-1]))
         if len(whole) <= TEXT_BYTES:
             return whole
         tail = whole[1 - TEXT_BYTES // 2 :].decode(errors="ignore").encode()
         return cut(whole, TEXT_BYTES // 2).rstrip() + b" " + tail.lstrip()
 
-    def _folded(self, pieces: Iterable[str], room: int) -> list[bytes]:
-        """Fold pieces until they fill the room or the time is up, but at least two."""
+    def _folded(self, pieces: Iterable[str]) -> list[bytes]:
+        """Fold pieces until they fill half of `TEXT_BYTES` or the time is up, but at least two."""
         folded: list[bytes] = []
         for piece in pieces:
-            if len(folded) >= 2 and (room <= 0 or self.stopwatch.is_up()):
+            if len(folded) >= 2 and (sum(map(len, folded)) >= TEXT_BYTES // 2 or self.stopwatch.is_up()):
                 break
             folded.append(fold(as_shown(piece), TEXT_BYTES))
-            room -= len(folded[-1])
         return folded
 
 
