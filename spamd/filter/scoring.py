@@ -67,7 +67,9 @@ def _with_only(reading: Reading, start: int, end: int) -> Reading:
 def _worst_passage(whole: Scored, tokenizer: Tokenizer, classifier: Classifier) -> tuple[int, int] | None:
     """Find the run of words that leans furthest to spam, unless it could not make the message spam."""
     text, length = whole.reading.text, round(tuning.PASSAGE_WORDS)
-    if len(text) <= length:
+    without_text = whole.site.log_odds - whole.site.fields[TEXT] - whole.site.fields[SPELLING]
+    # Mail that is good by its sender and headers alone, such as a known list's, is not judged by its footer.
+    if len(text) <= length or without_text < 0:
         return None
     hashes, starts = tokenizer.words(text)
     # For each word, the first passage that holds it. Long words, or text with no spaces, fill a passage sooner.
@@ -83,7 +85,6 @@ def _worst_passage(whole: Scored, tokenizer: Tokenizer, classifier: Classifier) 
     changes[1:] -= leanings[::2] + leanings[1::2]
     sums = changes[: firsts[-1] + 1].cumsum()
     first = int(sums.argmax())
-    without_text = whole.site.log_odds - whole.site.fields[TEXT] - whole.site.fields[SPELLING]
     if sums[first] <= 0 and without_text < whole.site.threshold + tuning.SURE_MARGIN:
         return None
     end = firsts.searchsorted(first, "right")
