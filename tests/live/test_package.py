@@ -148,6 +148,19 @@ def test_a_dead_filter_is_noticed_and_the_timers_jobs_work(host):
     assert note.startswith("spamd on mx in ") and ("b.example" in note or host.run("date +%d") == "01\n")
 
 
+def test_a_daemon_that_keeps_dying_is_left_failed_and_a_remote_dovecots_host_runs_none(host):
+    host.run(f"{INSTALL}; systemctl stop spamd-bayes; head -c 9000 /dev/urandom >/var/lib/spamd/journal.db")
+    host.run("if systemctl start spamd-bayes; then false; fi")
+    wait_until(lambda: "repeated too quickly" in host.run("journalctl -u spamd-bayes"), 120)
+    (note,) = notes_after(host, "watch")
+    assert note.startswith("spamd is down") and "spamd repair" in note and failed_units(host) == ["spamd-bayes.service"]
+
+    host.run(f"spamd setup systemd --server http://127.0.0.1:7832 | sh -e; {INSTALL} --reinstall")
+    host.reboot()
+    states = host.run("systemctl is-active spamd-bayes{,-backup.timer,-spool.timer,-watch.timer}", check=False)
+    assert states.split() == ["inactive", "inactive", "active", "active"]
+
+
 @pytest.fixture
 def wheels(home, release):
     """Of the old release and of this one. They are made before the host, which has no network."""
