@@ -75,7 +75,7 @@ def test_what_counts_as_an_answer(site, headers, sender, expected):
         "Content-Type: multipart/report; report-type=disposition-notification",
         "Subject: Unsubscribe",
         "Resent-From: sales@example.org",
-        f"Date: {formatdate(time.time() - 400 * 86400)}",
+        "Date: Mon, 06 Jan 2020 10:00:00 +0000",
     ],
 )
 def test_automatic_and_old_mail_makes_nobody_a_correspondent(site, header):
