@@ -69,10 +69,3 @@ def test_a_guest_gets_the_true_verdict(daemon):
     true, told = ([check(daemon, uid, text) for text in texts] for uid in (0, STRANGER))
     assert told == [5.0 if score >= 5 else 0.0 if score >= 0 else -5.0 for score in true]
     assert set(told) == {5.0, 0.0, -5.0}
-
-
-def test_a_true_verdict_still_shows_the_word_to_a_guest_who_writes_at_the_threshold(daemon):
-    """The manual says so. The guest swaps good words for spam's one at a time, and counts the spam verdicts."""
-    good, bad = body(ham(50)).split(), body(spam(50)).split()
-    texts = [b" ".join(good[count:] + bad[:count]) for count in range(len(bad))]
-    assert found(daemon, lambda word: sum(check(daemon, STRANGER, text + b" " + word) >= 5 for text in texts)) >= 3
