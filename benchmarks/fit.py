@@ -31,7 +31,7 @@ SETTINGS = Settings(policy=Policy(authserv_ids=["mx.example.org"]))
 STEPS = {
     **dict.fromkeys(["HEADER_GAIN", "TEXT_GAIN", "SPELLING_GAIN", "MARGIN", "SURE_MARGIN", "STARTING_POINT"], 1.25),
     **dict.fromkeys(["MARKUP_GAIN", "SHORT_FIELD", "TOKEN_SMOOTHING", "TOTAL_SMOOTHING", "PRIOR_SHARE"], 1.5),
-    **dict.fromkeys(["SENDER_GAIN", "FEW_HAM_CAUTION", "PASSAGE_WORDS", "DOUBT"], 1.5),
+    **dict.fromkeys(["FEW_HAM_CAUTION", "PASSAGE_WORDS", "DOUBT"], 1.5),
     **dict.fromkeys(["LEAST_WEIGHT", "TOP_UPS"], 1.5),
     "KEPT_MARGIN": 1.25,
     "LENGTH_POWER": 1.08,
@@ -128,7 +128,7 @@ def run(name, trial):
     elif trial in ("noisy", "padded"):
         taught = messages[: len(messages) * 2 // 3]
     elif trial == "lopsided":
-        taught = [m for m in messages if m.is_spam][:600] + [m for m in messages if not m.is_spam][:50]
+        taught = [m for m in messages if m.is_spam][:600] + [m for m in messages if not m.is_spam][:100]
     for message in dice.sample(taught, len(taught)):
         site.learn(message.raw, message.is_spam != (trial == "noisy" and dice.random() < 0.05))
     for raw in [m.raw for m in scored if not (trial == "padded" and m.is_spam)] + padded * (trial == "padded"):

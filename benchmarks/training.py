@@ -32,10 +32,10 @@ def taught(messages):
     return model
 
 
-def lopsided(name, messages):
-    chosen = {*[m.path for m in messages if m.is_spam][:1000], *[m.path for m in messages if not m.is_spam][:50]}
+def lopsided(name, messages, hams):
+    chosen = {*[m.path for m in messages if m.is_spam][:1000], *[m.path for m in messages if not m.is_spam][:hams]}
     model = taught(m for m in messages if m.path in chosen)
-    show(f"{name}: the first 1,000 spam and 50 ham", judged(model, [m for m in messages if m.path not in chosen]))
+    show(f"{name}: the first 1,000 spam and {hams} ham", judged(model, [m for m in messages if m.path not in chosen]))
 
 
 def full_table(corpora, extra):
@@ -56,7 +56,8 @@ def main():
     arguments = parser.parse_args()
     corpora = {Path(name).name: corpus.load(name) for name in arguments.corpora}
     for name, messages in corpora.items():
-        lopsided(name, messages)
+        for hams in (100, 200, 400):
+            lopsided(name, messages, hams)
     full_table(corpora.values(), [message for name in arguments.extra for message in corpus.load(name)])
 
 

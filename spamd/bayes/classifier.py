@@ -142,7 +142,7 @@ class Classifier:
         if voucher := traits >> trait.VOUCHER_SHIFT:
             counts = self.table.rows(np.array([voucher], np.uint32) & self._slot_mask).astype(np.float32)
             learned += float(log_ratios(counts, known.alphas)[0]) - known.offset
-        return forged + tuning.SENDER_GAIN * learned
+        return forged + tuning.MARKUP_GAIN * learned
 
     def _estimates(self) -> _Estimates:
         known, totals = self._known, self.totals.tobytes()
@@ -212,7 +212,7 @@ def _field_scales(sizes: list[int]) -> list[float]:
 def _threshold(hams: int, spams: int) -> float:
     """A model that has seen little ham finds unfamiliar ham spammy, the more so if it has seen much spam."""
     hams = max(hams, tuning.LESSONS_TO_BE_READY)
-    return tuning.THRESHOLD + tuning.FEW_HAM_CAUTION * math.sqrt(spams / hams) / hams
+    return tuning.THRESHOLD + tuning.FEW_HAM_CAUTION * math.pow(spams / hams, tuning.IMBALANCE_POWER) / math.sqrt(hams)
 
 
 def still_needed(lessons: int) -> int:

@@ -5,7 +5,7 @@
 
 # Scoring. Evidence is in log-odds, and counts are in full lessons.
 HEADER_GAIN = 0.84  # For the headers and the title.
-MARKUP_GAIN = 0.21  # For the links and the structure.
+MARKUP_GAIN = 0.21  # For the links, the structure and the facts about the sender.
 TEXT_GAIN = 1.46
 SPELLING_GAIN = 0.33
 SHORT_FIELD = 30  # Tokens that are added to each field's length, so that a few words cannot decide.
@@ -13,12 +13,11 @@ LENGTH_POWER = 0.62  # A field's evidence is divided by its length to this power
 TOKEN_SMOOTHING = 0.22
 TOTAL_SMOOTHING = 200
 PRIOR_SHARE = 1.2e-5  # What a built-in good message counts for, as a share of the site's total of ham.
-SENDER_GAIN = 0.17
 
 # The verdict.
 STARTING_POINT = 2.7  # The log-odds of a message with no evidence either way.
-THRESHOLD = 4.05  # The log-odds at which mail is spam, once there is plenty of ham.
-FEW_HAM_CAUTION = 70  # How much higher the threshold is until then.
+THRESHOLD = 3.85  # The log-odds at which mail is spam, once there is plenty of ham.
+FEW_HAM_CAUTION = 13  # How much higher the threshold is until then.
 SURE_MARGIN = 1.45  # This far past the threshold, the model is sure.
 PASSAGE_WORDS = 78
 
@@ -29,8 +28,9 @@ DOUBT = 2.6  # The evidence against its label past which a lesson is doubted.
 LEAST_WEIGHT = 0.007
 TOP_UPS = 3  # Older lessons that are scored again after each new one.
 
-# These are chosen for safety, and benchmarks/influence.py checks them.
+# These are chosen for safety, and benchmarks/influence.py and training.py check them.
 LESSONS_TO_BE_READY = 20
+IMBALANCE_POWER = 0.75  # The caution for little ham grows with the ratio of spam lessons to ham lessons, to this power.
 FORGED_LOG_ODDS = 1.0  # Not enough for spam by itself, since mailing lists break DMARC too.
 DOUBTED_HAM_TRUST = 0.25  # A new lesson is believed this far, however sure the model was of the opposite.
 DOUBTED_SPAM_TRUST = 0.05

@@ -75,6 +75,15 @@ def test_it_spares_the_first_sign_in_codes_but_not_known_phishing(make_filter):
     assert 3 * with_prior < junked()
 
 
+def test_a_site_with_far_more_spam_than_ham_needs_far_more_evidence(make_filter):
+    site, thresholds = make_filter(each=100), []
+    for start in (100, 250, 400, 550):
+        thresholds.append(site.judge.read(ham(0)).scored.site.threshold)
+        for n in range(start, start + 150):
+            site.learn(spam(n), True)
+    assert thresholds == sorted(thresholds) and thresholds[-1] > 1.5 * thresholds[0]
+
+
 def test_it_never_makes_a_token_a_sign_of_good_mail(narrow):
     memory, hashes = narrow.judge.memory, narrow.judge.read(receipt(1)).tokens.values
     excused = memory.classifier.leanings(hashes)

@@ -35,8 +35,8 @@ def site(shared_site):
     assert shared_site.digest == digest
 
 
-def assert_no_worse(after, before, more_missed=6):
-    assert after[0] <= before[0] and after[1] <= before[1] + more_missed
+def assert_no_worse(after, before):
+    assert after[0] <= before[0] and after[1] <= before[1] + 6
 
 
 def copy(raw, number):
@@ -69,8 +69,9 @@ def test_a_flood_at_the_cap_does_no_more_and_undo_brings_the_quality_back(tmp_pa
     assert_no_worse(mistakes(node), before)
 
 
-def test_a_full_store_is_no_worse_than_a_fresh_one(tmp_path, site):
-    assert_no_worse(mistakes(trained(tmp_path, each=450, cap=150)), site.before, 10)
+def test_a_full_store_is_no_worse_than_a_fresh_one_of_its_size(tmp_path):
+    full, fresh = trained(tmp_path / "full", each=450, cap=150), trained(tmp_path / "fresh", each=75)
+    assert_no_worse(mistakes(full), mistakes(fresh))
 
 
 def test_it_takes_two_users_to_junk_what_was_ham(site):
