@@ -5,6 +5,7 @@ import base64
 import pytest
 
 from spamd.mail import stopwatch
+from spamd.mail.body.html import _pieces
 from spamd.mail.body.page import TEXT_BYTES
 from spamd.mail.reading import read
 from tests.mail.hostile import BASE64, PAGES, PARTS, nested
@@ -24,6 +25,12 @@ def test_the_pitch_is_read_amid_costly_html(kind):
     padding = PAGES[kind](100_000)
     text, links = found(html(padding + PITCH + padding))
     assert (b"cheap pills" in text, links) == (True, FOUND[1])
+
+
+@pytest.mark.parametrize("kind", PAGES)
+def test_no_step_between_two_looks_at_the_clock_has_endless_tags(kind):
+    page = PAGES[kind](400_000).encode()
+    assert max(page.count(b"<", start, end) for start, end in _pieces(page)) < 70_000
 
 
 @pytest.mark.parametrize("kind", PARTS)

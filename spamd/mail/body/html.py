@@ -131,7 +131,7 @@ def _pieces(html: bytes) -> Iterator[tuple[int, int]]:
     start = 0
     while (end := html.find(b"<", start + _PIECE_BYTES)) > 0:
         if html.startswith(b"</", end):  # An end tag stays with the style sheet that it ends.
-            end = html.find(b">", end) + 1 or len(html)
+            end = html.find(b">", end, end + len("</script>")) + 1 or end
         yield start, end
         start = end
     yield start, len(html)
