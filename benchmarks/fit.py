@@ -33,7 +33,7 @@ STEPS = {
     **dict.fromkeys(["MARKUP_GAIN", "SHORT_FIELD", "TOKEN_SMOOTHING", "TOTAL_SMOOTHING", "PRIOR_SHARE"], 1.5),
     **dict.fromkeys(["FEW_HAM_CAUTION", "PASSAGE_WORDS", "DOUBT"], 1.5),
     **dict.fromkeys(["LEAST_WEIGHT", "TOP_UPS"], 1.5),
-    "KEPT_MARGIN": 1.25,
+    "PLENTIFUL_MARGIN": 1.25,
     "LENGTH_POWER": 1.08,
 }
 # The percentages of good mail lost and of spam missed that each trial aims for.
@@ -43,6 +43,7 @@ TARGETS = {
     "reports": (0.15, 15),
     "narrow": (0.3, 13),
     "new-kind": (8, 10),
+    "folders": (8, 10),  # The same, taught all the ham and then all the spam.
     "lopsided": (2, 100),
     "noisy": (0.5, 30),
     "padded": (0.3, 30),
@@ -122,14 +123,14 @@ def run(name, trial):
         month.live_through(site, messages, trial)
         return site.points
     taught, scored = messages[: len(messages) // 5], messages[-len(messages) // 5 :]
-    if trial == "new-kind":
+    if trial in ("new-kind", "folders"):
         taught, unknown, later = strangers.divided(messages)
         scored = unknown + later
     elif trial in ("noisy", "padded"):
         taught = messages[: len(messages) * 2 // 3]
     elif trial == "lopsided":
         taught = [m for m in messages if m.is_spam][:600] + [m for m in messages if not m.is_spam][:100]
-    for message in dice.sample(taught, len(taught)):
+    for message in sorted(dice.sample(taught, len(taught)), key=lambda m: trial == "folders" and m.is_spam):
         site.learn(message.raw, message.is_spam != (trial == "noisy" and dice.random() < 0.05))
     for raw in [m.raw for m in scored if not (trial == "padded" and m.is_spam)] + padded * (trial == "padded"):
         site.deliver(raw)
@@ -141,7 +142,7 @@ def run_all(job):
     for number, value in (PRESENT | values).items():
         setattr(tuning, number, value)
     has_kinds = mail(name)[0][0].kind
-    trials = [trial for trial in TARGETS if has_kinds or trial not in ("narrow", "new-kind")]
+    trials = [trial for trial in TARGETS if has_kinds or trial not in ("narrow", "new-kind", "folders")]
     return {trial: [np.array(points) for points in run(name, trial)] for trial in trials}
 
 

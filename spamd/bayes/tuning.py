@@ -23,7 +23,7 @@ PASSAGE_WORDS = 78
 
 # Learning.
 MARGIN = 7.0  # The evidence for its label past which a lesson needs no more weight.
-KEPT_MARGIN = 4.2  # The same for ham that was only observed, of which there is far more than of spam.
+PLENTIFUL_MARGIN = 4.2  # The same for lessons that come in far greater numbers than those of the other class.
 DOUBT = 2.6  # The evidence against its label past which a lesson is doubted.
 LEAST_WEIGHT = 0.007
 TOP_UPS = 3  # Older lessons that are scored again after each new one.

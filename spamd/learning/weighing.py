@@ -42,7 +42,7 @@ class Weighing:
         # A model that doubted labels before it knew both classes could talk itself out of learning one.
         trust = _trust(lesson, evidence) if is_ready(*map(len, lessons.teaching)) else 1.0
         trust += (1 - trust) * (tuning.DOUBTED_SPAM_TRUST if lesson.label == SPAM else tuning.DOUBTED_HAM_TRUST)
-        need = _need(lesson, evidence)
+        need = self._need(lesson, evidence)
         weight = int(UNIT * max(tuning.LEAST_WEIGHT, _most(lesson) * need * trust))
         if bounded and lesson.label == SPAM:
             weight, taught = self._seconded(lesson, tokens, weight, model)
@@ -73,13 +73,25 @@ class Weighing:
             if lesson.id == cause.id or lesson.id in top_ups or room < least:
                 continue
             evidence = self._classifier.evidence(*tokens_of(lesson, self._tokens(lesson)))
-            if (weight := min(UNIT * _need(lesson, evidence) * _trust(lesson, evidence), room)) >= least:
+            if (weight := min(UNIT * self._need(lesson, evidence) * _trust(lesson, evidence), room)) >= least:
                 top_ups[lesson.id] = int(weight)
         return pack_numbers(number for pair in top_ups.items() for number in pair)
 
     def was_rescued(self, lesson: Lesson) -> bool:
         """Whether someone has rescued mail like this."""
         return bool(self._similar(lesson, self._lessons.disputed[HAM][-_NEWEST_DISPUTED:]))
+
+    def _need(self, lesson: Lesson, evidence: float) -> float:
+        """From 1 to 0, as the model comes to be rightly sure."""
+        margin = tuning.PLENTIFUL_MARGIN if self._is_plentiful(lesson) else tuning.MARGIN
+        return _logistic(margin - evidence if lesson.label == SPAM else margin + evidence)
+
+    def _is_plentiful(self, lesson: Lesson) -> bool:
+        """Observed ham is, and so is spam in a run with no ham. Too little of the other class would push back."""
+        if lesson.label == HAM:
+            return lesson.kind == "observation"
+        (ham, spam), run = self._lessons.teaching, tuning.LESSONS_TO_BE_READY
+        return bool(ham) and len(spam) >= run and spam[-run] > ham[-1]
 
     def _without(self, lessons: list[Lesson]) -> Classifier:
         changes = [
@@ -141,13 +153,6 @@ def _is_rescue(lesson: Lesson, evidence: float, replaced: list[Lesson]) -> bool:
 
 def _most(lesson: Lesson) -> float:
     return tuning.USERS_HAM_WEIGHT if lesson.label == HAM and (lesson.bounded or lesson.kind == "observation") else 1.0
-
-
-def _need(lesson: Lesson, evidence: float) -> float:
-    """From 1 to 0, as the model comes to be rightly sure."""
-    if lesson.label == SPAM:
-        return _logistic(tuning.MARGIN - evidence)
-    return _logistic((tuning.KEPT_MARGIN if lesson.kind == "observation" else tuning.MARGIN) + evidence)
 
 
 def _trust(lesson: Lesson, evidence: float) -> float:

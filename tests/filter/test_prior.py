@@ -45,6 +45,11 @@ def receipt(n):
     return designed(f"Lamp shop <orders@lamps{n}.example>", f"Your order {n}", text, f"lamps{n}.example")
 
 
+def sample():
+    boxes = {label == "spam": mailbox.mbox(_SAMPLE / f"{label}.mbox") for label in ("ham", "spam")}
+    return [(message.as_bytes(), is_spam) for is_spam, box in boxes.items() for message in box]
+
+
 @pytest.fixture
 def narrow(make_filter):
     """Taught people's mail and phishing, as on a site whose first batch was one person's correspondence."""
@@ -64,15 +69,27 @@ def test_it_spares_the_first_sign_in_codes_but_not_known_phishing(make_filter):
         return sum(site.score(raw).label == "spam" for raw in account_notices())
 
     site = make_filter(each=0, slot_bits=SLOT_BITS)
-    lessons = [(ham(n), False) for n in range(100)] + [(phishing(n), True) for n in range(10)]
-    for label in ("ham", "spam"):
-        lessons += [(message.as_bytes(), label == "spam") for message in mailbox.mbox(_SAMPLE / f"{label}.mbox")]
+    lessons = [(ham(n), False) for n in range(100)] + [(phishing(n), True) for n in range(10)] + sample()
     for raw, is_spam in random.Random(1).sample(lessons, len(lessons)):
         site.learn(raw, is_spam)
     assert {site.score(phishing(n)).label for n in range(200, 220)} == {"spam"}
     with_prior = junked()
     site.judge.memory.prior[:] = 0
     assert 3 * with_prior < junked()
+
+
+def test_a_spam_folder_taught_after_the_ham_leaves_unfamiliar_mail_about_where_a_mix_would(make_filter):
+    def points(lessons):
+        site = make_filter(each=0, slot_bits=SLOT_BITS)
+        for raw, is_spam in lessons:
+            site.learn(raw, is_spam)
+        assert {site.score(phishing(n)).label for n in range(200, 220)} == {"spam"}
+        return np.mean([site.score(raw).score for raw in account_notices()])
+
+    lessons = [(write(n), write is not ham) for write in (ham, spam, phishing) for n in range(100)] + sample()
+    mixes = [random.Random(seed).sample(lessons, len(lessons)) for seed in range(3)]
+    rises = [points(sorted(mix, key=lambda lesson: lesson[1])) - points(mix) for mix in mixes]
+    assert np.mean(rises) < 0.25
 
 
 def test_a_site_with_far_more_spam_than_ham_needs_far_more_evidence(make_filter):
