@@ -15,6 +15,7 @@ from spamd.mail.reading import Reading
 from spamd.tokens.tokenizer import HASHED_TEXT_BYTES, WORD_BYTES, Tokenizer, Tokens
 
 _SHORTEST_NAME_WORD = 3  # In bytes. Initials and particles are ordinary words too.
+_UNKNOWN_LETTERS = bytes(range(128)).upper() + b"X" * 128  # The reader folds all mail to lower case.
 
 
 class Scored(Struct, frozen=True, gc=False):
@@ -36,8 +37,8 @@ def score(reading: Reading, tokens: Tokens, tokenizer: Tokenizer, memory: Memory
         tokens = tokens._replace(traits=tokens.traits | BORROWED_NAME)
     worst = Scored(reading, tokens, classifier.assess(*tokens))
     if reading.title and tokens.traits & BORROWED_NAME:
-        nameless = rescored(_without_name(reading), tokens.traits)
-        worst = max(worst, nameless, key=lambda scored: scored.site.log_odds)
+        strangers = rescored(_from_stranger(reading), tokens.traits)
+        worst = max(worst, strangers, key=lambda scored: scored.site.log_odds)
     if not worst.site.is_spam and (span := _worst_passage(worst, tokenizer, classifier)):
         passage = rescored(_with_only(worst.reading, *span), tokens.traits | PASSAGE, span[0])
         if passage.site.is_spam:
@@ -45,16 +46,16 @@ def score(reading: Reading, tokens: Tokens, tokenizer: Tokenizer, memory: Memory
     return worst
 
 
-def _without_name(reading: Reading) -> Reading:
-    """Each word of the name gives way to spaces, so the rest of the text keeps its place."""
+def _from_stranger(reading: Reading) -> Reading:
+    """Respell the name so that no lesson has had it. The rest of the text keeps its place."""
     words = [re.escape(word) for word in name_words(reading.sender) if len(word) >= _SHORTEST_NAME_WORD]
     name = re.compile(rb"(?<![a-z])(?:%b)(?![a-z])" % b"|".join(words))
 
-    def blanked(evidence: bytes) -> bytes:
-        return name.sub(lambda found: b" " * len(found[0]), evidence)
+    def respelled(evidence: bytes) -> bytes:
+        return name.sub(lambda found: found[0].translate(_UNKNOWN_LETTERS), evidence)
 
-    title = b"\n".join(b" ".join(line.split()) for line in blanked(reading.title).split(b"\n"))
-    return replace(reading, title=title, headers=blanked(reading.headers), text=blanked(reading.text))
+    title, headers, text = map(respelled, (reading.title, reading.headers, reading.text))
+    return replace(reading, title=title, headers=headers, text=text)
 
 
 def _with_only(reading: Reading, start: int, end: int) -> Reading:

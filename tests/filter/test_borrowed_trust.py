@@ -108,6 +108,23 @@ def test_a_colleagues_name_on_another_address_scores_like_a_strangers(make_filte
     assert "belongs to another address" not in told(site, borrowed.replace(b"Today", b"Tomorrow"))
 
 
+@pytest.mark.parametrize(
+    ("colleague", "stranger"), [("Maria Oyelaran", "Walty Brandvol"), ("Ольга Мороз", "Игорь Лунев")]
+)
+def test_a_borrowed_name_is_as_suspect_as_any_new_one(make_filter, colleague, stranger):
+    def letter(name, address, text="Please send my salary to a new account."):
+        return f"From: {name} <{address}>\nSubject: Today\n\n{text}\n\n{name}\n".encode()
+
+    site = make_filter(each=0)
+    for n in range(40):  # The ham is long, so a word that no lesson had is likelier in spam.
+        site.learn(
+            letter(colleague, "director@example.org", "".join(body(ham(n + i)).decode() for i in range(9))), False
+        )
+        site.learn(spam(n), True)
+    borrowed, strangers = (site.score(letter(name, "exec41@postbox.example")) for name in (colleague, stranger))
+    assert borrowed.log_odds == pytest.approx(strangers.log_odds, abs=0.2)
+
+
 def invoice(n, note, bulk=""):
     return (
         f"From: Paywell <service@paywell.example>\nTo: sales@example.org\nSubject: Invoice {n}\n{bulk}\n"

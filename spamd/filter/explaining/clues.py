@@ -44,7 +44,7 @@ def _passages(message: Message, words: Words) -> list[tuple[str, float]]:
     text, scored = message.reading.text, (words.sections == SECTIONS.index("text")).nonzero()[0]
     if not scored.size:
         return [(text.decode(), 0.0)] if text else []
-    # The words' places are taken back to the message's own text, where a borrowed name is not blanked.
+    # The words' places are taken back to the message's own text, where a borrowed name is not respelled.
     origin = words.source.rindex(b"\0", 0, words.edges[scored[0]]) + 1
     end = words.source.index(b"\0", origin)
     edges = np.append(words.edges[scored], end) - origin + message.scored.text_start
