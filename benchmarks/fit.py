@@ -48,8 +48,11 @@ TARGETS = {
     "noisy": (0.5, 30),
     "padded": (0.3, 30),
 }
-REQUIRED_SCORES = np.arange(4, 6.6, 0.1)  # Another required score stands for another threshold.
-CURVE = (3, 3.5, 4, 5, 6, 8)
+# A failed DMARC check must not be spam by itself. A lower threshold also loses more mail of untaught kinds.
+LEAST_THRESHOLD = tuning.STARTING_POINT + tuning.FORGED_LOG_ODDS
+# Another required score stands for another threshold.
+REQUIRED_SCORES = [x for x in np.arange(4, 6.6, 0.1) if x / SPAM_SCORE * tuning.THRESHOLD > LEAST_THRESHOLD]
+CURVE = (1, 2, 3, 4, 5, 6, 8)
 CLEAR_GAIN = 0.03  # Chance alone moves the cost by less.
 PRESENT = {name: getattr(tuning, name) for name in (*STEPS, "THRESHOLD")}
 
@@ -153,12 +156,12 @@ def mistakes(points, required, blur=1e-3):
 
 
 def cost(results, required):
-    """Each mistake is taken as a share of its target. Lost mail costs more from 70% of that."""
+    """Each mistake is taken as a share of its target. Lost mail costs more from half of that, to leave room."""
     costs = []
     for trials in results:
         for trial, points in trials.items():
             lost, missed = np.divide(mistakes(points, required, blur=0.5), TARGETS[trial])
-            costs.append(missed + 0.3 * lost + 2 * max(0, lost - 0.7))
+            costs.append(missed + 0.3 * lost + 2 * max(0, lost - 0.5))
     return np.mean(costs)
 
 

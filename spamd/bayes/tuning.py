@@ -12,11 +12,11 @@ SHORT_FIELD = 30  # Tokens that are added to each field's length, so that a few 
 LENGTH_POWER = 0.62  # A field's evidence is divided by its length to this power.
 TOKEN_SMOOTHING = 0.22
 TOTAL_SMOOTHING = 200
-PRIOR_SHARE = 1.2e-5  # What a built-in good message counts for, as a share of the site's total of ham.
+PRIOR_SHARE = 1.8e-5  # What a built-in good message counts for, as a share of the site's total of ham.
 
 # The verdict.
 STARTING_POINT = 2.7  # The log-odds of a message with no evidence either way.
-THRESHOLD = 3.85  # The log-odds at which mail is spam, once there is plenty of ham.
+THRESHOLD = 3.75  # The log-odds at which mail is spam, once there is plenty of ham.
 FEW_HAM_CAUTION = 13  # How much higher the threshold is until then.
 SURE_MARGIN = 1.45  # This far past the threshold, the model is sure.
 PASSAGE_WORDS = 78
