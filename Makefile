@@ -8,8 +8,9 @@ BIN := .venv/bin
 run: install
 	$(BIN)/spamd serve
 
+# Three at once keep two cores busy, since tests often wait for a server.
 test: install
-	$(BIN)/pytest -q -n 2 --dist loadfile
+	$(BIN)/pytest -q -n 3 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
