@@ -25,6 +25,7 @@ def _probes_of(*fields: str) -> NDArray[np.bool_]:
     return np.isin(_PROBES >> HASH_BITS, [FIELDS.index(field) for field in fields])
 
 
+TITLE = _probes_of("title")
 WORDING = _probes_of("text", "spelling")
 CONTENT = _probes_of("text", "spelling", "links")  # Without the headers and markup, which anyone can copy.
 

@@ -152,3 +152,20 @@ def test_reporting_a_newsletter_condemns_its_next_issue_for_that_user_though_oth
         site.learn(invoice(n, note, bulk), False)
     site.learn(invoice(100, _SCAMS[0], bulk), True, "sales")
     assert [site.score(invoice(200, _NOTES[3], bulk), user).label for user in ("sales", "support")] == ["spam", "ham"]
+
+
+def test_a_short_note_under_a_gateways_banner_is_no_near_copy_of_a_reported_one(make_filter):
+    def note(name, subject, text):
+        return (
+            f"From: <{name}@{name}.example>\nTo: sales@example.org\nSubject: {subject}\nMIME-Version: 1.0\n"
+            "Content-Type: text/plain; charset=utf-8\nContent-Transfer-Encoding: 7bit\n\n"
+            "CAUTION: This message came from outside the company. Do not open its links or files unless you know "
+            f"the sender and expected them to write.\n\n{text}\n"
+        ).encode()
+
+    site = make_filter(each=100)
+    for n in range(8):
+        site.learn(note("joiner", f"Quote {n}", _NOTES[n % 4]), False)
+    site.learn(note("lottery", "A prize is waiting for you", ""), True, "sales")
+    assert {site.score(note("joiner", "Drawings", text), "sales").label for text in ("", "Attached.")} == {"ham"}
+    assert site.score(note("lottery", "A prize is waiting for you 2", "Hall."), "sales").label == "spam"

@@ -7,7 +7,7 @@ from spamd.bayes import tuning
 from spamd.bayes.classifier import HAM, SPAM, TEXT, Assessment
 from spamd.bayes.traits import BULK, VOUCHER_SHIFT
 from spamd.learning.shared_memory import Memory
-from spamd.tokens.sketch import CONTENT, SKETCH, WORDING, nearness, probed, similarity
+from spamd.tokens.sketch import CONTENT, SKETCH, TITLE, WORDING, nearness, probed, similarity
 from spamd.tokens.tokenizer import Tokens
 
 _NEWEST_LESSONS = 5000  # Bounds the time that one user's layer adds to a scan.
@@ -60,5 +60,7 @@ def _says_the_same(reports: NDArray[np.void], message: np.void, probes: NDArray[
 
 
 def _is_near_copy(reports: NDArray[np.void], message: np.void, tokens: Tokens) -> NDArray[np.bool_]:
+    """Any two short notes under one banner or footer differ by few words, so the title must be alike too."""
     length = tokens.bounds[TEXT + 1] - tokens.bounds[TEXT]
-    return length * (1 - similarity(reports, message, WORDING)) < tuning.NEAR_COPY_TOKENS
+    differing = length * (1 - similarity(reports, message, WORDING))
+    return (differing < tuning.NEAR_COPY_TOKENS) & (similarity(reports, message, TITLE) > tuning.SIMILAR)
